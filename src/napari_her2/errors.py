@@ -1,0 +1,41 @@
+"""Errors meant for the user: each message is one sentence that names the cause."""
+
+
+class Her2Error(Exception):
+    """Something the user can put right; shown without a traceback."""
+
+
+class SlideError(Her2Error):
+    """A file cannot be read as a slide."""
+
+
+class PixelSizeError(Her2Error):
+    """The pixel size is missing, implausible or too coarse for the analysis."""
+
+
+class ModelError(Her2Error):
+    """A model is missing, damaged or made for another task."""
+
+
+class DeviceError(Her2Error):
+    """The requested processor is absent or has too little memory."""
+
+
+class SlideMovedError(SlideError):
+    """A case's slide is no longer where the case last saw it."""
+
+
+class AnnotationError(Her2Error):
+    """Outlines cannot be read, or do not fit the slide."""
+
+
+class UnknownClassError(AnnotationError):
+    """Outlines bear class names whose meaning only the user knows."""
+
+    def __init__(self, message: str, names: list[str]) -> None:
+        super().__init__(message)
+        self.names = names
+
+
+class CaseError(Her2Error):
+    """A case folder cannot be opened or written."""

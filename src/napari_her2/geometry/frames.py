@@ -1,0 +1,85 @@
+"""Rectangles of pixels, and the grids that tie them to level 0."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+
+class Box(NamedTuple):
+    """Whole pixels of some grid; `right` and `bottom` are the first ones outside."""
+
+    left: int
+    top: int
+    right: int
+    bottom: int
+
+    @classmethod
+    def around(cls, bounds: tuple[float, float, float, float], step: float = 1) -> Self:
+        """The pixels, each `step` wide, that `bounds` touches."""
+        left, top, right, bottom = (edge / step for edge in bounds)
+        return cls(math.floor(left), math.floor(top), math.ceil(right), math.ceil(bottom))
+
+    @property
+    def width(self) -> int:
+        return max(0, self.right - self.left)
+
+    @property
+    def height(self) -> int:
+        return max(0, self.bottom - self.top)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.height, self.width
+
+    @property
+    def area(self) -> int:
+        return self.width * self.height
+
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        return slice(self.top, self.bottom), slice(self.left, self.right)
+
+    def within(self, outer: "Box") -> tuple[slice, slice]:
+        """Where this box lies in an array that holds `outer`."""
+        return self.moved(-outer.left, -outer.top).slices
+
+    def moved(self, x: int, y: int) -> "Box":
+        return Box(self.left + x, self.top + y, self.right + x, self.bottom + y)
+
+    def grown(self, margin: int) -> "Box":
+        return Box(self.left - margin, self.top - margin, self.right + margin, self.bottom + margin)
+
+    def scaled(self, factor: float) -> "Box":
+        """The smallest box that holds this one on a grid `factor` times finer."""
+        left, top, right, bottom = (edge * factor for edge in self)
+        return Box.around((left, top, right, bottom))
+
+    def clipped(self, other: "Box") -> "Box":
+        left, top = max(self.left, other.left), max(self.top, other.top)
+        return Box(left, top, max(left, min(self.right, other.right)), max(top, min(self.bottom, other.bottom)))
+
+    def tiles(self, width: int, height: int | None = None) -> Iterator["Box"]:
+        """The whole tiles, counted from the grid's origin, that this box touches, row by row."""
+        height = height or width
+        if self.area:
+            for top in range(self.top // height * height, self.bottom, height):
+                for left in range(self.left // width * width, self.right, width):
+                    yield Box(left, top, left + width, top + height)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A raster laid over a slide from its top left corner, each pixel `step` level-0 pixels wide."""
+
+    step: float
+    width: int
+    height: int
+
+    @property
+    def box(self) -> Box:
+        return Box(0, 0, self.width, self.height)
+
+    def bounds(self, box: Box) -> tuple[float, float, float, float]:
+        """A box of this grid in level-0 pixels."""
+        return box.left * self.step, box.top * self.step, box.right * self.step, box.bottom * self.step

@@ -1,0 +1,111 @@
+"""Rasters to regions and back, and measures of regions."""
+
+import itertools
+from collections.abc import Iterable
+from typing import Any
+
+import contourpy
+import cv2
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from napari_her2.geometry.frames import Box
+
+Point = tuple[float, float]
+EMPTY = shapely.Polygon()
+_SUBPIXEL_BITS = 4
+
+
+def polygons(geometry: Any) -> list[shapely.Polygon]:
+    """The parts with an area, of one geometry or several, in collections or not."""
+    parts = shapely.get_parts(shapely.get_parts(geometry))
+    return list(parts[shapely.area(parts) > 0])
+
+
+def valid_area(geometry: shapely.Geometry, within: shapely.Geometry | None = None) -> shapely.Geometry:
+    """A valid polygon or multipolygon for anything a hand or a file can draw, bow ties included."""
+    if geometry.geom_type not in ("Polygon", "MultiPolygon") or not geometry.is_valid:
+        parts = polygons(shapely.make_valid(geometry, method="structure"))
+        geometry = shapely.union_all(parts) if parts else EMPTY
+    return geometry if within is None or within.covers(geometry) else valid_area(geometry & within)
+
+
+def trace(values: NDArray[Any], threshold: float, box: Box, step: float) -> list[shapely.Polygon]:
+    """Outlines of where `values`, which cover `box` on a grid of `step`, exceed `threshold`.
+
+    They run between the pixels' centres, so they stop half a pixel short of the box's edges.
+    """
+    if min(values.shape) < 2 or not values.max() > threshold:
+        return []
+    contours = contourpy.contour_generator(z=values, fill_type=contourpy.FillType.OuterOffset)
+    corner = np.array([box.left, box.top]) + 0.5
+    outlines = []
+    for points, offsets in zip(*contours.filled(threshold, np.inf), strict=True):  # type: ignore[misc]
+        shell, *holes = np.split((points + corner) * step, offsets[1:-1])
+        outlines.append(shapely.Polygon(shell, holes))
+    return polygons(shapely.make_valid(outlines))
+
+
+def rasterise(regions: Iterable[shapely.Geometry], box: Box, step: float) -> NDArray[np.bool_]:
+    """Draw regions on `box` of a grid of `step`, quickly: a pixel that an edge runs through counts as inside."""
+    canvas = np.zeros(box.shape, np.uint8)
+    window = np.array(box.grown(2)) * step
+    parts = np.array(polygons(list(regions)), object)
+    if len(parts):
+        bounds = shapely.bounds(parts)
+        # Far outside the box, the fixed-point coordinates would overflow.
+        far = (np.abs(bounds - window) > 20_000 * step).any(axis=1)
+        parts = np.array([*parts[~far], *polygons(shapely.intersection(parts[far], shapely.box(*window)))], object)
+    if len(parts):
+        _, points, (ring_ends, part_ends) = shapely.to_ragged_array(parts)
+        fixed = np.rint((points / step - (box.left + 0.5, box.top + 0.5)) * 2**_SUBPIXEL_BITS).astype(np.int32)
+        rings = np.split(fixed, ring_ends[1:-1])
+        for first, last in itertools.pairwise(part_ends):
+            cv2.fillPoly(canvas, rings[first:last], (1,), shift=_SUBPIXEL_BITS)
+    return canvas.view(np.bool_)
+
+
+def rasterise_exactly(region: shapely.Geometry, box: Box, step: float) -> NDArray[np.bool_]:
+    """The pixels whose centres lie in `region`."""
+    inside = rasterise([region], box.grown(2), step).view(np.uint8)
+    near_edge = cv2.morphologyEx(inside, cv2.MORPH_GRADIENT, np.ones((5, 5)))[2:-2, 2:-2]
+    rows, columns = near_edge.nonzero()
+    exact = inside[2:-2, 2:-2] > 0
+    shapely.prepare(region)
+    exact[rows, columns] = shapely.intersects_xy(
+        region, (columns + box.left + 0.5) * step, (rows + box.top + 0.5) * step
+    )
+    return exact
+
+
+def cut_up(region: shapely.Geometry, max_points: int) -> list[shapely.Polygon]:
+    """The same area as abutting polygons that are each quick to work on."""
+    pieces = []
+    for polygon in polygons(region):
+        if shapely.get_num_coordinates(polygon) <= max_points:
+            pieces.append(polygon)
+            continue
+        left, top, right, bottom = polygon.bounds
+        x, y = (left + right) / 2, (top + bottom) / 2
+        quarters = shapely.box([left, x] * 2, [top, top, y, y], [x, right] * 2, [y, y, bottom, bottom])
+        pieces += cut_up(shapely.intersection(polygon, quarters), max_points)
+    return pieces
+
+
+def clusters(count: int, pairs: NDArray[np.integer]) -> NDArray[np.integer]:
+    """A number for each of `count` things that is the same wherever a chain of `pairs` (2, n) links them."""
+    links = coo_array((np.ones(pairs.shape[1], bool), tuple(pairs)), (count, count))
+    numbers: NDArray[np.integer] = connected_components(links, directed=False)[1]
+    return numbers
+
+
+def greatest_extent(regions: Iterable[shapely.Geometry]) -> tuple[Point, Point]:
+    """The two points of some regions that lie furthest apart."""
+    corners = shapely.get_coordinates(shapely.convex_hull(shapely.geometrycollections(list(regions))))
+    points = corners[:, 0] + 1j * corners[:, 1]
+    furthest = np.abs(points[:, None] - points).argmax()
+    (x0, y0), (x1, y1) = corners[list(divmod(furthest, len(points)))].tolist()
+    return (x0, y0), (x1, y1)

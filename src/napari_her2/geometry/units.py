@@ -1,0 +1,31 @@
+"""Pixel sizes, in microns per pixel (mpp)."""
+
+from napari_her2.errors import PixelSizeError
+
+FINEST_MPP = 0.02
+COARSEST_MPP = 16.0
+"""Beyond what any slide scanner or objective gives; printers' resolutions (1,200 dpi is 21 µm) lie above."""
+
+
+def is_plausible(mpp: float) -> bool:
+    return FINEST_MPP <= mpp <= COARSEST_MPP
+
+
+def require_plausible(mpp: float) -> float:
+    if not is_plausible(mpp):
+        raise PixelSizeError(
+            f"A pixel size of {mpp:g} µm is not plausible: it must lie between {FINEST_MPP:g} and "
+            f"{COARSEST_MPP:g} µm (a 40x scan has about 0.25)."
+        )
+    return mpp
+
+
+def missing_pixel_size(name: str) -> PixelSizeError:
+    return PixelSizeError(
+        f"{name} does not give a usable pixel size: set it in the panel or with --mpp "
+        "(about 0.25 µm at 40x, 0.5 µm at 20x)."
+    )
+
+
+def area_mm2(pixels: float, mpp: float) -> float:
+    return pixels * (mpp / 1000) ** 2

@@ -1,0 +1,1 @@
+"""The network family, its loss and its model files."""

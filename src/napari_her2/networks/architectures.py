@@ -1,0 +1,44 @@
+"""The named settings of the one fully convolutional network."""
+
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt
+
+
+class Architecture(BaseModel):
+    """The defaults give D-FCN2s as published: VGG-16, a dilated conv6 and a 2s decoder."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    stem: NonNegativeInt = 0
+    """Channels of a 4x4 convolution of stride 2 that stands in for a full-resolution stage; 0 for none."""
+    stages: tuple[tuple[PositiveInt, ...], ...] = ((64,) * 2, (128,) * 2, (256,) * 3, (512,) * 3, (512,) * 3)
+    """Channels of each 3x3 convolution. A stage ends in 2x2 max pooling."""
+    neck: tuple[PositiveInt, ...] = ()
+    """Channels of 3x3 convolutions between the last pooling and conv6."""
+    padded: bool = True
+    """Whether 3x3 convolutions pad with zeros. A network without padding cannot learn where a patch ends."""
+    batch_norm: bool = False
+    head: PositiveInt = 4096
+    conv6_kernel: Literal[3, 7] = 3
+    conv6_dilation: PositiveInt = 3
+    dropout: float = 0.5
+    decoder: Literal["2s", "32s"] = "2s"
+    loss: Literal["cross-entropy", "soft-weight"] = "cross-entropy"
+
+    def with_soft_weights(self) -> Self:
+        return self.model_copy(update={"loss": "soft-weight"})
+
+
+_D_FCN2S = Architecture()
+_MODIFIED_FCN = Architecture(conv6_kernel=7, conv6_dilation=1, decoder="32s")
+
+ARCHITECTURES = {
+    "d-fcn2s": _D_FCN2S,
+    "dsl-fcn2s": _D_FCN2S.with_soft_weights(),
+    "modified-fcn": _MODIFIED_FCN,
+    "sl-fcn": _MODIFIED_FCN.with_soft_weights(),
+    "compact-d-fcn2s": Architecture(
+        stem=24, stages=((32,), (48, 64)), neck=(96, 96), padded=False, batch_norm=True, head=128, dropout=0.1
+    ),
+}

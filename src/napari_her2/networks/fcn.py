@@ -1,0 +1,141 @@
+"""The fully convolutional network behind every named architecture."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from napari_her2.networks.architectures import Architecture
+
+IMAGENET_MEAN = (123.675, 116.28, 103.53)
+IMAGENET_DEVIATION = (58.395, 57.12, 57.375)
+PAPER_PADDING = 99
+"""The paper pads conv1_1 by 100: these pixels, and the one that every 3x3 convolution adds."""
+
+
+class Skip(nn.Module):
+    """Class scores from an encoder stage: a scale and a 1x1 convolution."""
+
+    def __init__(self, channels: int, classes: int) -> None:
+        super().__init__()
+        self.scale = nn.Parameter(torch.tensor(0.1))
+        self.score = nn.Conv2d(channels, classes, 1, bias=False)
+        nn.init.zeros_(self.score.weight)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return functional.conv2d(features, self.score.weight * self.scale)
+
+
+class FCN(nn.Module):
+    """Scores the pixels of an image that lie inside a margin of context.
+
+    With `margin` pixels of context, no score depends on where the image ends, provided that the scored
+    area starts and ends on multiples of `stride`. That is what lets blocks meet without seams.
+    """
+
+    def __init__(self, architecture: Architecture, classes: int) -> None:
+        super().__init__()
+        self.architecture = architecture
+        self.stride = 1
+        self._channels = 3
+        self._origin = 0  # input pixels before the first cell of the current feature map
+        self._touched = 0  # cells at its edge that have seen zero padding
+
+        self.stages = nn.ModuleList()
+        self._stage_origins: list[int] = []
+        widths = []
+        for stage in ([()] if architecture.stem else []) + list(architecture.stages):
+            self.stages.append(self._pooled_stage(stage) if stage else self._stem())
+            self._stage_origins.append(self._origin)
+            widths.append(self._channels)
+            self.stride *= 2
+
+        self.neck = nn.Sequential(*self._convolutions(architecture.neck))
+        self.conv6 = self._head(architecture.conv6_kernel, architecture.conv6_dilation)
+        self.conv7 = self._head(1, 1)
+        self.conv8 = nn.Conv2d(architecture.head, classes, 1)
+        # One more cell of context, because upsampling blends each cell with its neighbours.
+        self.margin = self._origin + (self._touched + 1) * self.stride
+
+        fine = architecture.decoder == "2s"
+        self.skips = nn.ModuleList(Skip(width, classes) for width in widths[:-1] if fine)
+        factors = [2] * len(widths) if fine else [self.stride]
+        self.deconvolutions = nn.ModuleList(_bilinear_deconvolution(classes, factor) for factor in factors)
+
+    def forward(self, image: Tensor, margin: int | None = None) -> Tensor:
+        """Logits (batch, classes, y, x) for normalised images, less `margin` pixels on every side."""
+        margin = self.margin if margin is None else margin
+        features, skipped = image, []
+        for index, stage in enumerate(self.stages):
+            features = stage(features)
+            if index < len(self.skips):
+                skipped.append((self.skips[index](features), self._stage_origins[index]))
+        scores = self.conv8(self.conv7(self.conv6(self.neck(features))))
+
+        origin, stride = self._origin, self.stride
+        for deconvolution in self.deconvolutions:
+            factor = deconvolution.stride[0]  # type: ignore[index]
+            scores = deconvolution(scores)
+            origin, stride = origin - stride // 2, stride // factor
+            if skipped:
+                skip, skip_origin = skipped.pop()
+                scores = scores + _crop(skip, (origin - skip_origin) // stride, *scores.shape[2:])
+        return _crop(scores, margin - origin, image.shape[2] - 2 * margin, image.shape[3] - 2 * margin)
+
+    def score_tile(self, tile: Tensor) -> Tensor:
+        """Logits for a whole normalised tile the paper's way, with zeros in place of context."""
+        return self.forward(functional.pad(tile, [PAPER_PADDING] * 4), PAPER_PADDING)
+
+    def _layer(self, width: int, kernel: int, stride: int = 1, padding: int = 0, dilation: int = 1) -> list[nn.Module]:
+        normalised = self.architecture.batch_norm
+        convolution = nn.Conv2d(self._channels, width, kernel, stride, padding, dilation, bias=not normalised)
+        self._channels = width
+        self._origin += ((kernel - stride) * dilation // 2 - padding) * self.stride
+        self._touched += padding
+        return [convolution, *([nn.BatchNorm2d(width)] if normalised else []), nn.ReLU(inplace=True)]
+
+    def _convolutions(self, widths: tuple[int, ...]) -> list[nn.Module]:
+        padding = int(self.architecture.padded)
+        return [module for width in widths for module in self._layer(width, 3, padding=padding)]
+
+    def _stem(self) -> nn.Sequential:
+        return nn.Sequential(*self._layer(self.architecture.stem, 4, stride=2))
+
+    def _pooled_stage(self, widths: tuple[int, ...]) -> nn.Sequential:
+        *layers, _ = self._convolutions(widths)
+        self._touched = math.ceil(self._touched / 2)
+        # ReLU and max pooling commute, and in this order ReLU has a quarter of the work.
+        return nn.Sequential(*layers, nn.MaxPool2d(2, ceil_mode=True), nn.ReLU())
+
+    def _head(self, kernel: int, dilation: int) -> nn.Sequential:
+        layers = self._layer(self.architecture.head, kernel, dilation=dilation)
+        return nn.Sequential(*layers, nn.Dropout(self.architecture.dropout))
+
+
+def normalise(pixels: Tensor) -> Tensor:
+    """Turn 8-bit RGB (batch, y, x, 3) into the network's input (batch, 3, y, x), channels last in memory."""
+    batch, height, width, _ = pixels.shape
+    # Whole rows at a time: broadcasting over three channels does not vectorise.
+    mean = torch.tensor(IMAGENET_MEAN, device=pixels.device).repeat(width)
+    deviation = torch.tensor(IMAGENET_DEVIATION, device=pixels.device).repeat(width)
+    rows = pixels.reshape(batch, height, width * 3).to(torch.float32, copy=True).sub_(mean).div_(deviation)
+    return rows.view(batch, height, width, 3).permute(0, 3, 1, 2)
+
+
+def count_parameters(architecture: Architecture, classes: int = 3) -> int:
+    """The size of an architecture; the paper counts at three classes."""
+    with torch.device("meta"):
+        return sum(parameter.numel() for parameter in FCN(architecture, classes).parameters())
+
+
+def _bilinear_deconvolution(classes: int, factor: int) -> nn.ConvTranspose2d:
+    layer = nn.ConvTranspose2d(classes, classes, 2 * factor, factor, bias=False)
+    ramp = 1 - (torch.arange(2 * factor, device="cpu") + 0.5 - factor).abs() / factor
+    with torch.no_grad():
+        layer.weight.copy_(torch.eye(classes, device="cpu")[:, :, None, None] * torch.outer(ramp, ramp))
+    return layer
+
+
+def _crop(scores: Tensor, offset: int, height: int, width: int) -> Tensor:
+    return scores[:, :, offset : offset + height, offset : offset + width]
