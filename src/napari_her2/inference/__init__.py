@@ -1,0 +1,1 @@
+"""Loaded models and the tiled engine. They work on arrays and know no file format."""

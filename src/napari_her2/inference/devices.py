@@ -1,0 +1,39 @@
+"""Which processor runs a network, and at what precision."""
+
+import os
+
+import torch
+
+from napari_her2.errors import DeviceError
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    """The named device; for "auto", CUDA, then Apple's MPS, then the CPU."""
+    present = [f"cuda:{index}" for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0)]
+    present += ["mps"] * torch.backends.mps.is_available() + ["cpu"]
+    wanted = {"auto": present[0], "cuda": "cuda:0"}.get(name.lower(), name.lower())
+    if wanted not in present:
+        raise DeviceError(f"This computer has no device called '{name}': choose auto, {' or '.join(present)}.")
+    return torch.device(wanted)
+
+
+def fastest_precision(device: torch.device) -> torch.dtype:
+    """bfloat16 where the hardware computes in it; emulated, it is far slower than float32."""
+    if device.type == "cuda":
+        native = torch.cuda.get_device_capability(device) >= (8, 0)
+    else:
+        native = device.type == "cpu" and _cpu_has_bfloat16()
+    return torch.bfloat16 if native else torch.float32
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    # Only CUDA's allocator raises an error of its own kind.
+    signs = ("out of memory", "can't allocate memory", "not enough memory", "alloc_failed")
+    return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error).lower() for sign in signs)
+
+
+def _cpu_has_bfloat16() -> bool:
+    # oneDNN's own answer is also yes where it would emulate, so the instructions are checked as well.
+    cap = os.environ.get("ONEDNN_MAX_CPU_ISA", "ALL").upper()
+    allowed = any(name in cap for name in ("ALL", "DEFAULT", "BF16", "FP16", "AMX", "AVX10"))
+    return allowed and torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()  # type: ignore[no-untyped-call]

@@ -1,0 +1,86 @@
+"""The tiled engine: runs a network over chosen cells of an image, block by block."""
+
+from collections import deque
+from collections.abc import Generator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_her2.geometry.frames import Box
+from napari_her2.geometry.pyramid import Pixels
+from napari_her2.inference.resampling import Resampled
+from napari_her2.inference.runner import Runner
+
+CELL = 64
+"""Work is chosen in cells of this many pixels square: a multiple of every network's stride."""
+_READ_AHEAD = 3
+_CALL_COST = 8_000
+"""The fixed cost of running a network once, in pixels' worth of time."""
+
+
+@dataclass(frozen=True)
+class Block:
+    box: Box
+    probabilities: NDArray[np.float32]
+    """Classes, y, x. Meaningful only where `analysed`."""
+    analysed: NDArray[np.bool_]
+    gaps: tuple[Box, ...]
+    """Parts of the image that could not be decoded."""
+
+
+def every_cell(image: Resampled) -> NDArray[np.bool_]:
+    return np.ones(image.grid.box.scaled(1 / CELL).shape, bool)
+
+
+def run_blocks(
+    image: Resampled, runner: Runner, cells: NDArray[np.bool_], block_size: int | None = None
+) -> Generator[Block, None, None]:
+    """Yield every block that holds one of `cells`. The next few are read while the network runs."""
+    side = (block_size or runner.block_size) // CELL
+    squares = [box for box in Box(0, 0, *cells.shape[::-1]).tiles(side) if cells[box.slices].any()]
+
+    def read(square: Box) -> list[tuple[Box, Pixels]]:
+        parts = [part.scaled(CELL) for part in _cover(cells, square, runner.margin)]
+        parts = [part.clipped(image.grid.box.scaled(1 / runner.stride).scaled(runner.stride)) for part in parts]
+        return [(part, image.read(part.grown(runner.margin))) for part in parts]
+
+    def compute(square: Box, parts: list[tuple[Box, Pixels]]) -> Block:
+        box = square.scaled(CELL).clipped(image.grid.box)
+        probabilities = np.zeros((runner.classes, *box.shape), np.float32)
+        for part, pixels in parts:
+            kept = part.clipped(box)
+            probabilities[:, *kept.within(box)] = runner(pixels.values)[:, *kept.within(part)]
+        analysed = cells[square.slices].repeat(CELL, 0).repeat(CELL, 1)[: box.height, : box.width]
+        return Block(box, probabilities, analysed, tuple(gap for _, pixels in parts for gap in pixels.gaps))
+
+    readers = ThreadPoolExecutor(_READ_AHEAD, "napari-her2-read")
+    pending: deque[Future[list[tuple[Box, Pixels]]]] = deque()
+    try:
+        for index, square in enumerate(squares):
+            pending.extend(readers.submit(read, box) for box in squares[index + len(pending) : index + _READ_AHEAD])
+            yield compute(square, pending.popleft().result())
+    finally:
+        readers.shutdown(cancel_futures=True)
+
+
+def _cover(cells: NDArray[np.bool_], box: Box, margin: int) -> list[Box]:
+    """Rectangles over the wanted cells in `box`, cut apart wherever that saves more than the new margins cost."""
+
+    def cost(parts: list[Box]) -> int:
+        return sum(part.scaled(CELL).grown(margin // 2 + margin // 4).area + _CALL_COST for part in parts)
+
+    box = _trimmed(cells, box)
+    if cells[box.slices].all():
+        return [box]
+    cuts = [(box._replace(right=x), box._replace(left=x)) for x in range(box.left + 1, box.right)]
+    cuts += [(box._replace(bottom=y), box._replace(top=y)) for y in range(box.top + 1, box.bottom)]
+    halves = min(([_trimmed(cells, half) for half in cut] for cut in cuts), key=cost)
+    parts = [part for half in halves for part in _cover(cells, half, margin)]
+    return min([box], parts, key=cost)
+
+
+def _trimmed(cells: NDArray[np.bool_], box: Box) -> Box:
+    rows, columns = cells[box.slices].nonzero()
+    return Box(int(columns.min()), int(rows[0]), int(columns.max()) + 1, int(rows[-1]) + 1).moved(box.left, box.top)

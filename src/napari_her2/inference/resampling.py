@@ -1,0 +1,65 @@
+"""A pyramid seen at a chosen pixel size."""
+
+import math
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from napari_her2.geometry.frames import Box, Grid
+from napari_her2.geometry.pyramid import Pixels, Pyramid
+
+SCALE_TOLERANCE = 0.05
+"""Pixel sizes this close count as equal, which spares most slides any resampling."""
+_RATIO_STEPS = 256
+
+
+class Resampled:
+    """Reads 8-bit RGB on a grid of about `step` level-0 pixels, from the coarsest level that is fine enough.
+
+    `grid` gives the exact step. A pixel's value does not depend on the box that it is read in.
+    """
+
+    def __init__(self, pyramid: Pyramid, step: float) -> None:
+        self._pyramid = pyramid
+        grids = pyramid.grids
+        fine_enough = [level for level, grid in enumerate(grids) if grid.step <= step * (1 + SCALE_TOLERANCE)]
+        self._level = max(fine_enough, default=0)
+        self._source = grids[self._level]
+        ratio = step / self._source.step
+        whole = max(1, round(ratio))
+        # A binary fraction keeps every source coordinate exact, wherever a box starts.
+        fraction = max(1, round(ratio * _RATIO_STEPS)) / _RATIO_STEPS
+        self.ratio = whole if abs(ratio / whole - 1) <= SCALE_TOLERANCE else fraction
+        extent = self._source.box.scaled(1 / self.ratio)
+        self.grid = Grid(self._source.step * self.ratio, extent.width, extent.height)
+
+    def read(self, box: Box) -> Pixels:
+        """The pixels of `box`. Beyond its edges the image continues as in a mirror."""
+        if self.ratio == int(self.ratio):
+            values, gaps = self._mirrored(box.scaled(self.ratio))
+            if self.ratio > 1:
+                values = cv2.resize(values, (box.width, box.height), interpolation=cv2.INTER_AREA)
+        else:
+            source = box.scaled(self.ratio).grown(math.ceil(2 * max(1, self.ratio)))
+            values, gaps = self._mirrored(source)
+            left, top, right, bottom = (edge * self.ratio for edge in box)
+            window = (left - source.left, top - source.top, right - source.left, bottom - source.top)
+            method = Image.Resampling.HAMMING if self.ratio > 1 else Image.Resampling.BICUBIC
+            values = np.array(Image.fromarray(values).resize((box.width, box.height), method, window))
+        return Pixels(values, tuple(gap.scaled(1 / self.ratio) for gap in gaps))
+
+    def _mirrored(self, box: Box) -> Pixels:
+        rows = _mirror(box.top, box.bottom, self._source.height)
+        columns = _mirror(box.left, box.right, self._source.width)
+        inside = Box(int(columns.min()), int(rows.min()), int(columns.max()) + 1, int(rows.max()) + 1)
+        values, gaps = self._pyramid.read(self._level, inside)
+        if inside != box:
+            values = values.take(rows - inside.top, axis=0).take(columns - inside.left, axis=1)
+        return Pixels(values, gaps)
+
+
+def _mirror(start: int, stop: int, size: int) -> NDArray[np.int64]:
+    position = np.arange(start, stop) % (2 * size)
+    return np.where(position < size, position, 2 * size - 1 - position)

@@ -1,0 +1,100 @@
+"""Where the tissue is on a bright-field slide."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from napari_her2.errors import PixelSizeError
+from napari_her2.geometry.frames import Box, Grid
+from napari_her2.geometry.pyramid import Pyramid
+from napari_her2.geometry.regions import rasterise
+from napari_her2.geometry.units import area_mm2
+from napari_her2.inference.engine import CELL
+from napari_her2.inference.resampling import Resampled
+from napari_her2.progress import Progress, Work
+from napari_her2.stains.density import glass_colour, optical_density, sample
+
+OVERVIEW_MPP = 8.0
+MAX_SLIDE_MM2 = 10_000
+"""Several times the largest glass slide."""
+_FAINT, _CLEAR = 0.022, 0.12
+"""Optical densities. Tissue may be faint if it has texture, which shading and haze lack."""
+_SMALLEST_MM2 = 0.001
+_LEVELS = 250
+"""Densities are held in 8 bits, at this many steps to 1."""
+
+
+@dataclass(frozen=True)
+class Tissue:
+    grid: Grid
+    mpp: float
+    """Of `grid`."""
+    mask: NDArray[np.bool_]
+    density: NDArray[np.float64]
+    """The optical density of a sample of tissue pixels."""
+
+    def mm2(self, area: shapely.Geometry | None = None) -> float:
+        inside = self.mask if area is None else self.mask & rasterise([area], self.grid.box, self.grid.step)
+        return area_mm2(np.count_nonzero(inside), self.mpp)
+
+    def cells(self, grid: Grid) -> NDArray[np.bool_]:
+        """The engine's cells on `grid` that hold any tissue."""
+        found = self.mask.view(np.uint8)
+        for axis, length in enumerate(grid.box.scaled(1 / CELL).shape):
+            edges = np.arange(length + 1) * CELL * grid.step / self.grid.step
+            first = np.minimum(edges[:-1].astype(int), found.shape[axis] - 1)
+            last = np.minimum(np.ceil(edges[1:]).astype(int), found.shape[axis]) - 1
+            found = np.maximum.reduceat(found, first, axis) | found.take(last, axis)
+        return found > 0
+
+
+def find_tissue(pyramid: Pyramid, mpp: float) -> Work[Tissue]:
+    """Compare an overview with the slide's own glass.
+
+    Otsu's threshold would split bare glass in two and lose pale sections. What cannot be decoded in the
+    overview counts as tissue, so that it is looked at in full.
+    """
+    view = Resampled(pyramid, OVERVIEW_MPP / mpp)
+    grid = view.grid
+    covered = area_mm2(grid.box.area, mpp * grid.step)
+    if covered > MAX_SLIDE_MM2:
+        raise PixelSizeError(
+            f"At {mpp:g} µm a pixel this slide would cover {covered:,.0f} mm², and the limit is "
+            f"{MAX_SLIDE_MM2:,} mm²: check the pixel size."
+        )
+    overview = np.empty((*grid.box.shape, 3), np.uint8)
+    gaps: list[Box] = []
+    tiles = [tile.clipped(grid.box) for tile in grid.box.tiles(max(16, int(2048 / max(1, view.ratio))))]
+    for done, tile in enumerate(tiles):
+        yield Progress("Finding tissue", done, len(tiles))
+        overview[tile.slices], unread = view.read(tile)
+        gaps += unread
+    glass = glass_colour(overview)
+    mask = _stained(overview, glass, _SMALLEST_MM2 / area_mm2(1, mpp * grid.step))
+    density = optical_density(sample(overview, mask), glass)
+    for gap in gaps:
+        mask[gap.clipped(grid.box).slices] = True
+    return Tissue(grid, mpp * grid.step, mask, density)
+
+
+def _stained(overview: NDArray[np.uint8], glass: NDArray[np.float64], smallest: float) -> NDArray[np.bool_]:
+    table = np.clip(optical_density(np.arange(256)[:, None], glass) * _LEVELS, 0, 255).astype(np.uint8)
+    red, green, blue = cv2.split(cv2.LUT(overview, table[:, None]))
+    density = cv2.max(cv2.max(red, green), blue)
+    window = np.ones((3, 3), np.uint8)
+    # Some converters fill what was not scanned with black.
+    unscanned = cv2.morphologyEx(cv2.inRange(overview, np.zeros(3), np.full(3, 8.0)), cv2.MORPH_OPEN, np.ones((9, 9)))
+    density[cv2.dilate(unscanned, window) > 0] = 0
+    textured = cv2.morphologyEx(density, cv2.MORPH_GRADIENT, window) > _FAINT * _LEVELS
+    stained = (density > _CLEAR * _LEVELS) | (
+        textured & (cv2.min(density, cv2.blur(density, (3, 3))) > _FAINT * _LEVELS)
+    )
+    closed = cv2.morphologyEx(stained.view(np.uint8), cv2.MORPH_CLOSE, np.ones((7, 7)))
+    _, pieces, statistics, _ = cv2.connectedComponentsWithStats(closed)
+    keep = statistics[:, cv2.CC_STAT_AREA] >= smallest
+    keep[0] = False
+    mask: NDArray[np.bool_] = keep[pieces]
+    return mask

@@ -1,0 +1,1 @@
+"""Slides: their pixels, read lazily, and their calibration."""

@@ -1,0 +1,57 @@
+"""OME-Zarr, versions 0.1 to 0.5."""
+
+import itertools
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import zarr
+
+from napari_her2.errors import SlideError
+from napari_her2.slides.arrays import slide_from_arrays
+from napari_her2.slides.calibration import stated_mpp
+from napari_her2.slides.slide import Slide
+
+_MARKERS = ("zarr.json", ".zgroup", ".zarray", ".zattrs")
+
+
+def is_zarr(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in _MARKERS)
+
+
+def open_ome_zarr(path: Path) -> Slide:
+    # bioformats2raw puts each image of a file in a numbered group.
+    numbered = list(itertools.takewhile(is_zarr, (path / str(number) for number in itertools.count())))
+    images = [(folder, metadata) for folder in [path, *numbered] if "multiscales" in (metadata := _metadata(folder))]
+    if not images:
+        raise SlideError(f"{path.name} is a Zarr folder without an OME-Zarr image in it.")
+    folder, metadata = images[0]
+    multiscale = metadata["multiscales"][0]
+    axes = [axis if isinstance(axis, dict) else {"name": axis} for axis in multiscale.get("axes", "tczyx")]
+    letters = "".join("C" if axis.get("type") == "channel" else axis["name"][0].upper() for axis in axes)
+    x, y = letters.index("X"), letters.index("Y")
+    datasets = multiscale["datasets"]
+    arrays = [zarr.open_group(folder, mode="r")[dataset["path"]] for dataset in datasets]
+    scales = [_scale(dataset, len(axes)) for dataset in datasets]
+    common = _scale(multiscale, len(axes))
+    mpp = stated_mpp(scales[0][x] * common[x], scales[0][y] * common[y], axes[x].get("unit"))
+    steps = [scale[x] / scales[0][x] for scale in scales]
+    names = [channel.get("label", "") for channel in metadata.get("omero", {}).get("channels", [])]
+    slide = slide_from_arrays(path, "OME-Zarr", arrays, letters, mpp, names, steps if len(set(steps)) > 1 else ())
+    coarsest = sorted(file for file in (folder / datasets[-1]["path"]).rglob("*") if file.is_file())
+    scenes = [name for _, other in images[1:] if not _is_photograph(name := other["multiscales"][0].get("name", ""))]
+    return replace(slide, content=tuple(coarsest[:: len(coarsest) // 64 + 1]), other_scenes=len(scenes))
+
+
+def _metadata(folder: Path) -> dict[str, Any]:
+    attributes: dict[str, Any] = dict(zarr.open(folder, mode="r").attrs)
+    return dict(attributes.get("ome", attributes))
+
+
+def _scale(holder: dict[str, Any], axes: int) -> list[float]:
+    scales = (step["scale"] for step in holder.get("coordinateTransformations", []) if step["type"] == "scale")
+    return next(scales, [1.0] * axes)
+
+
+def _is_photograph(name: str) -> bool:
+    return name.lower().startswith(("label", "macro", "thumbnail", "overview"))

@@ -1,0 +1,138 @@
+"""An open slide."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_her2.geometry.frames import Box, Grid
+from napari_her2.geometry.pyramid import Pixels
+from napari_her2.geometry.units import missing_pixel_size, require_plausible
+from napari_her2.slides.identity import identify
+from napari_her2.slides.level import Level
+
+if TYPE_CHECKING:
+    import dask.array
+
+RGB = ("red", "green", "blue")
+
+
+@dataclass(frozen=True, eq=False)
+class Slide:
+    """A slide or a camera image. Positions are in level-0 pixels from the top left corner of the file's canvas."""
+
+    paths: tuple[Path, ...]
+    """What was opened: one file or folder, or one file for each channel."""
+    format: str
+    stored: tuple[Level, ...]
+    channels: tuple[str, ...]
+    mpp: float | None
+    """Microns per level-0 pixel; None where the file gives none that is plausible."""
+    mpp_is_manual: bool = False
+    planes: int = 1
+    objective: float | None = None
+    bounds: Box | None = None
+    """The scanned part of the canvas, where the scanner gives it."""
+    icc_profile: bytes | None = None
+    other_scenes: int = 0
+    """Further scans in the same file, which are not read."""
+    content: tuple[Path, ...] = ()
+    """The files that hold the pixels, where those are not `paths`."""
+
+    @property
+    def path(self) -> Path:
+        return self.paths[0]
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @property
+    def grids(self) -> Sequence[Grid]:
+        return [level.grid for level in self.stored]
+
+    @property
+    def width(self) -> int:
+        return self.stored[0].grid.width
+
+    @property
+    def height(self) -> int:
+        return self.stored[0].grid.height
+
+    @property
+    def downsamples(self) -> list[float]:
+        return [float(grid.step) for grid in self.grids]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.stored[0].background.dtype
+
+    @property
+    def is_rgb(self) -> bool:
+        return self.channels == RGB
+
+    @property
+    def scanned(self) -> Box:
+        return self.bounds or self.stored[0].grid.box
+
+    @cached_property
+    def identity(self) -> str:
+        """Recognises the slide by its content, under any name."""
+        return identify(self.content or self.paths)
+
+    @cached_property
+    def levels(self) -> list["dask.array.Array"]:
+        """Lazy arrays, finest first: (y, x, channel), or (z, y, x, channel) where there are several planes."""
+        from napari_her2.slides.lazy import LazyLevel  # dask takes a third of a second to import
+
+        depth = (self.planes,) * (self.planes > 1)
+        return [
+            LazyLevel.of(
+                partial(self._window, level),
+                (*depth, *level.grid.box.shape, len(self.channels)),
+                self.dtype,
+                (*[1] * len(depth), 2048, 2048, -1),
+            )
+            for level in self.stored
+        ]
+
+    @cached_property
+    def white(self) -> float:
+        """Full brightness. Cameras put 10, 12 or 14 bits into 16, so for deep images the pixels tell."""
+        if self.dtype == np.uint8:
+            return 255
+        brightest = float(np.nanmax(self.sample()))
+        return 1 if brightest <= 1.5 else 2 ** max(8, math.ceil(math.log2(brightest + 1))) - 1
+
+    def sample(self) -> NDArray[Any]:
+        """Pixels (n, channel) from across the coarsest level and the planes, for statistics."""
+        level = self.stored[-1]
+        tiles = [tile.clipped(level.grid.box) for tile in level.grid.box.tiles(*level.tile)]
+        places = [(tile, plane) for plane in range(self.planes) for tile in tiles]
+        reads = [level.read(*place) for place in places[:: len(places) // 48 + 1]]
+        parts = [values.reshape(-1, len(self.channels)) for values, gaps in reads if not gaps]
+        return np.concatenate([part[:: len(part) // 2**17 + 1] for part in parts] or [level.background[None]])
+
+    def read(self, level: int, box: Box, plane: int | None = None) -> Pixels:
+        """Pixels as stored, without any colour profile, by default from the middle plane."""
+        return self.stored[level].read(box, self.planes // 2 if plane is None else plane)
+
+    def with_mpp(self, mpp: float | None) -> Self:
+        """The same slide with the pixel size that a person gave, if any."""
+        return self if mpp is None else replace(self, mpp=require_plausible(mpp), mpp_is_manual=True)
+
+    def require_mpp(self) -> float:
+        if self.mpp is None:
+            raise missing_pixel_size(self.name)
+        return self.mpp
+
+    def _window(self, level: Level, key: tuple[slice, ...]) -> NDArray[Any]:
+        *depth, rows, columns, channels = key
+        box = Box(columns.start, rows.start, columns.stop, rows.stop)
+        planes = [level.read(box, z).values[..., channels] for z in range(self.planes)[(*depth, slice(1))[0]]]
+        return np.stack(planes) if depth else planes[0]

@@ -1,0 +1,126 @@
+"""TIFF and its dialects, through tifffile's zarr store."""
+
+import re
+import weakref
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+import zarr
+from defusedxml import ElementTree
+from tifffile import COMPRESSION, PHOTOMETRIC, RESUNIT, TiffFile, TiffPage, TiffPageSeries
+
+from napari_her2.errors import SlideError
+from napari_her2.slides.arrays import slide_from_arrays, white
+from napari_her2.slides.calibration import mpp_from_resolution, stated_mpp
+from napari_her2.slides.limits import check_size
+from napari_her2.slides.photos import open_photo
+from napari_her2.slides.slide import Slide
+from napari_her2.slides.vendors import open_vendor_slide
+
+_NOT_A_SCAN = re.compile(r"thumbnail|label|macro|overview|preview|map", re.IGNORECASE)
+_UNITS = {RESUNIT.INCH: "inch", RESUNIT.CENTIMETER: "cm", RESUNIT.MILLIMETER: "mm", RESUNIT.MICROMETER: "µm"}
+_JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.JPEG2000)
+
+
+def open_tiff(path: Path) -> Slide:
+    with ExitStack() as cleanup:
+        slide = _read(path, cleanup.enter_context(TiffFile(path)))
+        weakref.finalize(slide.stored[0], cleanup.pop_all().close)
+        return slide
+
+
+def _read(path: Path, tiff: TiffFile) -> Slide:
+    if not len(tiff.pages):
+        raise SlideError(f"{path.name} is cut short or damaged: its list of images is missing.")
+    scans = [series for series in tiff.series if not _NOT_A_SCAN.fullmatch(series.name.split(" ")[0])]
+    series = max(scans or tiff.series, key=_area)
+    page = series.keyframe
+    check_size(path.name, page.imagewidth, page.imagelength)
+    _check_complete(path, series)
+    if page.compression == COMPRESSION.APERIO_JP2000_YCBC:
+        return open_vendor_slide(path)  # only OpenSlide always converts these tiles to RGB
+    if page.compression not in tifffile.TIFF.DECOMPRESSORS:
+        raise SlideError(f"{path.name} uses a compression that cannot be read (TIFF code {page.compression}).")
+    mpp, names, objective = _describe(tiff, series)
+    if _needs_conversion(tiff, page):
+        return replace(open_photo(path), mpp=mpp)
+    colour = page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR)
+    fill = white(series.dtype) if colour else 0
+    arrays = [
+        zarr.open_array(series.aszarr(level=level, fillvalue=fill, maxworkers=1), mode="r")
+        for level in range(len(series.levels))
+    ]
+    kind = {"ome": "OME-TIFF", "svs": "Aperio", "qpi": "QPTIFF", "imagej": "ImageJ TIFF", "philips": "Philips"}
+    slide = slide_from_arrays(path, kind.get(series.kind, "TIFF"), arrays, series.axes, mpp, names, colour=colour)
+    # A smaller copy of the same shape is a thumbnail that has no name.
+    others = [other for other in scans if other is not series and not _is_reduced_copy(other, series)]
+    return replace(slide, objective=objective, icc_profile=page.iccprofile, other_scenes=len(others))
+
+
+def _area(series: TiffPageSeries) -> int:
+    return series.keyframe.imagewidth * series.keyframe.imagelength
+
+
+def _is_reduced_copy(other: TiffPageSeries, series: TiffPageSeries) -> bool:
+    small, large = other.keyframe, series.keyframe
+    same_shape = abs(small.imagelength - large.imagelength * small.imagewidth / large.imagewidth) <= 2
+    return small.is_reduced or (same_shape and _area(other) < _area(series) / 3)
+
+
+def _check_complete(path: Path, series: TiffPageSeries) -> None:
+    for page in (page for level in series.levels for page in level.pages):
+        if page is None:
+            raise SlideError(f"{path.name} lacks some of its planes: it is cut short, or a companion file is missing.")
+        offsets, counts = page.dataoffsets, page.databytecounts
+        if len(offsets) < np.prod(page.keyframe.chunked) or np.add(offsets, counts).max() > page.parent.filehandle.size:
+            raise SlideError(f"{path.name} is cut short: part of its pixels is missing, so copy it again.")
+
+
+def _needs_conversion(tiff: TiffFile, page: TiffPage) -> bool:
+    """Whether the stored numbers are neither intensities nor RGB. In scientific files a palette only tints."""
+    if page.photometric == PHOTOMETRIC.YCBCR:
+        return page.compression not in _JPEG
+    plain = page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)
+    return not (plain or tiff.is_ome or tiff.is_imagej)
+
+
+def _describe(tiff: TiffFile, series: TiffPageSeries) -> tuple[float | None, list[str], float | None]:
+    """The pixel size, the channels' names and the objective's power."""
+    page = series.keyframe
+    unit = _UNITS.get(page.resolutionunit)  # type: ignore[call-overload]
+    mpp = mpp_from_resolution(page.resolution, unit)
+    if series.kind == "ome":
+        images = ElementTree.fromstring(tiff.ome_metadata or "").findall("{*}Image/{*}Pixels")
+        pixels = next(p for p in images if (p.get("SizeX"), p.get("SizeY")) == _sides(page))
+        size = stated_mpp(
+            pixels.get("PhysicalSizeX"), pixels.get("PhysicalSizeY"), pixels.get("PhysicalSizeXUnit", "µm")
+        )
+        names = [channel.get("Name") or channel.get("Fluor", "") for channel in pixels.findall("{*}Channel")]
+        return (size if pixels.get("PhysicalSizeX") else mpp), names, None
+    if series.kind == "svs":
+        fields = dict(re.findall(r"\|\s*(MPP|AppMag)\s*=\s*(\d+(?:[.,]\d+)?)", page.description))
+        return (
+            stated_mpp(fields.get("MPP"), None) or mpp,
+            [],
+            float(fields.get("AppMag", "0").replace(",", ".")) or None,
+        )
+    if series.kind == "philips":
+        spacing = re.search(r"REPRESENTATION_SEQUENCE.*?PIXEL_SPACING[^>]*>([^<]*)", page.description, re.DOTALL)
+        sides = re.findall(r"\d[\d.e-]*", spacing[1]) if spacing else []
+        return (stated_mpp(sides[0], sides[-1], "mm") if sides else None), [], None
+    if series.kind == "qpi":
+        descriptions = [plane.aspage().description for plane in series.pages if plane is not None]
+        return mpp, [ElementTree.fromstring(text).findtext("Name", "") for text in descriptions], None
+    if tiff.is_imagej:
+        metadata: dict[str, Any] = tiff.imagej_metadata or {}
+        labels = np.atleast_1d(metadata.get("Labels", [])).tolist()[: metadata.get("channels", 1)]
+        return mpp_from_resolution(page.resolution, metadata.get("unit", unit)), labels, None
+    return mpp, [], None
+
+
+def _sides(page: TiffPage) -> tuple[str, str]:
+    return str(page.imagewidth), str(page.imagelength)

@@ -1,0 +1,1 @@
+"""What the colours of a bright-field image say about its stains."""
