@@ -1,0 +1,1 @@
+"""Training segmenters on arrays."""

@@ -1,0 +1,84 @@
+"""Batches as mosaics of patches.
+
+In a mosaic every patch has tissue around it, as on a slide, and that tissue says nothing about its class.
+So the network learns neither the edge of a patch nor to spread a call into its surroundings.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_her2.training.augment import reframe, rescan, restain
+from napari_her2.training.patches import Patches
+
+TILE = 80
+SIDE = 6
+"""Tiles along each side of a mosaic."""
+_UNSEEN_LOSS = 0.3
+_LOSS_FLOOR = 0.02
+
+
+@dataclass(frozen=True)
+class Source:
+    """Patches, their share of each batch, and how often the hard ones among them are preferred."""
+
+    patches: Patches
+    share: float
+    mining: float = 0.0
+
+
+@dataclass(frozen=True)
+class Mosaic:
+    image: NDArray[np.uint8]
+    mask: NDArray[np.uint8]
+    weights: NDArray[np.float32]
+    picks: list[tuple[int, int]]
+    """Source and patch number of each tile, row by row."""
+
+
+class MosaicSampler:
+    """Draws mosaics, and remembers each patch's last loss to find the hard ones."""
+
+    def __init__(self, sources: list[Source], seed: int) -> None:
+        self._sources = sources
+        self._random = np.random.default_rng(seed)
+        shares = np.array([source.share for source in sources])
+        self._shares = shares / shares.sum()
+        self._losses = [np.full(len(source.patches), _UNSEEN_LOSS) for source in sources]
+
+    def draw(self) -> Mosaic:
+        picks = [self._pick() for _ in range(SIDE * SIDE)]
+        donors = picks[1:] + picks[:1]
+        tiles = [self._tile(pick, donor) for pick, donor in zip(picks, donors, strict=True)]
+        image, mask, weights = (_join(np.stack(layer)) for layer in zip(*tiles, strict=True))
+        return Mosaic(image, mask, weights, picks)
+
+    def remember(self, mosaic: Mosaic, losses: NDArray[np.float32]) -> None:
+        """Note the loss that each pixel of `mosaic` had."""
+        loss, weight = (layer.reshape(SIDE, TILE, SIDE, TILE).sum((1, 3)) for layer in (losses, mosaic.weights))
+        for (source, index), value in zip(mosaic.picks, (loss / (weight + 1)).ravel(), strict=True):
+            self._losses[source][index] = min(value, 1.0)
+
+    def _pick(self) -> tuple[int, int]:
+        source = int(self._random.choice(len(self._sources), p=self._shares))
+        losses = self._losses[source]
+        if self._random.random() < self._sources[source].mining:
+            priority = losses + _LOSS_FLOOR
+            return source, int(self._random.choice(len(losses), p=priority / priority.sum()))
+        return source, int(self._random.integers(len(losses)))
+
+    def _tile(self, pick: tuple[int, int], donor: tuple[int, int]) -> list[NDArray[Any]]:
+        patches, index = self._sources[pick[0]].patches, pick[1]
+        layers: list[NDArray[Any]] = [patches.images[index], patches.masks[index], patches.weights[index]]
+        image, mask, weights = reframe(layers, TILE, self._random)
+        if self._random.random() < 0.85:
+            image = restain(image, self._sources[donor[0]].patches.images[donor[1]], self._random)
+            image = rescan(image, self._random)
+        return [image, mask, weights]
+
+
+def _join(tiles: NDArray[Any]) -> NDArray[Any]:
+    rows = tiles.reshape(SIDE, SIDE, *tiles.shape[1:]).swapaxes(1, 2)
+    return rows.reshape(SIDE * TILE, SIDE * TILE, *tiles.shape[3:])
