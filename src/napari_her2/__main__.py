@@ -1,0 +1,3 @@
+from napari_her2.cli import main
+
+main()

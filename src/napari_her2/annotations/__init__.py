@@ -1,0 +1,1 @@
+"""Outlines and masks in other programs' formats, in and out."""

@@ -1,0 +1,24 @@
+"""An outline as it stands in a file."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import shapely
+
+
+@dataclass(frozen=True)
+class Outline:
+    name: str
+    """Its class; empty if it has none."""
+    region: shapely.Geometry
+
+
+def without_exclusions(
+    regions: Iterable[shapely.Geometry], exclusions: list[shapely.Geometry]
+) -> list[shapely.Geometry]:
+    """Subtract in any order of listing. An exclusion spares a region that lies wholly inside it, as an island."""
+    tree = shapely.STRtree(exclusions)
+    return [
+        region - shapely.union_all([e for e in tree.geometries[tree.query(region)] if not e.contains_properly(region)])
+        for region in regions
+    ]

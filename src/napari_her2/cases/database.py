@@ -1,0 +1,121 @@
+"""The case's SQLite file: its format, and transactions that survive crashes and other programs."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from napari_her2.errors import CaseError
+
+FILE_NAME = "case.sqlite"
+FORMAT_VERSION = 1
+_APPLICATION_ID = int.from_bytes(b"HER2")
+_WAIT_S = 20
+_CAUSES = {
+    sqlite3.SQLITE_FULL: "the disk is full",
+    sqlite3.SQLITE_READONLY: "its folder is read-only",
+    sqlite3.SQLITE_CANTOPEN: "its folder is gone or cannot be written to",
+    sqlite3.SQLITE_BUSY: "another program is holding it",
+    sqlite3.SQLITE_IOERR: "the disk reported an error or is full",
+    sqlite3.SQLITE_NOTADB: f"{FILE_NAME} is damaged",
+    sqlite3.SQLITE_CORRUPT: f"{FILE_NAME} is damaged",
+}
+
+
+def is_case(folder: Path) -> bool:
+    return (folder / FILE_NAME).is_file()
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+class Database:
+    """Each transaction has its own connection, so any thread may use this and no file stays locked.
+
+    The journal is SQLite's default. WAL does not work on network shares.
+    """
+
+    def __init__(self, folder: Path, create: bool = False) -> None:
+        self.folder = folder.resolve()
+        if create:
+            with self.explained():
+                self.folder.mkdir(parents=True, exist_ok=True)
+                if not is_case(self.folder):
+                    (self.folder / FILE_NAME).touch()
+        if not is_case(self.folder):
+            raise CaseError(f"There is no case at {folder}.")
+        with self.reading() as connection:
+            ready = self._has_tables(connection)
+        if not ready:
+            with self.writing() as connection:
+                if not self._has_tables(connection):
+                    _create_tables(connection)
+
+    @contextmanager
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        with self.explained(), closing(self._connect()) as connection:
+            connection.execute("BEGIN")
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[sqlite3.Connection]:
+        """All or nothing, one program at a time, and on the disk when the block ends."""
+        with self.explained(), closing(self._connect()) as connection:
+            connection.execute("PRAGMA synchronous = EXTRA")
+            connection.execute("BEGIN IMMEDIATE")
+            yield connection
+            connection.execute("COMMIT")
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        """Turn the disk's errors into a sentence."""
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            cause = _CAUSES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, str(error))
+            raise CaseError(f"The case {self.folder.name} cannot be used: {cause}.") from error
+        except OSError as error:
+            cause = (error.strerror or str(error)).lower()
+            raise CaseError(f"The case {self.folder.name} cannot be written: {cause}.") from error
+
+    def bookmark(self, name: str) -> Any:
+        """Where the user left off. No result depends on a bookmark."""
+        with self.reading() as connection:
+            row = connection.execute("SELECT value FROM bookmarks WHERE name = ?", [name]).fetchone()
+        return json.loads(row["value"]) if row else None
+
+    def set_bookmark(self, name: str, value: Any) -> None:
+        with self.writing() as connection:
+            connection.execute("REPLACE INTO bookmarks VALUES (?, ?)", [name, json.dumps(value)])
+
+    def _connect(self) -> sqlite3.Connection:
+        path = self.folder / FILE_NAME
+        path.stat()  # connecting would replace a case that has vanished with an empty one
+        connection = sqlite3.connect(path, _WAIT_S, isolation_level=None)
+        connection.row_factory = sqlite3.Row
+        return connection
+
+    def _has_tables(self, connection: sqlite3.Connection) -> bool:
+        if not connection.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
+            return False
+        if connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+            raise CaseError(f"The {FILE_NAME} in {self.folder.name} belongs to another program.")
+        version = connection.execute("PRAGMA user_version").fetchone()[0]
+        if version > FORMAT_VERSION:
+            raise CaseError(
+                f"The case {self.folder.name} was saved by a newer napari-her2 (format {version}; this one "
+                f"reads up to {FORMAT_VERSION}): upgrade to open it."
+            )
+        return True
+
+
+def _create_tables(connection: sqlite3.Connection) -> None:
+    # `executescript` would commit first, and a crash could then leave half the tables.
+    for statement in Path(__file__).with_name("schema.sql").read_text("utf-8").split(";\n"):
+        connection.execute(statement)
+    connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+    connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")

@@ -1,0 +1,88 @@
+"""Runs of a model on a slide, and what they found."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import shapely
+
+from napari_her2 import __version__
+from napari_her2.cases.database import Database, now
+from napari_her2.cases.slides import SlideRecord
+
+Finding = tuple[shapely.Polygon, float]
+"""An outline and its score."""
+
+
+@dataclass(frozen=True)
+class Run:
+    id: int
+    area: shapely.Geometry | None
+    """None for the whole slide."""
+    mpp: float
+    settings: dict[str, Any]
+    finished: bool
+    outcome: dict[str, Any]
+    gaps: shapely.Geometry | None
+
+
+def start_run(
+    database: Database, slide: SlideRecord, assay: str, area: shapely.Geometry | None, settings: dict[str, Any]
+) -> int:
+    with database.writing() as connection:
+        cursor = connection.execute(
+            "INSERT INTO runs (slide_id, assay, area, mpp, settings, software, started) VALUES (?, ?, ?, ?, ?, ?, ?)",
+            [slide.id, assay, shapely.to_wkb(area), slide.mpp, json.dumps(settings), __version__, now()],
+        )
+        return int(cursor.lastrowid or 0)
+
+
+def finish_run(
+    database: Database,
+    run_id: int,
+    outcome: dict[str, Any],
+    findings: Iterable[Finding] = (),
+    gaps: shapely.Geometry | None = None,
+) -> None:
+    rows = [(run_id, outline.wkb, score) for outline, score in findings]
+    with database.writing() as connection:
+        connection.executemany("INSERT INTO findings (run_id, outline, score) VALUES (?, ?, ?)", rows)
+        connection.execute(
+            "UPDATE runs SET finished = ?, outcome = ?, gaps = ? WHERE id = ?",
+            [now(), json.dumps(outcome), shapely.to_wkb(gaps), run_id],
+        )
+
+
+def list_runs(database: Database, slide: SlideRecord, assay: str) -> list[Run]:
+    """Oldest first, unfinished ones included."""
+    with database.reading() as connection:
+        rows = connection.execute("SELECT * FROM runs WHERE slide_id = ? AND assay = ? ORDER BY id", [slide.id, assay])
+        return [
+            Run(
+                row["id"],
+                shapely.from_wkb(row["area"]),
+                row["mpp"],
+                json.loads(row["settings"]),
+                row["finished"] is not None,
+                json.loads(row["outcome"] or "{}"),
+                shapely.from_wkb(row["gaps"]),
+            )
+            for row in rows
+        ]
+
+
+def standing_runs(runs: list[Run], mpp: float | None) -> list[Run]:
+    """The runs that make the result: the last one over the whole slide, or failing that all those on regions.
+
+    A run at another pixel size saw the tissue at the wrong scale, and no longer counts.
+    """
+    usable = [run for run in runs if run.finished and run.mpp == mpp]
+    return [run for run in usable if run.area is None][-1:] or usable
+
+
+def read_findings(database: Database, run: Run) -> list[Finding]:
+    with database.reading() as connection:
+        rows = connection.execute("SELECT * FROM findings WHERE run_id = ? ORDER BY rowid", [run.id]).fetchall()
+    outlines = shapely.from_wkb([row["outline"] for row in rows])
+    return [(outline, row["score"]) for outline, row in zip(outlines, rows, strict=True)]

@@ -1,0 +1,108 @@
+"""The slides of a case. The case holds where they are and what they are, never their pixels."""
+
+import json
+import os.path
+import sqlite3
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from napari_her2.cases.database import Database
+from napari_her2.errors import SlideError, SlideMovedError
+from napari_her2.slides.opening import open_slide
+from napari_her2.slides.slide import Slide
+
+
+@dataclass(frozen=True)
+class SlideRecord:
+    id: int
+    identity: str
+    paths: tuple[Path, ...]
+    """Beside the case if the files are there, as after moving both together; else where they were last seen."""
+    width: int
+    height: int
+    origin: tuple[int, int]
+    mpp: float | None
+    assay: str | None
+
+    @property
+    def path(self) -> Path:
+        return self.paths[0]
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    def open(self) -> Slide:
+        """The slide itself, with the pixel size that the case remembers."""
+        if not all(path.exists() for path in self.paths):
+            raise SlideMovedError(f"The slide {self.name} is no longer in {self.path.parent}.")
+        slide = open_slide(self.paths)
+        if slide.identity != self.identity:
+            raise SlideMovedError(f"The file at {self.path} is no longer the slide that this case was made with.")
+        return self.calibrated(slide)
+
+    def calibrated(self, slide: Slide) -> Slide:
+        if slide.identity != self.identity:
+            raise SlideError(f"{slide.name} is a different slide from the case's {self.name}.")
+        return slide if slide.mpp == self.mpp else slide.with_mpp(self.mpp)
+
+
+def list_slides(database: Database) -> list[SlideRecord]:
+    with database.reading() as connection:
+        return [_record(database, row) for row in connection.execute("SELECT * FROM slides WHERE NOT removed")]
+
+
+def slide_record(database: Database, slide_id: int) -> SlideRecord:
+    with database.reading() as connection:
+        return _record(database, connection.execute("SELECT * FROM slides WHERE id = ?", [slide_id]).fetchone())
+
+
+def add_slide(database: Database, slide: Slide, assay: str | None = None) -> SlideRecord:
+    """Enter a slide, or note its new place. A pixel size that a person gave replaces the one remembered."""
+    paths = [Path(os.path.normpath(path)) for path in slide.paths]
+    values = {
+        "identity": slide.identity,
+        "paths": json.dumps([str(path) for path in paths]),
+        "relative": json.dumps([_relative(path, database.folder) for path in paths]),
+        "width": slide.width,
+        "height": slide.height,
+        "x": slide.scanned.left,
+        "y": slide.scanned.top,
+        "mpp": slide.mpp,
+        "manual": slide.mpp_is_manual,
+        "assay": assay,
+    }
+    with database.writing() as connection:
+        connection.execute(
+            """INSERT INTO slides (identity, paths, relative_paths, width, height, origin_x, origin_y, mpp, assay)
+            VALUES (:identity, :paths, :relative, :width, :height, :x, :y, :mpp, :assay)
+            ON CONFLICT (identity) DO UPDATE SET paths = :paths, relative_paths = :relative, removed = 0,
+                mpp = CASE WHEN :manual THEN :mpp ELSE coalesce(mpp, :mpp) END, assay = coalesce(assay, :assay)""",
+            values,
+        )
+        return _record(
+            database, connection.execute("SELECT * FROM slides WHERE identity = :identity", values).fetchone()
+        )
+
+
+def remove_slide(database: Database, record: SlideRecord) -> None:
+    """Leave a slide out of the case. Adding it again brings its results and corrections back."""
+    with database.writing() as connection:
+        connection.execute("UPDATE slides SET removed = 1 WHERE id = ?", [record.id])
+
+
+def _relative(path: Path, folder: Path) -> str:
+    with suppress(ValueError):  # Windows has no relative path between drives
+        path = Path(os.path.relpath(path.parent.resolve() / path.name, folder))
+    return path.as_posix()
+
+
+def _record(database: Database, row: sqlite3.Row) -> SlideRecord:
+    paths = [Path(os.path.normpath(database.folder / path)) for path in json.loads(row["relative_paths"])]
+    if not os.path.exists(paths[0]):  # noqa: PTH110 - unlike Path.exists, it never raises
+        paths = [Path(path) for path in json.loads(row["paths"])]
+    origin = (row["origin_x"], row["origin_y"])
+    return SlideRecord(
+        row["id"], row["identity"], tuple(paths), row["width"], row["height"], origin, row["mpp"], row["assay"]
+    )

@@ -1,0 +1,23 @@
+"""The `napari-her2` command."""
+
+import sys
+
+from napari_her2.errors import Her2Error
+
+
+def main(arguments: list[str] | None = None) -> None:
+    from napari_her2.cli.commands import app
+
+    arguments = sys.argv[1:] if arguments is None else arguments
+    names = {command.callback.__name__ for command in app.registered_commands if command.callback}
+    if not arguments or arguments[0] not in {*names, "--help", "-h", "--version"}:
+        arguments = ["view", *arguments]
+    try:
+        app(arguments, prog_name="napari-her2")
+    except Her2Error as error:
+        print(error, file=sys.stderr)
+        if "--json" in arguments:
+            import json
+
+            print(json.dumps({"error": str(error)}))
+        sys.exit(1)

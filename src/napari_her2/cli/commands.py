@@ -1,0 +1,162 @@
+"""The commands. Each imports what it needs when it runs, which keeps `--help` quick."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from napari_her2 import __version__
+from napari_her2.cli import output
+from napari_her2.errors import Her2Error
+
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Mpp = Annotated[float | None, typer.Option(help="Microns per pixel, where the file lacks them or is wrong.")]
+CaseFolder = Annotated[Path, typer.Option("--case", help="The case's folder; made if it does not exist.")]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _root(version: Annotated[bool, typer.Option("--version", callback=_print_version)] = False) -> None:
+    """Breast pathology on whole slides. Without a command, opens the viewer on any slides or cases given."""
+
+
+@app.command()
+def view(paths: Annotated[list[Path] | None, typer.Argument(metavar="[SLIDE | CASE]...")] = None) -> None:
+    """Open the viewer. This is the default command."""
+    from napari_her2.gui.launch import launch
+
+    for path in paths or []:
+        if not path.exists():
+            raise Her2Error(f"'{path}' is neither a file, a folder nor a command; see napari-her2 --help.")
+    launch(paths or [])
+
+
+@app.command()
+def info(
+    files: Annotated[list[Path], typer.Argument(metavar="SLIDE", help="A slide, or one file for each channel.")],
+    mpp: Mpp = None,
+    as_json: Json = False,
+) -> None:
+    """Print a slide's size, pixel size, levels and channels."""
+    from napari_her2.slides.opening import open_slide
+
+    output.print_slide(open_slide(files, mpp), as_json)
+
+
+@app.command()
+def segment(
+    files: Annotated[list[Path], typer.Argument(metavar="SLIDE...")],
+    folder: CaseFolder,
+    mpp: Mpp = None,
+    roi: Annotated[Path | None, typer.Option(help="Analyse only what this file outlines.")] = None,
+    model: Annotated[str, typer.Option(help="A bundled model's name, or a model file.")] = "metastasis",
+    device: Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")] = "auto",
+    as_json: Json = False,
+) -> None:
+    """Find and measure metastases on H&E slides of lymph nodes."""
+    from napari_her2.results.case import open_case
+    from napari_her2.slides.opening import open_slide
+
+    slides = [open_slide(file, mpp) for file in files]
+
+    from napari_her2.inference.model import load_model
+    from napari_her2.metastasis.segmenting import check_input
+    from napari_her2.results.analyses import region_of, segment_metastases
+
+    regions = [roi and region_of(slide, roi) for slide in slides]
+    loaded = load_model(model, device)
+    case = open_case(folder, create=True)
+    for slide in slides:
+        check_input(case.calibrated(slide), loaded)
+    for slide in slides:  # all at once, so that an interrupted command leaves no case that looks complete
+        case.add_slide(slide)
+    results = []
+    for slide, region in zip(slides, regions, strict=True):
+        with output.progress_bar(slide.name) as report:
+            results.append(segment_metastases(slide, case, roi=region, model=loaded, progress=report))
+    output.print_nodes(results, case.stage(), as_json)
+
+
+@app.command()
+def annotate(
+    slide: Path,
+    file: Annotated[Path, typer.Argument(help="QuPath GeoJSON, ASAP XML or ImageScope XML.")],
+    folder: CaseFolder,
+    mpp: Mpp = None,
+    tumour: Annotated[list[str] | None, typer.Option(metavar="CLASS", help="A class that is tumour.")] = None,
+    not_tumour: Annotated[list[str] | None, typer.Option(metavar="CLASS", help="A class that is not.")] = None,
+    skip: Annotated[list[str] | None, typer.Option(metavar="CLASS", help="A class to leave out.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Bring in outlines from another program as corrections."""
+    from napari_her2.annotations.reading import Meaning
+    from napari_her2.results.case import open_case
+    from napari_her2.slides.opening import open_slide
+
+    classes = {Meaning.TUMOUR: tumour, Meaning.NOT_TUMOUR: not_tumour, Meaning.SKIP: skip}
+    meanings = {name: meaning for meaning, names in classes.items() for name in names or []}
+    opened = open_slide(slide, mpp)
+    case = open_case(folder, create=True)
+    typer.echo(case.annotate(opened, file, meanings).summary(), err=True)
+    output.print_nodes([case.review(opened).result], case.stage(), as_json)
+
+
+@app.command()
+def show(folder: Annotated[Path, typer.Argument(metavar="CASE")], as_json: Json = False) -> None:
+    """Print a case's current results, corrections applied."""
+    from napari_her2.results.case import open_case
+
+    case = open_case(folder)
+    if as_json:
+        output.print_json(case.to_json())
+    else:
+        output.print_nodes(case.node_results(), case.stage(), as_json=False)
+
+
+@app.command()
+def export(
+    folders: Annotated[list[Path], typer.Argument(metavar="CASE...")],
+    to: Annotated[Path, typer.Option(help="The folder to write to; several cases get a folder each in it.")],
+    geojson: Annotated[bool, typer.Option("--geojson", help="Outlines for QuPath.")] = False,
+    masks: Annotated[bool, typer.Option("--masks", help="Masks as pyramidal OME-TIFF.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Write results for other programs; without a choice, in every form."""
+    from napari_her2.results.case import open_case
+
+    cases = [open_case(folder) for folder in folders]
+    if len({case.folder.name.casefold() for case in cases}) < len(cases):
+        raise Her2Error("Two of these cases have the same name, so their exports would overwrite each other.")
+    written = [
+        str(path)
+        for case in cases
+        for path in case.export(to / case.folder.name if cases[1:] else to, geojson or not masks, masks or not geojson)
+    ]
+    if as_json:
+        output.print_json({"files": written})
+    else:
+        typer.echo("\n".join(written) or "There is nothing to export.")
+
+
+@app.command()
+def models(as_json: Json = False) -> None:
+    """List the bundled models and the architectures."""
+    from napari_her2.inference.model import bundled_models
+    from napari_her2.networks.architectures import ARCHITECTURES
+    from napari_her2.networks.fcn import count_parameters
+    from napari_her2.networks.modelfile import read_model
+
+    cards = {name: read_model(path)[1] for name, path in bundled_models().items()}
+    output.print_models(cards, {name: count_parameters(each) for name, each in ARCHITECTURES.items()}, as_json)

@@ -1,0 +1,73 @@
+"""A slide's result for other programs."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import shapely
+
+from napari_her2.annotations.masks import write_mask
+from napari_her2.annotations.qupath import feature, geojson_text
+from napari_her2.errors import Her2Error
+from napari_her2.geometry.frames import Box
+from napari_her2.metastasis.result import SlideResult
+
+TUMOUR_COLOUR = (0, 158, 115)
+CANDIDATE_COLOUR = (240, 228, 66)
+"""Okabe and Ito's green and yellow: apart for colour-blind readers, and unlike H&E and DAB."""
+NOT_ANALYSED_COLOUR = (90, 90, 90)
+MASK_TUMOUR, MASK_NOT_ANALYSED = 1, 2
+
+
+def export_geojson(result: SlideResult, path: Path) -> None:
+    origin, metadata = result.slide.origin, {"status": result.status, "slide result": result.headline()}
+    features = [
+        feature(
+            deposit.outline,
+            origin,
+            *(("Tumor", TUMOUR_COLOUR) if deposit.counted else ("Candidate", CANDIDATE_COLOUR)),
+            {"Size mm": deposit.size_mm, "Score": deposit.score},
+            metadata,
+        )
+        for deposit in result.deposits + result.candidates
+    ]
+    features.append(feature(not_analysed(result), origin, "Not analysed", NOT_ANALYSED_COLOUR, {}, metadata))
+    with _replacing(path) as partial:
+        partial.write_text(geojson_text(features), "utf-8")
+
+
+def export_mask(result: SlideResult, path: Path) -> None:
+    slide = result.slide
+    if slide.mpp is None:
+        raise Her2Error(f"{slide.name} has no pixel size, and so no mask.")
+    labels = {
+        MASK_NOT_ANALYSED: [not_analysed(result)],
+        MASK_TUMOUR: [piece.outline for deposit in result.deposits for piece in deposit.pieces],
+    }
+    description = (
+        f"0: no tumour found, {MASK_TUMOUR}: tumour, {MASK_NOT_ANALYSED}: not analysed. Status: {result.status}."
+    )
+    with _replacing(path) as partial:
+        write_mask(partial, Box(0, 0, slide.width, slide.height), slide.mpp, labels, description)
+
+
+def not_analysed(result: SlideResult) -> shapely.Geometry:
+    coverage, canvas = result.coverage, shapely.box(0, 0, result.slide.width, result.slide.height)
+    if coverage.region is None and coverage.tissue_mm2 is None:
+        return canvas
+    return shapely.union_all([coverage.gaps, canvas - (coverage.region or canvas)])
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    """A failed export leaves the earlier file, and no half of a new one."""
+    partial = path.with_name(path.name + ".partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield partial
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise Her2Error(f"{path} cannot be written: {(error.strerror or str(error)).lower()}.") from error

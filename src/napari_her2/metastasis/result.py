@@ -1,0 +1,131 @@
+"""What a slide's runs and corrections add up to."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import shapely
+
+from napari_her2.cases.runs import Run
+from napari_her2.cases.slides import SlideRecord
+from napari_her2.geometry.units import area_mm2
+from napari_her2.guidelines.nodes import Category, worst
+from napari_her2.metastasis.deposits import Deposit
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """How much of the slide the model has seen."""
+
+    reason: str | None
+    """Why the runs do not speak for the whole slide; None when they do."""
+    tissue_mm2: float | None = None
+    region: shapely.Geometry | None = None
+    """Where the runs covered only a part."""
+    gaps: shapely.Geometry | None = None
+
+
+def coverage(slide: SlideRecord, standing: list[Run], every: list[Run]) -> Coverage:
+    assessed = [run for run in standing if "reason" not in run.outcome]
+    if not assessed:
+        if standing:
+            return Coverage(standing[-1].outcome["reason"])
+        if every and every[-1].finished:
+            return Coverage("Its pixel size has changed since it was segmented, so segment it again.")
+        return Coverage("Its segmentation has not finished." if every else "It has not been segmented.")
+    last = assessed[-1]
+    gaps = shapely.union_all([run.gaps for run in assessed])
+    tissue = last.outcome["tissue_mm2"] if len(assessed) == 1 else None
+    region = None if last.area is None else shapely.union_all([run.area for run in assessed])
+    reason = None
+    if region is not None:
+        reason = "Only a region of it was analysed."
+    elif gaps.area:
+        reason = f"{area_mm2(gaps.area, last.mpp):.2g} mm² of its tissue could not be read."
+    elif scenes := last.outcome["other_scenes"]:
+        reason = f"{slide.name} holds {scenes + 1} scans, and only the largest was analysed."
+    return Coverage(reason, tissue, region, gaps if gaps.area else None)
+
+
+@dataclass(frozen=True)
+class SlideResult:
+    slide: SlideRecord
+    coverage: Coverage
+    deposits: tuple[Deposit, ...]
+    """Most suspicious first."""
+    candidates: tuple[Deposit, ...]
+    """Worth a look, but not counted until accepted."""
+    reviewed: bool
+    override: Category | None
+    """The category that a person has set."""
+    node: str | None
+    """The node that the whole slide is of."""
+    deposit_nodes: dict[Deposit, str]
+    sentinel: bool
+
+    @property
+    def complete(self) -> bool:
+        """If not, there may be more tumour than `category` says."""
+        return self.override is not None or self.coverage.reason is None
+
+    @property
+    def reason(self) -> str | None:
+        return None if self.complete else self.coverage.reason
+
+    @property
+    def measured(self) -> Category | None:
+        if self.deposits or self.coverage.reason is None:
+            return worst(deposit.category for deposit in self.deposits)
+        return None
+
+    @property
+    def category(self) -> Category | None:
+        """None where the slide is not assessable: it is negative only if all its tissue was analysed."""
+        return self.override or self.measured
+
+    @property
+    def tissue_mm2(self) -> float | None:
+        return self.coverage.tissue_mm2
+
+    @property
+    def tumour_mm2(self) -> float | None:
+        looked = self.deposits or self.tissue_mm2 is not None
+        return sum(deposit.area_mm2 for deposit in self.deposits) if looked else None
+
+    @property
+    def status(self) -> str:
+        return "reviewed" if self.reviewed else "provisional"
+
+    def node_of(self, deposit: Deposit) -> str | None:
+        return self.deposit_nodes.get(deposit, self.node)
+
+    def headline(self) -> str:
+        """The result in a sentence or two."""
+        if self.override:
+            return f"{self.override.label.capitalize()}, set by hand" + (
+                f" (measured: {self.measured.label})." if self.measured else "."
+            )
+        reason = self.reason[0].lower() + self.reason[1:] if self.reason else ""
+        if self.category is None:
+            found = "No deposit in the part analysed. " if self.coverage.region or self.coverage.gaps else ""
+            return f"{found}Not assessable: {reason}"
+        if self.category is Category.NEGATIVE:
+            count = len(self.candidates)
+            return f"Negative, with {count} candidate{'s' * (count > 1)} to check." if count else "Negative."
+        size = f"{self.category.label}, largest deposit {max(deposit.size_mm for deposit in self.deposits):.3f} mm"
+        return f"At least {size}: {reason}" if reason else f"{size.capitalize()}."
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "path": str(self.slide.path),
+            "mpp": self.slide.mpp,
+            "tissue_mm2": None if self.tissue_mm2 is None else round(self.tissue_mm2, 4),
+            "tumour_mm2": None if self.tumour_mm2 is None else round(self.tumour_mm2, 6),
+            "category": self.category,
+            "measured_category": self.measured,
+            "complete": self.complete,
+            "reason": self.coverage.reason,
+            "reviewed": self.reviewed,
+            "sentinel": self.sentinel,
+            "deposits": [deposit.to_json() | {"node": self.node_of(deposit)} for deposit in self.deposits],
+            "candidates": [candidate.to_json() | {"node": None} for candidate in self.candidates],
+        }

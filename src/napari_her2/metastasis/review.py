@@ -1,0 +1,186 @@
+"""A slide's findings with a person's corrections on top."""
+
+import math
+from typing import Any
+
+import shapely
+from scipy.special import expit, logit
+
+from napari_her2.cases.database import Database
+from napari_her2.cases.runs import Run, list_runs, read_findings, standing_runs
+from napari_her2.cases.slides import slide_record
+from napari_her2.errors import Her2Error
+from napari_her2.geometry.regions import EMPTY, valid_area
+from napari_her2.geometry.units import missing_pixel_size
+from napari_her2.guidelines.nodes import Category
+from napari_her2.metastasis import ASSAY
+from napari_her2.metastasis.deposits import Deposit, DepositFinder
+from napari_her2.metastasis.mask import Change, Mask, Piece
+from napari_her2.metastasis.result import SlideResult, coverage
+from napari_her2.review.log import Edit, EditLog
+from napari_her2.review.queue import ReviewQueue
+
+SENSITIVITIES = range(-3, 4)
+_LOG_ODDS_PER_STEP = 0.5
+_OVERRULING = {"add", "remove", "accept", "reject", "checked", "import"}
+"""Edits that say: inside `area` the tumour is exactly `outline`, whatever any run finds, before or after."""
+
+
+class SlideReview:
+    """Every method that changes something has saved it, and brought `result` up to date, when it returns."""
+
+    result: SlideResult
+    mask: Mask
+
+    def __init__(self, database: Database, slide_id: int, only_run: int | None = None) -> None:
+        """With `only_run`, the result is that of one run on a region and speaks for that region alone."""
+        self._database, self._slide_id, self._only_run = database, slide_id, only_run
+        self.log = EditLog(database, slide_id, ASSAY)
+        self.queue = ReviewQueue(database, f"{ASSAY} {slide_id}", lambda: self.result.deposits + self.result.candidates)
+        self._basis: dict[str, Any] = {}
+        self._changes: list[Change] = []
+        self.refresh()
+
+    def add(self, region: shapely.Geometry) -> None:
+        self._overrule("add", region, region)
+
+    def remove(self, region: shapely.Geometry) -> None:
+        self._overrule("remove", region, EMPTY)
+
+    def accept(self, deposit: Deposit) -> None:
+        """Count a deposit or candidate, with its outline as it is now."""
+        self._overrule("accept", deposit.outline, deposit.outline, score=deposit.score)
+
+    def reject(self, deposit: Deposit) -> None:
+        self._overrule("reject", deposit.outline, EMPTY)
+
+    def mark_checked(self, region: shapely.Geometry) -> None:
+        """State that in `region` the deposits as they stand are all the tumour there is."""
+        region = valid_area(region)
+        near = set(self.mask.within(region.bounds))
+        counted = [piece.outline for deposit in self.result.deposits for piece in deposit.pieces if piece in near]
+        self._overrule("checked", region, shapely.union_all(counted) & region)
+
+    def import_outlines(self, area: shapely.Geometry, tumour: shapely.Geometry, source: str) -> None:
+        self._overrule("import", area, tumour, source=source)
+
+    def set_category(self, category: Category | None) -> None:
+        """Override the slide's category, as the rule of 200 cells may require; None goes back to measuring."""
+        self._record(Edit("category", details={"category": category and Category(category)}))
+
+    def set_node(self, node: str | None, deposit: Deposit | None = None) -> None:
+        """Name the node that a deposit lies in or, without one, that the whole slide is of."""
+        self._record(Edit("node", deposit and deposit.outline, details={"node": (node or "").strip() or None}))
+
+    def set_sentinel(self, sentinel: bool) -> None:
+        self._record(Edit("sentinel", details={"sentinel": sentinel}))
+
+    def set_sensitivity(self, steps: int) -> None:
+        """Above 0, lower scores are counted and listed; below 0, only higher ones."""
+        if steps not in SENSITIVITIES:
+            raise Her2Error(f"The sensitivity must be a whole number from {SENSITIVITIES[0]} to {SENSITIVITIES[-1]}.")
+        self._record(Edit("sensitivity", details={"steps": steps}))
+
+    def mark_reviewed(self) -> None:
+        """Sign the result as last refreshed. If another program has changed it since, the person must look again."""
+        seen = (self._basis, list(self.log.edits))
+        self.refresh()
+        if seen != (self._basis, self.log.edits):
+            raise Her2Error("Another program has just changed this slide's result: look at it again first.")
+        if self.result.category is None:
+            raise Her2Error("This slide is not assessable, so set its category by hand before marking it reviewed.")
+        self.log.mark_reviewed(self._basis)
+        self.refresh()
+
+    def undo(self) -> None:
+        self.log.undo()
+        self.refresh()
+
+    def redo(self) -> None:
+        self.log.redo()
+        self.refresh()
+
+    @property
+    def sensitivity(self) -> int:
+        return int(self.log.last("sensitivity").get("steps", 0))
+
+    @property
+    def checked(self) -> list[shapely.Geometry]:
+        return [edit.area for edit in self.log.edits if edit.kind == "checked"]
+
+    def thresholds(self, settings: dict[str, Any]) -> tuple[float, float]:
+        """A model's scores for deposits and for candidates, at the chosen sensitivity."""
+        scores = [settings.get(name, 1.0) for name in ("confident_score", "candidate_score")]
+        confident, candidate = expit(logit(scores) - self.sensitivity * _LOG_ODDS_PER_STEP).round(6).tolist()
+        return confident, candidate
+
+    def refresh(self) -> None:
+        """Catch up with the case on disk, replaying only what has changed."""
+        slide = slide_record(self._database, self._slide_id)
+        runs = list_runs(self._database, slide, ASSAY)
+        standing = standing_runs([run for run in runs if self._only_run in (None, run.id)], slide.mpp)
+        basis = {"runs": [run.id for run in runs if run.finished], "mpp": slide.mpp}
+        if basis != self._basis:
+            self._load(standing, slide.mpp or math.nan)
+            self._basis = basis
+        kept = self.log.refresh()
+        while len(self._changes) > kept:
+            self.mask.apply(self._changes.pop().reversed())
+        self._changes += [self._apply(edit) for edit in self.log.edits[len(self._changes) :]]
+        if self._only_run and standing and standing[0].area:
+            outside = shapely.box(0, 0, slide.width, slide.height) - standing[0].area
+            self.mask.replace(outside, [])
+
+        found = self._finder.find(*self.thresholds(standing[-1].settings if standing else {}))
+        deposits = tuple(deposit for deposit in found if deposit.counted)
+        override = None if self._only_run else self.log.last("category").get("category")
+        self.result = SlideResult(
+            slide,
+            coverage(slide, standing, runs),
+            deposits,
+            tuple(found[len(deposits) :]),
+            reviewed=self.log.is_reviewed(basis),
+            override=override and Category(override),
+            node=self.log.last("node").get("node"),
+            deposit_nodes=self._deposit_nodes(deposits),
+            sentinel=self.log.last("sentinel").get("sentinel", False),
+        )
+
+    def _load(self, runs: list[Run], mpp: float) -> None:
+        mask = Mask(mpp)
+        for run in runs:
+            pieces = tuple(Piece(*finding) for finding in read_findings(self._database, run))
+            if run.area is None:
+                mask.apply(Change(added=pieces))
+            else:
+                mask.replace(run.area, pieces)
+        self.mask, self._finder, self._changes = mask, DepositFinder(mask, mpp), []
+
+    def _apply(self, edit: Edit) -> Change:
+        if edit.kind not in _OVERRULING:
+            return Change()
+        return self.mask.overrule(edit.area, edit.outline, edit.details.get("score", 1.0))
+
+    def _deposit_nodes(self, deposits: tuple[Deposit, ...]) -> dict[Deposit, str]:
+        edits = [edit for edit in self.log.edits if edit.kind == "node" and edit.area is not None]
+        owners = {piece: deposit for deposit in deposits for piece in deposit.pieces} if edits else {}
+        named = {
+            owners[piece]: edit.details["node"]
+            for edit in edits
+            for piece in self.mask.touching(edit.area)
+            if piece in owners
+        }
+        return {deposit: node for deposit, node in named.items() if node}
+
+    def _overrule(self, kind: str, area: shapely.Geometry, tumour: shapely.Geometry, **details: Any) -> None:
+        slide = self.result.slide
+        if slide.mpp is None:
+            raise missing_pixel_size(slide.name)
+        canvas = shapely.box(0, 0, slide.width, slide.height)
+        area, tumour = valid_area(area, canvas), valid_area(tumour, canvas)
+        if area.area:
+            self._record(Edit(kind, area, tumour, details))
+
+    def _record(self, edit: Edit) -> None:
+        self.log.append(edit)
+        self.refresh()

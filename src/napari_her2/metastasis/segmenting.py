@@ -1,0 +1,182 @@
+"""One run of a model over a slide or a region of it."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from napari_her2 import __version__
+from napari_her2.cases.database import Database
+from napari_her2.cases.predictions import CHUNK, NOT_COMPUTED, Prediction, decode, encode
+from napari_her2.cases.runs import Finding, finish_run, start_run
+from napari_her2.cases.slides import add_slide
+from napari_her2.errors import AnnotationError, ModelError
+from napari_her2.geometry.frames import Box, Grid
+from napari_her2.geometry.regions import polygons, valid_area
+from napari_her2.geometry.units import area_mm2
+from napari_her2.inference.engine import CELL, run_blocks
+from napari_her2.inference.model import Model
+from napari_her2.inference.resampling import Resampled
+from napari_her2.inference.tissue import Tissue, find_tissue
+from napari_her2.metastasis import ASSAY
+from napari_her2.metastasis.tracing import join_scores, scored_outlines, window_pixels
+from napari_her2.progress import Progress, Work
+from napari_her2.slides.brightfield import Brightfield
+from napari_her2.slides.level import Level
+from napari_her2.slides.slide import Slide
+from napari_her2.stains.recognition import looks_like_h_and_e
+
+_LEAST_TISSUE_MM2 = 0.1
+_LEAST_TISSUE_SHARE = 0.05
+"""Less than both of these is dust or a floater, not a section."""
+
+
+@dataclass(frozen=True)
+class Preview:
+    """A run in progress, for display. Scores may still change where outlines meet those of other blocks."""
+
+    waiting: NDArray[np.bool_]
+    """Squares of tissue, each `cell` level-0 pixels wide, that are not done yet."""
+    cell: float
+    findings: Callable[[], list[Finding]]
+    """Those of the block that has just been done."""
+
+
+def check_input(slide: Slide, model: Model) -> None:
+    """Refuse what can be known to fail before any work starts."""
+    if model.card.task != ASSAY or "tumour" not in model.classes:
+        raise ModelError(f"The model {model.name} is not made for finding metastases.")
+    model.view(slide, slide.require_mpp())
+
+
+def segment(database: Database, slide: Slide, model: Model, area: shapely.Geometry | None = None) -> Work[int]:
+    """Segment the tissue in `area`, or all of it, into the case. Returns the run's id.
+
+    What the same model has already computed on this slide is not computed again, so a cancelled run resumes.
+    """
+    check_input(slide, model)
+    mpp = slide.require_mpp()
+    if area is not None:
+        area = valid_area(area, shapely.box(0, 0, slide.width, slide.height))
+        if not area.area:
+            raise AnnotationError(f"The region to analyse lies outside {slide.name}.")
+    card, name = model.card, _prediction_name(slide, model)
+    settings = card.model_dump(include={"threshold", "confident_score", "candidate_score"}) | {
+        "model": model.name,
+        "model_checksum": model.checksum,
+        "device": str(model.runner.device),
+        "precision": str(model.runner.precision).removeprefix("torch."),
+        "prediction": name,
+    }
+    run_id = start_run(database, add_slide(database, slide.with_mpp(mpp), ASSAY), ASSAY, area, settings)
+    if not slide.is_rgb:
+        finish_run(database, run_id, {"reason": "It is not a bright-field colour image, and the model needs H&E."})
+        return run_id
+    image = Brightfield(slide)
+    tissue = yield from find_tissue(image, mpp)
+    if reason := _why_not_assessable(tissue, area):
+        finish_run(database, run_id, {"reason": reason})
+        return run_id
+
+    view = model.view(image, mpp)
+    cells = tissue.cells(view.grid)
+    chunks = _chunks(view.grid, cells, area)
+    prediction = Prediction(database, name, view.grid, mpp)
+    yield from _predict(view, model, mpp, prediction, cells, chunks)
+    findings, gaps = yield from _outline(prediction.snapshot(), card.threshold, mpp, cells, chunks)
+    if area is not None:
+        findings = [(part, score) for outline, score in findings for part in polygons(outline & area)]
+        gaps &= area
+    outcome = {"tissue_mm2": tissue.mm2(area), "other_scenes": slide.other_scenes}
+    finish_run(database, run_id, outcome, findings, gaps if gaps.area else None)
+    return run_id
+
+
+def _prediction_name(slide: Slide, model: Model) -> str:
+    # The identity samples a file, so its time of change guards against an edit between the samples.
+    changed = [path.stat().st_mtime_ns for path in slide.content or slide.paths]
+    inputs = (slide.identity, changed, slide.mpp, model.checksum, __version__)
+    return hashlib.sha256(repr(inputs).encode()).hexdigest()[:16]
+
+
+def _why_not_assessable(tissue: Tissue, area: shapely.Geometry | None) -> str | None:
+    least = min(_LEAST_TISSUE_MM2, _LEAST_TISSUE_SHARE * area_mm2(tissue.mask.size, tissue.mpp))
+    if tissue.mm2() < least:
+        return "No tissue was found on it."
+    if not len(tissue.density):
+        return "Its pixels cannot be decoded."
+    if not looks_like_h_and_e(tissue.density):
+        return "Its stain does not look like H&E, which the model needs."
+    return None if tissue.mm2(area) else "The chosen region holds no tissue."
+
+
+def _cells_of(chunk: Box) -> tuple[slice, slice]:
+    return chunk.scaled(1 / CELL).slices
+
+
+def _chunks(grid: Grid, cells: NDArray[np.bool_], area: shapely.Geometry | None) -> list[Box]:
+    chunks = [chunk.clipped(grid.box) for chunk in grid.box.tiles(CHUNK) if cells[_cells_of(chunk)].any()]
+    shapely.prepare(area)
+    return [chunk for chunk in chunks if area is None or area.intersects(shapely.box(*grid.bounds(chunk)))]
+
+
+def _missing(stored: Level, cells: NDArray[np.bool_], chunk: Box) -> NDArray[np.bool_]:
+    """The chunk's cells of tissue in which some pixel has no prediction."""
+    lacking = stored.read(chunk).values[..., 0] == NOT_COMPUTED
+    for axis in (1, 0):
+        lacking = np.logical_or.reduceat(lacking, np.arange(0, lacking.shape[axis], CELL), axis)
+    missing: NDArray[np.bool_] = lacking & cells[_cells_of(chunk)]
+    return missing
+
+
+def _predict(
+    view: Resampled, model: Model, mpp: float, prediction: Prediction, cells: NDArray[np.bool_], chunks: list[Box]
+) -> Work[None]:
+    step, tumour = view.grid.step, model.classes.index("tumour")
+    stored, waiting, to_do = prediction.snapshot(), np.zeros_like(cells), set()
+    for done, chunk in enumerate(chunks):
+        if prediction.has_chunk(chunk):
+            yield Progress("Checking earlier work", done, len(chunks))
+            if not _missing(stored, cells, chunk).any():
+                continue
+        to_do.add(chunk)
+        waiting[_cells_of(chunk)] = cells[_cells_of(chunk)]
+    total = int(waiting.sum())
+    yield Progress("Segmenting", 0, total, Preview(waiting.copy(), CELL * step, list))
+    with closing(run_blocks(view, model.runner, waiting.copy())) as blocks:
+        for block in blocks:
+            values = encode(block.probabilities[tumour]) * block.analysed
+            for gap in block.gaps:
+                values[gap.clipped(block.box).within(block.box)] = NOT_COMPUTED
+            for chunk in to_do.intersection(tile.clipped(block.box) for tile in block.box.tiles(CHUNK)):
+                prediction.write(chunk, values[chunk.within(block.box)])
+            waiting[_cells_of(block.box)] = False
+            found = partial(_block_findings, values, block.box, step, mpp, model.card.threshold)
+            yield Progress("Segmenting", total - int(waiting.sum()), total, Preview(waiting.copy(), CELL * step, found))
+
+
+def _block_findings(values: NDArray[np.uint8], box: Box, step: float, mpp: float, threshold: float) -> list[Finding]:
+    return join_scores(scored_outlines(decode(values), box, box, step, mpp * step, threshold), step, mpp)
+
+
+def _outline(
+    stored: Level, threshold: float, mpp: float, cells: NDArray[np.bool_], chunks: list[Box]
+) -> Work[tuple[list[Finding], shapely.Geometry]]:
+    """Measure what is really in the store: the findings, and the tissue that has no prediction."""
+    grid = stored.grid
+    findings, gaps = [], []
+    for done, chunk in enumerate(chunks):
+        yield Progress("Measuring", done, len(chunks))
+        for row, column in np.argwhere(_missing(stored, cells, chunk)):
+            cell = Box(column, row, column + 1, row + 1).scaled(CELL).moved(chunk.left, chunk.top)
+            gaps.append(shapely.box(*grid.bounds(cell.clipped(grid.box))))
+        if decode(stored.read(chunk).values.max(keepdims=True)) > threshold:
+            held = chunk.grown(window_pixels(mpp * grid.step)).clipped(grid.box)
+            probabilities = decode(stored.read(held).values[..., 0])
+            findings += scored_outlines(probabilities, held, chunk, grid.step, mpp * grid.step, threshold)
+    return join_scores(findings, grid.step, mpp), shapely.union_all(gaps)

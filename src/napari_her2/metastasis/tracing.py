@@ -1,0 +1,60 @@
+"""From tumour probabilities to scored outlines."""
+
+import cv2
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from napari_her2.cases.runs import Finding
+from napari_her2.geometry.frames import Box
+from napari_her2.geometry.regions import clusters, rasterise, trace
+from napari_her2.guidelines.nodes import JOIN_UM
+
+SCORE_WINDOW_UM = 32.0
+"""A score is the highest mean probability in a window this wide, so that one odd cell cannot be confident."""
+SMALLEST_UM2 = 100.0
+"""About one tumour cell."""
+
+
+def window_pixels(mpp: float) -> int:
+    return round(SCORE_WINDOW_UM / mpp) | 1
+
+
+def scored_outlines(
+    probabilities: NDArray[np.float32], held: Box, box: Box, step: float, mpp: float, threshold: float
+) -> list[Finding]:
+    """Outline `box` in probabilities that cover `held`, on a grid of `step` level-0 pixels and `mpp` microns.
+
+    The outlines reach one pixel past the right and bottom edges, where they meet those of the next box.
+    """
+    box = box._replace(right=box.right + 1, bottom=box.bottom + 1).clipped(held)
+    outlines = trace(probabilities[box.within(held)], threshold, box, step)
+    if not outlines:
+        return []
+    means = cv2.blur(probabilities, (window_pixels(mpp),) * 2)
+    findings = []
+    for outline in shapely.simplify(outlines, step / 4):
+        around = Box.around(outline.bounds, step).clipped(held)
+        inside = means[around.within(held)][rasterise([outline], around, step)]
+        findings.append((outline, float(inside.max(initial=0))))
+    return findings
+
+
+def join_scores(findings: list[Finding], step: float, mpp: float) -> list[Finding]:
+    """Score outlines in their setting, and drop specks. `mpp` is that of level 0.
+
+    An outline that chunks have cut apart has one score. A doubtful one close to a confident one takes its
+    score, as they will be measured together; it does not pass that on, or doubt would chain across the node.
+    """
+    if not findings:
+        return []
+    outlines, scores = (np.array(column) for column in zip(*findings, strict=True))
+    whole = clusters(len(outlines), shapely.STRtree(outlines).query(outlines, "dwithin", step))
+    large = (np.bincount(whole, shapely.area(outlines)) * mpp**2 >= SMALLEST_UM2)[whole]
+    outlines, scores, whole = outlines[large], scores[large], whole[large]
+    own = np.zeros(len(findings))
+    np.maximum.at(own, whole, scores)
+    first, second = shapely.STRtree(outlines).query(outlines, "dwithin", JOIN_UM / mpp)
+    shared = own.copy()
+    np.maximum.at(shared, whole[first], own[whole[second]])
+    return list(zip(outlines, shared[whole].round(4).tolist(), strict=True))

@@ -1,0 +1,97 @@
+"""The ordered log of a person's edits to one assay of one slide."""
+
+import getpass
+import json
+import os
+from dataclasses import dataclass, field
+from typing import Any
+
+import shapely
+
+from napari_her2.cases.database import Database, now
+
+_OURS = "slide_id = :slide AND assay = :assay"
+
+
+@dataclass(frozen=True)
+class Edit:
+    """The assay gives `kind` its meaning."""
+
+    kind: str
+    area: shapely.Geometry | None = None
+    """The place that the edit speaks for."""
+    outline: shapely.Geometry | None = None
+    """What the person says is there."""
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+class EditLog:
+    """Every change is on the disk when its call returns. No row is ever deleted."""
+
+    def __init__(self, database: Database, slide_id: int, assay: str) -> None:
+        self._database = database
+        self._key: dict[str, Any] = {"slide": slide_id, "assay": assay}
+        self._ids: list[int] = []
+        self.edits: list[Edit] = []
+        """Those in force, oldest first, as of the last `refresh`."""
+        self.can_redo = False
+
+    def append(self, edit: Edit) -> None:
+        values = self._key | {
+            "kind": edit.kind,
+            "author": os.environ.get("NAPARI_HER2_AUTHOR") or getpass.getuser(),
+            "time": now(),
+            "details": json.dumps(edit.details),
+            "area": shapely.to_wkb(edit.area),
+            "outline": shapely.to_wkb(edit.outline),
+        }
+        with self._database.writing() as connection:
+            connection.execute(f"UPDATE edits SET state = 'dropped' WHERE {_OURS} AND state = 'undone'", self._key)
+            connection.execute(
+                """INSERT INTO edits (slide_id, assay, kind, author, time, details, area, outline)
+                VALUES (:slide, :assay, :kind, :author, :time, :details, :area, :outline)""",
+                values,
+            )
+
+    def undo(self) -> None:
+        self._switch("max", "live", "undone")
+
+    def redo(self) -> None:
+        self._switch("min", "undone", "live")
+
+    def refresh(self) -> int:
+        """Catch up with the disk, whoever wrote to it. Returns how many of the edits held before still stand."""
+        with self._database.reading() as connection:
+            query = f"SELECT id FROM edits WHERE {_OURS} AND state = :state ORDER BY id"
+            ids = [row[0] for row in connection.execute(query, self._key | {"state": "live"})]
+            self.can_redo = connection.execute(query, self._key | {"state": "undone"}).fetchone() is not None
+            kept = len(os.path.commonprefix([ids, self._ids]))  # type: ignore[list-item]
+            rows = connection.execute(
+                f"SELECT * FROM edits WHERE {_OURS} AND state = 'live' AND id > :last ORDER BY id",
+                self._key | {"last": ids[kept - 1] if kept else 0},
+            )
+            self.edits[kept:] = [
+                Edit(row["kind"], *shapely.from_wkb([row["area"], row["outline"]]), json.loads(row["details"]))  # type: ignore[call-arg]
+                for row in rows
+            ]
+        self._ids = ids
+        return kept
+
+    def last(self, kind: str) -> dict[str, Any]:
+        """The details of the latest edit of a kind that concerns the whole slide; empty if there is none."""
+        return next((edit.details for edit in reversed(self.edits) if edit.kind == kind and edit.area is None), {})
+
+    def mark_reviewed(self, basis: dict[str, Any]) -> None:
+        """`basis` names what the result rests on besides the edits, such as the runs."""
+        self.append(Edit("reviewed", details=basis))
+
+    def is_reviewed(self, basis: dict[str, Any]) -> bool:
+        """Any later edit, or a change of basis, withdraws the mark."""
+        return self.edits[-1:] == [Edit("reviewed", details=basis)]
+
+    def _switch(self, end: str, old: str, new: str) -> None:
+        with self._database.writing() as connection:
+            connection.execute(
+                f"UPDATE edits SET state = :new WHERE id = (SELECT {end}(id) FROM edits WHERE {_OURS} AND state = :old)",
+                self._key | {"old": old, "new": new},
+            )
