@@ -56,4 +56,4 @@ def _tiles(level: Box, step: int, trees: Mapping[int, shapely.STRtree]) -> Itera
                     part = Box.around(region.bounds, step).clipped(tile)
                     if part.area:
                         pixels[part.within(tile)][rasterise_exactly(region, part, step)] = label
-        yield plain[value] if pixels is None else bytes(imagecodecs.deflate_encode(pixels, level=3))
+        yield plain[value] if pixels is None else bytes(imagecodecs.deflate_encode(pixels.tobytes(), level=3))

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -89,7 +89,7 @@ class Database:
         return json.loads(row["value"]) if row else None
 
     def set_bookmark(self, name: str, value: Any) -> None:
-        with self.writing() as connection:
+        with suppress(CaseError), self.writing() as connection:  # a read-only case can still be looked through
             connection.execute("REPLACE INTO bookmarks VALUES (?, ?)", [name, json.dumps(value)])
 
     def _connect(self) -> sqlite3.Connection:

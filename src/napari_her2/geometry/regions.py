@@ -43,7 +43,7 @@ def trace(values: NDArray[Any], threshold: float, box: Box, step: float) -> list
     contours = contourpy.contour_generator(z=values, fill_type=contourpy.FillType.OuterOffset)
     corner = np.array([box.left, box.top]) + 0.5
     outlines = []
-    for points, offsets in zip(*contours.filled(threshold, np.inf), strict=True):  # type: ignore[misc]
+    for points, offsets in zip(*contours.filled(threshold, np.inf), strict=True):
         shell, *holes = np.split((points + corner) * step, offsets[1:-1])
         outlines.append(shapely.Polygon(shell, holes))
     return polygons(shapely.make_valid(outlines))

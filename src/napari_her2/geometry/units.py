@@ -5,6 +5,8 @@ from napari_her2.errors import PixelSizeError
 FINEST_MPP = 0.02
 COARSEST_MPP = 16.0
 """Beyond what any slide scanner or objective gives; printers' resolutions (1,200 dpi is 21 µm) lie above."""
+MPP_AT_1X = 10.0
+"""By the usual convention a pixel is 0.25 µm at 40x."""
 
 
 def is_plausible(mpp: float) -> bool:

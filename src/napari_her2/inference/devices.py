@@ -36,4 +36,4 @@ def _cpu_has_bfloat16() -> bool:
     # oneDNN's own answer is also yes where it would emulate, so the instructions are checked as well.
     cap = os.environ.get("ONEDNN_MAX_CPU_ISA", "ALL").upper()
     allowed = any(name in cap for name in ("ALL", "DEFAULT", "BF16", "FP16", "AMX", "AVX10"))
-    return allowed and torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()  # type: ignore[no-untyped-call]
+    return allowed and torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()

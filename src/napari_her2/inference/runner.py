@@ -54,7 +54,7 @@ class Runner:
 
     @torch.inference_mode()
     def _probabilities(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
-        image = normalise(torch.from_numpy(np.require(pixels, requirements="CW"))[None].to(self.device))
+        image = normalise(torch.from_numpy(np.require(pixels, requirements=["C", "W"]))[None].to(self.device))
         logits = self._network(image.to(self.precision))[0]
         probabilities: NDArray[np.float32] = logits.float().softmax(0).cpu().numpy()
         if not np.isfinite(probabilities.max()):

@@ -38,7 +38,7 @@ class Tissue:
 
     def mm2(self, area: shapely.Geometry | None = None) -> float:
         inside = self.mask if area is None else self.mask & rasterise([area], self.grid.box, self.grid.step)
-        return area_mm2(np.count_nonzero(inside), self.mpp)
+        return area_mm2(int(np.count_nonzero(inside)), self.mpp)
 
     def cells(self, grid: Grid) -> NDArray[np.bool_]:
         """The engine's cells on `grid` that hold any tissue."""
@@ -96,5 +96,5 @@ def _stained(overview: NDArray[np.uint8], glass: NDArray[np.float64], smallest: 
     _, pieces, statistics, _ = cv2.connectedComponentsWithStats(closed)
     keep = statistics[:, cv2.CC_STAT_AREA] >= smallest
     keep[0] = False
-    mask: NDArray[np.bool_] = keep[pieces]
+    mask: NDArray[np.bool_] = keep[np.asarray(pieces, np.int32)]
     return mask

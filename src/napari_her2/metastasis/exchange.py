@@ -29,7 +29,7 @@ def export_geojson(result: SlideResult, path: Path) -> None:
             {"Size mm": deposit.size_mm, "Score": deposit.score},
             metadata,
         )
-        for deposit in result.deposits + result.candidates
+        for deposit in result.finds
     ]
     features.append(feature(not_analysed(result), origin, "Not analysed", NOT_ANALYSED_COLOUR, {}, metadata))
     with _replacing(path) as partial:

@@ -63,6 +63,11 @@ class SlideResult:
     sentinel: bool
 
     @property
+    def finds(self) -> tuple[Deposit, ...]:
+        """The review queue: deposits, then candidates."""
+        return self.deposits + self.candidates
+
+    @property
     def complete(self) -> bool:
         """If not, there may be more tumour than `category` says."""
         return self.override is not None or self.coverage.reason is None

@@ -36,7 +36,7 @@ class SlideReview:
         """With `only_run`, the result is that of one run on a region and speaks for that region alone."""
         self._database, self._slide_id, self._only_run = database, slide_id, only_run
         self.log = EditLog(database, slide_id, ASSAY)
-        self.queue = ReviewQueue(database, f"{ASSAY} {slide_id}", lambda: self.result.deposits + self.result.candidates)
+        self.queue = ReviewQueue(database, f"{ASSAY} {slide_id}", lambda: self.result.finds)
         self._basis: dict[str, Any] = {}
         self._changes: list[Change] = []
         self.refresh()
@@ -99,6 +99,11 @@ class SlideReview:
     def redo(self) -> None:
         self.log.redo()
         self.refresh()
+
+    def find_at(self, place: shapely.Geometry) -> Deposit | None:
+        """The first deposit or candidate that reaches into `place`."""
+        pieces = set(self.mask.touching(place))
+        return next((find for find in self.result.finds if not pieces.isdisjoint(find.pieces)), None)
 
     @property
     def sensitivity(self) -> int:

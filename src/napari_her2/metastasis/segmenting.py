@@ -1,9 +1,7 @@
 """One run of a model over a slide or a region of it."""
 
 import hashlib
-from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -24,7 +22,9 @@ from napari_her2.inference.model import Model
 from napari_her2.inference.resampling import Resampled
 from napari_her2.inference.tissue import Tissue, find_tissue
 from napari_her2.metastasis import ASSAY
+from napari_her2.metastasis.preview import Preview
 from napari_her2.metastasis.tracing import join_scores, scored_outlines, window_pixels
+from napari_her2.networks.modelfile import ModelCard
 from napari_her2.progress import Progress, Work
 from napari_her2.slides.brightfield import Brightfield
 from napari_her2.slides.level import Level
@@ -34,17 +34,6 @@ from napari_her2.stains.recognition import looks_like_h_and_e
 _LEAST_TISSUE_MM2 = 0.1
 _LEAST_TISSUE_SHARE = 0.05
 """Less than both of these is dust or a floater, not a section."""
-
-
-@dataclass(frozen=True)
-class Preview:
-    """A run in progress, for display. Scores may still change where outlines meet those of other blocks."""
-
-    waiting: NDArray[np.bool_]
-    """Squares of tissue, each `cell` level-0 pixels wide, that are not done yet."""
-    cell: float
-    findings: Callable[[], list[Finding]]
-    """Those of the block that has just been done."""
 
 
 def check_input(slide: Slide, model: Model) -> None:
@@ -156,12 +145,15 @@ def _predict(
             for chunk in to_do.intersection(tile.clipped(block.box) for tile in block.box.tiles(CHUNK)):
                 prediction.write(chunk, values[chunk.within(block.box)])
             waiting[_cells_of(block.box)] = False
-            found = partial(_block_findings, values, block.box, step, mpp, model.card.threshold)
+            found = partial(_block_finds, values, block.box, step, mpp, model.card)
             yield Progress("Segmenting", total - int(waiting.sum()), total, Preview(waiting.copy(), CELL * step, found))
 
 
-def _block_findings(values: NDArray[np.uint8], box: Box, step: float, mpp: float, threshold: float) -> list[Finding]:
-    return join_scores(scored_outlines(decode(values), box, box, step, mpp * step, threshold), step, mpp)
+def _block_finds(
+    values: NDArray[np.uint8], box: Box, step: float, mpp: float, card: ModelCard
+) -> list[tuple[shapely.Polygon, bool]]:
+    findings = join_scores(scored_outlines(decode(values), box, box, step, mpp * step, card.threshold), step, mpp)
+    return [(outline, score >= card.confident_score) for outline, score in findings if score >= card.candidate_score]
 
 
 def _outline(

@@ -75,7 +75,7 @@ class FCN(nn.Module):
 
         origin, stride = self._origin, self.stride
         for deconvolution in self.deconvolutions:
-            factor = deconvolution.stride[0]  # type: ignore[index]
+            factor: int = deconvolution.stride[0]  # type: ignore[index, assignment]
             scores = deconvolution(scores)
             origin, stride = origin - stride // 2, stride // factor
             if skipped:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from os import PathLike
 from pathlib import Path
+from typing import TypeAlias
 
 import shapely
 
@@ -20,7 +21,7 @@ from napari_her2.results.case import Case, open_case
 from napari_her2.slides.opening import SlidePath, open_slide
 from napari_her2.slides.slide import Slide
 
-Region = shapely.Geometry | tuple[float, float, float, float] | str | PathLike[str]
+Region: TypeAlias = shapely.Geometry | tuple[float, float, float, float] | str | PathLike[str]
 
 
 def segment_metastases(

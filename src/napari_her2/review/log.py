@@ -71,7 +71,12 @@ class EditLog:
                 self._key | {"last": ids[kept - 1] if kept else 0},
             )
             self.edits[kept:] = [
-                Edit(row["kind"], *shapely.from_wkb([row["area"], row["outline"]]), json.loads(row["details"]))  # type: ignore[call-arg]
+                Edit(
+                    row["kind"],
+                    shapely.from_wkb(row["area"]),
+                    shapely.from_wkb(row["outline"]),
+                    json.loads(row["details"]),
+                )
                 for row in rows
             ]
         self._ids = ids
@@ -91,7 +96,8 @@ class EditLog:
 
     def _switch(self, end: str, old: str, new: str) -> None:
         with self._database.writing() as connection:
+            chosen = f"SELECT {end}(id) FROM edits WHERE {_OURS} AND state = :old"
             connection.execute(
-                f"UPDATE edits SET state = :new WHERE id = (SELECT {end}(id) FROM edits WHERE {_OURS} AND state = :old)",
+                f"UPDATE edits SET state = :new WHERE id = ({chosen})",
                 self._key | {"old": old, "new": new},
             )

@@ -1,11 +1,9 @@
 """Stepping through what needs a human eye."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Generic, Protocol, TypeVar
 
 from napari_her2.cases.database import Database
-from napari_her2.errors import CaseError
 from napari_her2.geometry.regions import Point
 
 
@@ -41,8 +39,7 @@ class ReviewQueue(Generic[Item]):
 
     def go_to(self, entry: Item | None) -> None:
         self._place = entry.point if entry else None
-        with suppress(CaseError):  # a read-only case can still be stepped through
-            self._database.set_bookmark(self._name, self._place)
+        self._database.set_bookmark(self._name, self._place)
 
     def step(self, direction: int = 1) -> None:
         """Go to the next entry or, for -1, the one before, going round at the ends."""

@@ -30,4 +30,4 @@ class Brightfield:
 def to_8_bit(values: NDArray[Any], white: float) -> NDArray[np.uint8]:
     if values.dtype == np.uint8:
         return values
-    return np.clip(np.nan_to_num(values * np.float32(255 / white)) + 0.5, 0, 255).astype(np.uint8)
+    return np.asarray(np.clip(np.nan_to_num(values * np.float32(255 / white)) + 0.5, 0, 255), np.uint8)

@@ -37,13 +37,13 @@ def stack_channels(slides: list[Slide]) -> Slide:
 
         return Level(first.grids[index], decode, background)
 
-    shared = os.path.commonprefix([slide.grids for slide in slides])  # type: ignore[arg-type]
+    shared = len(first.grids) if all(slide.grids == first.grids for slide in slides) else 1
     stems = [slide.path.stem for slide in slides]
     prefix = re.sub(r"[^\W_]*$", "", os.path.commonprefix(stems))
     return replace(
         first,
         paths=tuple(slide.path for slide in slides),
-        stored=tuple(level(index) for index in range(len(shared))),
+        stored=tuple(level(index) for index in range(shared)),
         channels=tuple(stem.removeprefix(prefix) or stem for stem in stems),
         mpp=sizes[0] if sizes else None,
         icc_profile=None,

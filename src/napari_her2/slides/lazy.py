@@ -8,6 +8,8 @@ import dask.array as da
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from napari_her2.geometry.frames import Box, Grid
+
 MAX_WINDOW_BYTES = 2**30
 
 Reader = Callable[[tuple[slice, ...]], NDArray[Any]]
@@ -38,9 +40,28 @@ class LazyLevel(da.Array):
     _source: _Source
 
     @classmethod
-    def of(cls, read: Reader, shape: tuple[int, ...], dtype: DTypeLike, chunks: tuple[int, ...]) -> Self:
-        source = _Source(read, shape, dtype)
-        meta = np.empty((0,) * len(shape), dtype)
+    def of_planes(
+        cls,
+        read: Callable[[Box, int], NDArray[Any]],
+        grid: Grid,
+        planes: int,
+        pixel: NDArray[Any],
+        chunk: int,
+        channel: int | None = None,
+    ) -> Self:
+        """An array (z, y, x, channel) of pixels like `pixel`, without z for one plane or channels for one `channel`."""
+        depth = [planes] if planes > 1 else []
+        channels = [len(pixel)] if channel is None else []
+
+        def window(key: tuple[slice, ...]) -> NDArray[Any]:
+            rows, columns = key[len(depth) :][:2]
+            box, wanted = Box(columns.start, rows.start, columns.stop, rows.stop), key[-1] if channels else channel
+            if not depth:
+                return read(box, 0)[..., wanted]
+            return np.stack([read(box, plane)[..., wanted] for plane in range(planes)[key[0]]])
+
+        source = _Source(window, (*depth, *grid.box.shape, *channels), pixel.dtype)
+        chunks, meta = (*[1] * len(depth), chunk, chunk, *channels), np.empty((0,) * source.ndim, pixel.dtype)
         plain = da.from_array(source, chunks, name=_name(), fancy=False, meta=meta, inline_array=True)
         level: Self = cls(plain.dask, plain.name, plain.chunks, meta=meta)
         level._source = source

@@ -33,8 +33,8 @@ class Level:
         self.grid = grid
         self.background = background
         """One pixel, which stands in for what cannot be decoded."""
-        self.tile = tuple(side * math.ceil(_SMALLEST_TILE / side) for side in stored_tile)
-        """Width and height."""
+        width, height = (side * math.ceil(_SMALLEST_TILE / side) for side in stored_tile)
+        self.tile = (width, height)
         self._decode = decode
         self._number = next(_numbers)
         # An image stored as one huge strip would flush the cache and be decoded at every read.
@@ -51,6 +51,10 @@ class Level:
             shared = tile.clipped(box)
             values[shared.within(box)] = self.background if pixels is None else pixels[shared.within(tile)]
         return Pixels(values, tuple(tile.clipped(box) for tile, pixels in known.items() if pixels is None))
+
+    def values(self, box: Box, plane: int) -> NDArray[Any]:
+        """As `read`, for a caller that has no use for the gaps."""
+        return self.read(box, plane).values
 
     def _decoded(self, tiles: list[Box], plane: int) -> dict[Box, NDArray[Any]]:
         """Those of `tiles` that decode: a full rectangle of them in one call, any other set in halves."""

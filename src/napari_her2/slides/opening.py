@@ -1,5 +1,6 @@
 """Choosing the reader that loses nothing, by a file's content."""
 
+import itertools
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
@@ -31,6 +32,12 @@ def open_slide(path: SlidePath | Sequence[SlidePath], mpp: float | None = None) 
     if not slides:
         raise SlideError("No file was given to open.")
     return (slides[0] if len(slides) == 1 else stack_channels(slides)).with_mpp(mpp)
+
+
+def is_slide_folder(folder: Path) -> bool:
+    """A quick look, which opens nothing."""
+    files = itertools.islice((path for path in folder.iterdir() if path.is_file()), 20)
+    return is_zarr(folder) or (folder / "Slidedat.ini").is_file() or "dicom" in map(detect_vendor, files)
 
 
 def _open(path: Path) -> Slide:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -90,15 +90,8 @@ class Slide:
         """Lazy arrays, finest first: (y, x, channel), or (z, y, x, channel) where there are several planes."""
         from napari_her2.slides.lazy import LazyLevel  # dask takes a third of a second to import
 
-        depth = (self.planes,) * (self.planes > 1)
         return [
-            LazyLevel.of(
-                partial(self._window, level),
-                (*depth, *level.grid.box.shape, len(self.channels)),
-                self.dtype,
-                (*[1] * len(depth), 2048, 2048, -1),
-            )
-            for level in self.stored
+            LazyLevel.of_planes(level.values, level.grid, self.planes, level.background, 2048) for level in self.stored
         ]
 
     @cached_property
@@ -130,9 +123,3 @@ class Slide:
         if self.mpp is None:
             raise missing_pixel_size(self.name)
         return self.mpp
-
-    def _window(self, level: Level, key: tuple[slice, ...]) -> NDArray[Any]:
-        *depth, rows, columns, channels = key
-        box = Box(columns.start, rows.start, columns.stop, rows.stop)
-        planes = [level.read(box, z).values[..., channels] for z in range(self.planes)[(*depth, slice(1))[0]]]
-        return np.stack(planes) if depth else planes[0]

@@ -34,8 +34,8 @@ def open_tiff(path: Path) -> Slide:
 
 
 def _read(path: Path, tiff: TiffFile) -> Slide:
-    if not len(tiff.pages):
-        raise SlideError(f"{path.name} is cut short or damaged: its list of images is missing.")
+    if not len(tiff.pages) or _list_runs_past_end(tiff):
+        raise SlideError(f"{path.name} is cut short or damaged: its list of images is incomplete.")
     scans = [series for series in tiff.series if not _NOT_A_SCAN.fullmatch(series.name.split(" ")[0])]
     series = max(scans or tiff.series, key=_area)
     page = series.keyframe
@@ -61,6 +61,13 @@ def _read(path: Path, tiff: TiffFile) -> Slide:
     return replace(slide, objective=objective, icc_profile=page.iccprofile, other_scenes=len(others))
 
 
+def _list_runs_past_end(tiff: TiffFile) -> bool:
+    """tifffile would open such a file with the levels and planes that are left."""
+    file = tiff.filehandle
+    file.seek(tiff.pages.next_page_offset or 0)
+    return int.from_bytes(file.read(tiff.tiff.offsetsize), "little" if tiff.byteorder == "<" else "big") >= file.size
+
+
 def _area(series: TiffPageSeries) -> int:
     return series.keyframe.imagewidth * series.keyframe.imagelength
 
@@ -76,7 +83,10 @@ def _check_complete(path: Path, series: TiffPageSeries) -> None:
         if page is None:
             raise SlideError(f"{path.name} lacks some of its planes: it is cut short, or a companion file is missing.")
         offsets, counts = page.dataoffsets, page.databytecounts
-        if len(offsets) < np.prod(page.keyframe.chunked) or np.add(offsets, counts).max() > page.parent.filehandle.size:
+        if (
+            len(offsets) < np.prod((page.keyframe or page).chunked)
+            or np.add(offsets, counts).max() > page.parent.filehandle.size
+        ):
             raise SlideError(f"{path.name} is cut short: part of its pixels is missing, so copy it again.")
 
 

@@ -11,15 +11,20 @@ from napari_her2.networks.architectures import Architecture
 from napari_her2.networks.fcn import FCN, normalise
 from napari_her2.networks.loss import pixel_losses, soft_weights
 from napari_her2.training.mosaics import MosaicSampler, Source
+from napari_her2.training.optimiser import Muon
 
 
 @dataclass(frozen=True)
 class Schedule:
     steps: int
     learning_rate: float = 4e-3
-    weight_decay: float = 0.05
+    weight_decay: float = 0.1
     report_every: int = 500
     seed: int = 0
+
+    def rate(self, step: int) -> float:
+        """Rises over the first fiftieth of the steps, then falls in a line to nearly nothing."""
+        return self.learning_rate * min(50 * step / self.steps, 1.01 - step / self.steps)
 
 
 @dataclass(frozen=True)
@@ -34,20 +39,12 @@ class Checkpoint:
 def train(
     architecture: Architecture, classes: int, sources: list[Source], schedule: Schedule, device: torch.device
 ) -> Iterator[Checkpoint]:
-    """Train a new network with AdamW on a one-cycle schedule."""
+    """Train a new network."""
     torch.manual_seed(schedule.seed)
     network = FCN(architecture, classes).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     decay = min(0.997, 1 - 1 / (1 + schedule.steps / 20))
-    average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(decay), use_buffers=True)  # type: ignore[no-untyped-call]
-    optimiser = _optimiser(network, schedule)
-    rates = torch.optim.lr_scheduler.OneCycleLR(
-        optimiser,
-        schedule.learning_rate,
-        schedule.steps,
-        pct_start=0.05,
-        anneal_strategy="linear",
-        cycle_momentum=False,
-    )
+    average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(decay), use_buffers=True)
+    optimisers = _optimisers(network, schedule)
     sampler = MosaicSampler(sources, schedule.seed)
     context = [(network.margin, network.margin)] * 2 + [(0, 0)]
     recent = []
@@ -62,10 +59,11 @@ def train(
         )
         losses = pixel_losses(network(normalise(image)), mask.long(), weight)
         loss = losses.mean()
-        optimiser.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
-        optimiser.step()
-        rates.step()
+        network.zero_grad()
+        loss.backward()
+        for optimiser in optimisers:
+            optimiser.param_groups[0]["lr"] = schedule.rate(step)
+            optimiser.step()
         average.update_parameters(network)
         sampler.remember(mosaic, losses[0].detach().cpu().numpy())
         recent.append(loss.item())
@@ -74,15 +72,10 @@ def train(
             recent.clear()
 
 
-def _optimiser(network: FCN, schedule: Schedule) -> torch.optim.AdamW:
-    named = dict(network.named_parameters())
-    upsampling = [named.pop(name) for name in list(named) if name.startswith("deconvolutions")]
-    # The deconvolutions stay bilinear: left to learn from patch labels, they draw a chequerboard.
-    for parameter in upsampling:
-        parameter.requires_grad_(False)
-    return torch.optim.AdamW(
-        [
-            {"params": [p for p in named.values() if p.ndim > 1], "weight_decay": schedule.weight_decay},
-            {"params": [p for p in named.values() if p.ndim <= 1], "weight_decay": 0.0},
-        ]
-    )
+def _optimisers(network: FCN, schedule: Schedule) -> list[torch.optim.Optimizer]:
+    # The deconvolutions stay bilinear: patch labels hold nothing finer for them to learn.
+    network.deconvolutions.requires_grad_(False)
+    hidden = torch.nn.ModuleList([network.stages, network.neck, network.conv6, network.conv7])
+    kernels = [parameter for parameter in hidden.parameters() if parameter.ndim > 1]
+    others = [p for p in network.parameters() if p.requires_grad and all(p is not kernel for kernel in kernels)]
+    return [Muon(kernels, schedule.weight_decay), torch.optim.Adam(others)]

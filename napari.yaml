@@ -1,0 +1,1 @@
+src/napari_her2/napari.yaml

@@ -1,0 +1,1 @@
+"""The napari plugin. Nothing else imports napari, Qt or magicgui."""

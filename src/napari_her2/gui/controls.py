@@ -1,0 +1,80 @@
+"""Small widgets that the panel's sections share."""
+
+import html
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QBoxLayout, QHBoxLayout, QLabel, QLayout, QPushButton, QSizePolicy, QVBoxLayout, QWidget
+
+from napari_her2.errors import Her2Error
+
+
+def text_label(text: str = "", wrap: bool = True) -> QLabel:
+    """Shows names from users and files as they are, never as markup, and never widens the panel for them."""
+    label = QLabel(text)
+    label.setTextFormat(Qt.TextFormat.PlainText)
+    label.setWordWrap(wrap)
+    if wrap:
+        policy = label.sizePolicy()
+        policy.setHorizontalPolicy(QSizePolicy.Policy.Ignored)
+        label.setSizePolicy(policy)
+    return label
+
+
+def plain_tip(text: str) -> str:
+    """A tooltip is always open to markup."""
+    return f"<p>{html.escape(text)}</p>"
+
+
+def button(text: str, action: Callable[[], object], tip: str = "") -> QPushButton:
+    """Takes no focus, so that the keys keep working after a click."""
+    widget = QPushButton(text)
+    widget.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    widget.setToolTip(tip)
+    widget.clicked.connect(lambda: action())
+    return widget
+
+
+def row(*items: QWidget | QLayout) -> QBoxLayout:
+    return _filled(QHBoxLayout(), items)
+
+
+def column(*items: QWidget | QLayout) -> QBoxLayout:
+    return _filled(QVBoxLayout(), items)
+
+
+def _filled(layout: QBoxLayout, items: tuple[QWidget | QLayout, ...]) -> QBoxLayout:
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(4)
+    for item in items:
+        if isinstance(item, QWidget):
+            layout.addWidget(item)
+        else:
+            layout.addLayout(item)
+    return layout
+
+
+class Notice(QLabel):
+    """The one place where the panel tells the user what went wrong, or what it has done."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setTextFormat(Qt.TextFormat.PlainText)
+        self.setWordWrap(True)
+        self.setMinimumWidth(1)
+        self.setStyleSheet("background: #fff3cd; color: #3d2f00; padding: 4px; border-radius: 3px;")
+        self.hide()
+
+    def say(self, text: str) -> None:
+        self.setText(text)
+        self.setVisible(bool(text))
+
+    @contextmanager
+    def on_error(self) -> Iterator[None]:
+        """Clear the last message, and show a user's error instead of raising it."""
+        self.say("")
+        try:
+            yield
+        except Her2Error as error:
+            self.say(str(error))

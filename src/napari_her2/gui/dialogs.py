@@ -1,0 +1,62 @@
+"""Questions to the user. Each gives nothing back if it is cancelled."""
+
+from pathlib import Path
+
+from qtpy.QtWidgets import QComboBox, QDialog, QDialogButtonBox, QDoubleSpinBox, QFileDialog, QFormLayout, QWidget
+
+from napari_her2.annotations.reading import Meaning
+from napari_her2.geometry.units import COARSEST_MPP, MPP_AT_1X
+from napari_her2.gui.controls import text_label
+from napari_her2.slides.slide import Slide
+
+_OBJECTIVES = (10, 20, 40, 60, 100)
+
+
+def ask_files(parent: QWidget, title: str, kinds: str) -> list[Path]:
+    return [Path(name) for name in QFileDialog.getOpenFileNames(parent, title, "", kinds)[0]]
+
+
+def ask_folder(parent: QWidget, title: str, start: Path | None = None) -> Path | None:
+    name = QFileDialog.getExistingDirectory(parent, title, str(start or ""))
+    return Path(name) if name else None
+
+
+def ask_pixel_size(parent: QWidget, slide: Slide) -> float | None:
+    size = QDoubleSpinBox(decimals=4, maximum=COARSEST_MPP, singleStep=0.01, suffix=" µm")
+    size.setSpecialValueText("unknown")
+    size.setValue(slide.mpp or 0)
+    shown = size.value()
+    objective = QComboBox()
+    objective.addItem("choose…", 0.0)
+    for power in _OBJECTIVES:
+        objective.addItem(f"{power}x (about {MPP_AT_1X / power:.2g} µm)", MPP_AT_1X / power)
+    objective.currentIndexChanged.connect(lambda: size.setValue(objective.currentData()))
+    stated = f" The file says that it was scanned at {slide.objective:g}x." if slide.objective else ""
+    question = f"How wide is one pixel of {slide.name}? Every size, and so the category, depends on it.{stated}"
+    answered = _ask(parent, "Pixel size", question, {"Pixel size": size, "Or from the objective": objective})
+    return size.value() if answered and size.value() not in (0, shown) else None
+
+
+def ask_meanings(parent: QWidget, names: list[str]) -> dict[str, Meaning] | None:
+    choices = {name: QComboBox() for name in names}
+    for choice in choices.values():
+        choice.addItems([Meaning.SKIP, Meaning.TUMOUR, Meaning.NOT_TUMOUR])
+    if not _ask(parent, "Import outlines", "What does each of these classes mark?", dict(choices)):
+        return None
+    return {name: Meaning(choice.currentText()) for name, choice in choices.items()}
+
+
+def _ask(parent: QWidget, title: str, question: str, fields: dict[str, QWidget]) -> bool:
+    dialog = QDialog(parent)
+    dialog.setWindowTitle(title)
+    dialog.setMinimumWidth(380)
+    buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Ok | QDialogButtonBox.StandardButton.Cancel)
+    buttons.accepted.connect(dialog.accept)
+    buttons.rejected.connect(dialog.reject)
+    form = QFormLayout(dialog)
+    form.addRow(text_label(question))
+    for name, field in fields.items():
+        form.addRow(text_label(name, wrap=False), field)
+    form.addRow(buttons)
+    dialog.deleteLater()
+    return bool(dialog.exec())

@@ -1,0 +1,274 @@
+"""The slides that are open in a viewer. One is shown at a time, with its own overlay and its own case."""
+
+from typing import Any
+
+import napari
+import shapely
+from qtpy.QtCore import QEvent, QObject, QTimer, Signal
+
+from napari_her2.errors import Her2Error
+from napari_her2.gui.guards import guard, redraw, show_layer_controls
+from napari_her2.gui.layers import SOURCE, Source, calibration, image_layers
+from napari_her2.gui.overlay import Overlay
+from napari_her2.gui.viewport import Viewport
+from napari_her2.metastasis.deposits import Deposit
+from napari_her2.metastasis.review import SlideReview
+from napari_her2.results import library
+from napari_her2.results.case import Case
+from napari_her2.slides.slide import Slide
+
+SHOWN = "slide shown"
+"""The bookmark of the slide that a case was left on."""
+_SURROUND = "#f0f0f0"
+
+
+class Sheet:
+    """An open slide with all that belongs to it. Its case is only made once there is something to keep."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.slide: Slide = source.display.slide
+        self.overlay = Overlay(source)
+        self.case: Case | None = None
+        self.review: SlideReview | None = None
+        self.camera: tuple[Any, float] | None = None
+
+    def join(self, case: Case) -> SlideReview:
+        """Work in `case`, entering the slide there unless the case knows it just as it is."""
+        record, slide = case.find(self.slide), case.calibrated(self.slide)
+        if record is None or (record.paths, record.mpp) != (slide.paths, slide.mpp):
+            record = case.add_slide(slide)
+        self.slide, self.case, self.review = slide, case, case.review(record)
+        self.source.case = case
+        library.remember_case(slide, case)
+        return self.review
+
+    def require_case(self) -> Case:
+        case = self.case or library.new_case(self.slide)
+        if self.case is None:
+            self.join(case)
+        return case
+
+    def require_review(self) -> SlideReview:
+        return self.review or self.join(self.require_case())
+
+
+class Workspace(QObject):
+    changed = Signal()
+    """Another slide is shown, or the slides, a calibration or a result have changed."""
+    failed = Signal(str)
+
+    def __init__(self, viewer: napari.Viewer, parent: QObject) -> None:
+        super().__init__(parent)
+        self.viewer = viewer
+        self.sheets: list[Sheet] = []
+        self.active: Sheet | None = None
+        self.viewport = Viewport(viewer, lambda: self.active.overlay.layer if self.active else None)
+        self._arranging = False
+        # napari is in the middle of its own work when it reports a layer, so the reaction waits for it.
+        self._soon = QTimer(self, singleShot=True, interval=0)
+        self._soon.timeout.connect(self.sync)
+        self._overview = QTimer(self, interval=500)
+        self._overview.timeout.connect(self._show_overview)
+        # A window that has only just opened goes on changing size, and the slide should still fit it.
+        self._settling = QTimer(self, singleShot=True, interval=1500)
+        self._refit = QTimer(self, singleShot=True, interval=0)
+        self._refit.timeout.connect(lambda: self.active and self.viewport.fit(self.active.slide.scanned))
+        self.viewport.canvas.installEventFilter(self)
+        guard(viewer)
+        viewer.layers.events.inserted.connect(self._on_inserted, position="first")
+        viewer.layers.events.inserted.connect(self._on_layers)
+        viewer.layers.events.removed.connect(self._on_layers)
+        viewer.layers.events.moved.connect(self._on_layers)
+        viewer.layers.selection.events.active.connect(self._on_selected)
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.Resize and self._settling.isActive():
+            self._refit.start()
+            self._settling.start()
+        return False
+
+    def close(self) -> None:
+        events = self.viewer.layers.events
+        events.inserted.disconnect(self._on_inserted)
+        for emitter in (events.inserted, events.removed, events.moved):
+            emitter.disconnect(self._on_layers)
+        self.viewer.layers.selection.events.active.disconnect(self._on_selected)
+        for timer in self.findChildren(QTimer):
+            timer.stop()
+        self._arranging = True
+        self.viewer.canvas.background_color_override = None
+        for sheet in self.sheets:
+            if sheet.overlay.layer in self.viewer.layers:
+                self.viewer.layers.remove(sheet.overlay.layer)
+
+    def open(self, source: Source) -> Sheet:
+        """Show a slide; one that is already open in the same case is not opened twice."""
+        slide, case = source.display.slide, source.case
+        for sheet in self.sheets:
+            same_case = case is None or (sheet.case is not None and sheet.case.folder == case.folder)
+            if sheet.slide.identity == slide.identity and same_case:
+                self.activate(sheet)
+                return sheet
+        for data, settings, _ in image_layers(source):
+            self.viewer.add_image(data, **settings)
+        self.sync()
+        return self.sheets[-1]
+
+    def close_sheet(self, sheet: Sheet) -> None:
+        for layer in self.images(sheet):
+            self.viewer.layers.remove(layer)
+        self.sync()
+
+    def look_at(self, find: Deposit) -> None:
+        """Show all of a find with some of its setting, at no more than 20x."""
+        self._settling.stop()
+        self._refit.stop()
+        self.viewport.fit(find.bounds, 0.6)
+        self.viewport.magnification = min(self.viewport.magnification, 20)
+
+    def is_in_view(self, find: Deposit) -> bool:
+        return self.viewport.usable and shapely.box(*self.viewport.bounds()).intersects(shapely.box(*find.bounds))
+
+    def layers(self, sheet: Sheet) -> list[Any]:
+        return [layer for layer in self.viewer.layers if layer.metadata.get(SOURCE) is sheet.source]
+
+    def images(self, sheet: Sheet) -> list[Any]:
+        return [layer for layer in self.layers(sheet) if isinstance(layer, napari.layers.Image)]
+
+    def sync(self) -> None:
+        """Follow the layer list: take up new slides, and close those whose images are gone."""
+        layers = self.viewer.layers
+        sources = [layer.metadata.get(SOURCE) for layer in layers if isinstance(layer, napari.layers.Image)]
+        known = [sheet.source for sheet in self.sheets]
+        new = [self._take_up(source) for source in dict.fromkeys(sources) if source and source not in known]
+        self._arranging = True
+        for sheet in list(self.sheets):
+            if sheet.source not in sources:
+                self.sheets.remove(sheet)
+                for layer in self.layers(sheet):
+                    layers.remove(layer)
+            elif sheet.overlay.layer not in layers:  # the result is in the case, so nothing was deleted
+                self._add_overlay(sheet)
+            elif self.layers(sheet)[-1] in self.images(sheet):
+                layers.move(layers.index(sheet.overlay.layer), len(layers))
+        self._arranging = False
+        if new or self.active not in self.sheets:
+            self.activate(next(reversed(new or self.sheets), None))
+        else:
+            self.activate(self.active)
+
+    def activate(self, sheet: Sheet | None) -> None:
+        camera, previous = self.viewer.scene.camera, self.active
+        if previous is not None:
+            previous.camera = (camera.center, camera.zoom)
+        self.active, self._arranging = sheet, True
+        for other in self.sheets:
+            for layer in self.layers(other):
+                if other is not sheet or sheet is not previous:
+                    layer.visible = other is sheet
+        if sheet is not None and sheet is not previous:
+            self.viewer.layers.selection.active = sheet.overlay.layer
+            self._calibrate(sheet)
+            if sheet.camera:
+                camera.center, camera.zoom = sheet.camera
+            else:
+                self.viewport.fit(sheet.slide.scanned)
+                self._settling.start()
+                if not sheet.slide.is_rgb:  # channels are switched and scaled there
+                    show_layer_controls(self.viewer)
+            self._overview.start()
+            if sheet.case and sheet.review:
+                sheet.case.database.set_bookmark(SHOWN, sheet.review.result.slide.id)
+        if sheet is None:
+            self.viewer.canvas.background_color_override = None
+        self._arranging = False
+        self.update()
+
+    def set_mpp(self, sheet: Sheet, mpp: float) -> None:
+        bounds = self.viewport.bounds()
+        sheet.slide = sheet.slide.with_mpp(mpp)
+        sheet.join(sheet.case or library.new_case(sheet.slide))
+        self._calibrate(sheet)
+        self.viewport.fit(bounds, 1)
+        self.update()
+
+    def update(self) -> None:
+        """Show the active slide's current result."""
+        if (sheet := self.active) is not None:
+            sheet.overlay.show_result(sheet.review.result if sheet.review else None)
+        self.changed.emit()
+
+    def _take_up(self, source: Source) -> Sheet:
+        sheet = Sheet(source)
+        self.sheets.append(sheet)
+        try:
+            if case := source.case or library.last_case(sheet.slide):
+                folders = {other.case.folder: other.case for other in self.sheets if other.case}
+                sheet.join(folders.get(case.folder, case))
+        except Her2Error as error:
+            self.failed.emit(str(error))
+        for layer in self.images(sheet):
+            layer.events.visible.connect(self._on_visible)
+            for name in ("affine", "rotate", "shear", "translate"):
+                getattr(layer.events, name).connect(self._on_transformed)
+        sheet.overlay.layer.events.visible.connect(self._on_visible)
+        return sheet
+
+    def _add_overlay(self, sheet: Sheet) -> None:
+        selected, camera = self.viewer.layers.selection.active, self.viewer.scene.camera
+        view = camera.center, camera.zoom
+        self.viewer.add_layer(sheet.overlay.layer)
+        self.viewer.layers.selection.active = selected
+        camera.center, camera.zoom = view
+
+    def _calibrate(self, sheet: Sheet) -> None:
+        for layer in self.layers(sheet):
+            layer.scale = calibration(sheet.slide.mpp, layer.ndim)["scale"]
+        self._share_units(calibration(sheet.slide.mpp, 1)["units"][0])
+        canvas = self.viewer.canvas
+        bright = sheet.slide.is_rgb and sheet.source.display.picture(sheet.slide.scanned, 32).mean() > 100
+        canvas.background_color_override = _SURROUND if bright else "black"
+        canvas.overlays.scale_bar.visible = True
+
+    def _share_units(self, unit: Any) -> None:
+        """One layer in other units would turn units off for all, so hidden slides borrow those of the one shown."""
+        for layer in self.viewer.layers:
+            if SOURCE in layer.metadata:
+                layer.units = (*layer.units[:-2], unit, unit)
+
+    def _on_inserted(self, event: Any) -> None:
+        if SOURCE in event.value.metadata:
+            self._share_units(event.value.units[-1])
+
+    def _show_overview(self) -> None:
+        if self.active is None or not self.active.source.display.building:
+            self._overview.stop()
+        if self.active is not None and self.active.source.display.slow:
+            for layer in self.images(self.active):
+                redraw(layer)
+            self.changed.emit()
+
+    def _sheet_of(self, layer: Any) -> Sheet | None:
+        source = None if layer is None else layer.metadata.get(SOURCE)
+        return next((sheet for sheet in self.sheets if sheet.source is source), None)
+
+    def _on_layers(self) -> None:
+        if not self._arranging:
+            self._soon.start()
+
+    def _on_selected(self, event: Any) -> None:
+        if not self._arranging and not self._soon.isActive():
+            sheet = self._sheet_of(event.value)
+            if sheet is not None and sheet is not self.active:
+                QTimer.singleShot(0, self, lambda: self.activate(sheet) if sheet in self.sheets else None)
+
+    def _on_visible(self, event: Any) -> None:
+        sheet = self._sheet_of(event.source)
+        if not self._arranging and event.source.visible and sheet not in (None, self.active):
+            self.activate(sheet)
+
+    def _on_transformed(self, event: Any) -> None:
+        sheet = self._sheet_of(event.source)
+        if sheet is not None and event.source.ndim == 2:
+            setattr(sheet.overlay.layer, event.type, getattr(event.source, event.type))

@@ -1,0 +1,42 @@
+name: napari-her2
+display_name: Breast pathology
+categories: [Segmentation, Annotation, Measurement, IO]
+contributions:
+  commands:
+    - id: napari-her2.panel
+      title: Open the breast pathology panel
+      python_name: napari_her2.gui.panel:Panel
+    - id: napari-her2.read
+      title: Open a slide or a case
+      python_name: napari_her2.gui.plugin:get_reader
+    - id: napari-her2.write_outlines
+      title: Save outlines for QuPath
+      python_name: napari_her2.gui.plugin:write_outlines
+    - id: napari-her2.write_mask
+      title: Save a mask as pyramidal OME-TIFF
+      python_name: napari_her2.gui.plugin:write_mask
+    - id: napari-her2.synthetic_node
+      title: Open the synthetic lymph node
+      python_name: napari_her2.gui.plugin:synthetic_node
+  widgets:
+    - command: napari-her2.panel
+      display_name: Breast pathology
+  readers:
+    - command: napari-her2.read
+      accepts_directories: true
+      filename_patterns:
+        ["*.svs", "*.tif", "*.tiff", "*.btf", "*.tf8", "*.qptiff", "*.ndpi", "*.vms", "*.vmu", "*.mrxs", "*.scn",
+         "*.bif", "*.svslide", "*.czi", "*.dcm", "*.zarr", "*.jpg", "*.jpeg", "*.png", "*.bmp", "*.sqlite"]
+  writers:
+    - command: napari-her2.write_outlines
+      display_name: Tumour outlines for QuPath
+      layer_types: [labels]
+      filename_extensions: [".geojson"]
+    - command: napari-her2.write_mask
+      display_name: Tumour mask as OME-TIFF
+      layer_types: [labels]
+      filename_extensions: [".tif", ".tiff"]
+  sample_data:
+    - key: synthetic_node
+      display_name: Synthetic lymph node (H&E)
+      command: napari-her2.synthetic_node

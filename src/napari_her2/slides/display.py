@@ -1,0 +1,139 @@
+"""A slide as it should look on a screen."""
+
+import io
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageCms
+
+from napari_her2.geometry.frames import Box, Grid
+from napari_her2.slides.brightfield import to_8_bit
+from napari_her2.slides.lazy import LazyLevel
+from napari_her2.slides.level import Level
+from napari_her2.slides.slide import Slide
+
+_SMALLEST_SIDE = 512
+_AT_ONCE_PIXELS = 20_000_000
+"""An overview that needs more decoding than this is built in the background."""
+_OVERVIEW_SIDE = 4096
+_TILE = 256
+
+Reader = Callable[[Box, int], NDArray[Any]]
+"""Gives the (y, x, channel) pixels of a box on one plane."""
+
+
+class Display:
+    """Adds the levels that a file lacks, applies its colour profile once, and hatches what cannot be decoded."""
+
+    def __init__(self, slide: Slide) -> None:
+        self.slide = slide
+        self.grids: list[Grid] = []
+        self._readers: list[Reader] = []
+        self._profile = _to_srgb(slide.icc_profile) if slide.is_rgb and slide.icc_profile else None
+        self._background = np.full(3, 255, np.uint8) if slide.is_rgb else slide.stored[0].background
+        self._builder: threading.Thread | None = None
+        for level in slide.stored:
+            while self.grids and level.grid.step > 2.9 * self.grids[-1].step:
+                self._add_half()
+            if self.grids and max(self.grids[-1].box.shape) <= _SMALLEST_SIDE:
+                break
+            read = partial(self._stored, level)
+            self._add(level.grid, self._cached(level.grid, read, level.tile) if self._profile else read)
+        self.slow = self.grids[-1].box.area > _AT_ONCE_PIXELS
+        while max(self.grids[-1].box.shape) > _SMALLEST_SIDE:
+            self._add_half()
+            if self.slow and self._builder is None and max(self.grids[-1].box.shape) <= _OVERVIEW_SIDE:
+                self._build_in_background()
+
+    @property
+    def building(self) -> bool:
+        """Whether the coarse levels are still filling in."""
+        return self._builder is not None and self._builder.is_alive()
+
+    def read(self, level: int, box: Box, plane: int | None = None) -> NDArray[Any]:
+        return self._readers[level](box, self.slide.planes // 2 if plane is None else plane)
+
+    def arrays(self, channel: int | None = None) -> list[LazyLevel]:
+        """Lazy levels: of one channel, or of all with channels last."""
+        return [
+            LazyLevel.of_planes(read, grid, self.slide.planes, self._background, _TILE, channel)
+            for grid, read in zip(self.grids, self._readers, strict=True)
+        ]
+
+    def picture(self, box: Box, side: int) -> NDArray[np.uint8]:
+        """A small RGB picture of a box of level 0, at most `side` pixels long."""
+        scale = side / max(box.shape)
+        level = max((i for i, grid in enumerate(self.grids) if grid.step * scale <= 1), default=0)
+        pixels = self.read(level, box.scaled(1 / self.grids[level].step).clipped(self.grids[level].box))
+        if not self.slide.is_rgb:
+            grey = np.nan_to_num(pixels.max(axis=2, keepdims=True).astype(np.float32))
+            pixels = to_8_bit(grey.repeat(3, axis=2), max(float(grey.max()), 1e-9))
+        size = (max(1, round(box.width * scale)), max(1, round(box.height * scale)))
+        return np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA), np.uint8)
+
+    def _add(self, grid: Grid, read: Reader) -> None:
+        self.grids.append(grid)
+        self._readers.append(read)
+
+    def _add_half(self) -> None:
+        finer = self.grids[-1]
+        grid = Grid(finer.step * 2, *finer.box.scaled(0.5)[2:])
+        read = partial(_halved, self._readers[-1], finer)
+        self._add(grid, read if self._builder else self._cached(grid, read, (_TILE, _TILE)))
+
+    def _cached(self, grid: Grid, read: Reader, tile: tuple[int, int]) -> Reader:
+        return Level(grid, lambda plane, box: read(box, plane), self._background, tile).values
+
+    def _build_in_background(self) -> None:
+        grid, read = self.grids[-1], self._readers[-1]
+        built = np.tile(self._background, (self.slide.planes, *grid.box.shape, 1))
+
+        def build() -> None:
+            for plane, tile in ((z, t.clipped(grid.box)) for z in range(len(built)) for t in grid.box.tiles(_TILE)):
+                built[plane][tile.slices] = read(tile, plane)
+
+        self._readers[-1] = lambda box, plane: built[plane][box.slices]
+        self._builder = threading.Thread(target=build, name="napari-her2-overview", daemon=True)
+        self._builder.start()
+
+    def _stored(self, level: Level, box: Box, plane: int) -> NDArray[Any]:
+        values, gaps = level.read(box, plane)
+        if self.slide.is_rgb:
+            values = to_8_bit(values, self.slide.white)
+        if self._profile:
+            values = np.array(self._profile.apply(Image.fromarray(values)))
+        for gap in gaps:
+            rows, columns = np.ogrid[gap.slices]
+            values[gap.within(box)][(rows + columns) % 24 < 6] = 110 if self.slide.is_rgb else self.slide.white / 2
+        return values
+
+
+def _halved(read: Reader, finer: Grid, box: Box, plane: int) -> NDArray[Any]:
+    def half(tile: Box) -> NDArray[Any]:
+        pixels = read(tile.scaled(2).clipped(finer.box), plane)
+        pixels = np.pad(pixels, [(0, pixels.shape[0] % 2), (0, pixels.shape[1] % 2), (0, 0)], mode="edge")
+        if pixels.dtype in (np.uint8, np.uint16) and pixels.shape[2] <= 4:
+            return np.atleast_3d(cv2.resize(pixels, (tile.width, tile.height), interpolation=cv2.INTER_AREA))
+        return np.asarray(pixels.reshape(tile.height, 2, tile.width, 2, -1).mean((1, 3)), pixels.dtype)
+
+    # Tile by tile, or each halving would read four times as much at once as the one before.
+    rows: dict[int, list[NDArray[Any]]] = {}
+    for tile in box.tiles(_TILE):
+        rows.setdefault(tile.top, []).append(half(tile.clipped(box)))
+    return np.vstack([np.hstack(row) for row in rows.values()])
+
+
+def _to_srgb(profile: bytes) -> ImageCms.ImageCmsTransform | None:
+    """None where the profile changes nothing, as with the many slides that are in sRGB already."""
+    try:
+        transform = ImageCms.buildTransform(io.BytesIO(profile), ImageCms.createProfile("sRGB"), "RGB", "RGB")
+    except (OSError, ImageCms.PyCMSError):
+        return None  # a damaged profile, or one for grey or print, leaves the stored colours
+    colours = np.mgrid[:256:51, :256:51, :256:51].T.reshape(1, -1, 3)
+    converted = np.asarray(transform.apply(Image.fromarray(colours.astype(np.uint8))))
+    return transform if np.abs(converted - colours).max() > 2 else None
