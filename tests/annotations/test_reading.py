@@ -1,0 +1,138 @@
+import json
+import math
+
+import pytest
+import shapely
+from making import square
+
+from napari_her2.annotations.reading import Meaning, read_corrections, read_outlines, read_region
+from napari_her2.errors import AnnotationError, UnknownClassError
+from napari_her2.geometry.frames import Box
+from napari_her2.geometry.regions import polygons
+
+CANVAS = Box(0, 0, 1000, 1000)
+
+
+def asap(*outlines):
+    def annotation(group, shape):
+        corners = "".join(
+            f'<Coordinate Order="{i}" X="{x}" Y="{y}"/>' for i, (x, y) in enumerate(shape.exterior.coords)
+        )
+        return f'<Annotation Type="Polygon" PartOfGroup="{group}"><Coordinates>{corners}</Coordinates></Annotation>'
+
+    return (
+        f"<ASAP_Annotations><Annotations>{''.join(annotation(*o) for o in outlines)}</Annotations></ASAP_Annotations>"
+    )
+
+
+def imagescope(*layers):
+    def region(kind, negative, points):
+        corners = "".join(f'<Vertex X="{x}" Y="{y}"/>' for x, y in points)
+        return f'<Region Type="{kind}" NegativeROA="{negative}"><Vertices>{corners}</Vertices></Region>'
+
+    inner = [
+        f'<Annotation Id="{i}" Name="">{"".join(region(*r) for r in layer)}</Annotation>'
+        for i, layer in enumerate(layers, 1)
+    ]
+    return f"<Annotations>{''.join(inner)}</Annotations>"
+
+
+def qupath(*outlines):
+    features = [
+        {
+            "type": "Feature",
+            "geometry": shape.__geo_interface__,
+            "properties": {"classification": name and {"name": name}},
+        }
+        for name, shape in outlines
+    ]
+    return json.dumps({"type": "FeatureCollection", "features": features})
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, meanings=None, reader=read_corrections, encoding="utf-8"):
+        (tmp_path / "outlines").write_text(text, encoding)
+        return reader(tmp_path / "outlines", CANVAS, (0, 0), *[meanings] * bool(meanings))
+
+    return read
+
+
+@pytest.mark.parametrize("group", ["_2", "negative", "normal", "Exclusion"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_exclusions_are_subtracted_in_either_order(read, group, order):
+    text = asap(*[("_0", square(0, 0, 100)), (group, square(20, 20, 10))][::order])
+    assert (read(text).tumour.area, read(text).area.area, read(text, reader=read_region).area) == (9900, 10_000, 9900)
+
+
+def test_tumour_drawn_inside_normal_tissue_is_kept(read):
+    assert read(asap(("normal", square(0, 0, 500)), ("Tumor", square(100, 100, 10)))).tumour.area == 100
+
+
+def test_an_unknown_class_is_asked_about(read):
+    text = qupath(("Tumor", square(0, 0, 10)), ("Stroma", square(50, 0, 20)), (None, square(100, 0, 30)))
+    with pytest.raises(UnknownClassError) as raised:
+        read(text)
+    assert raised.value.names == ["Stroma", "unnamed"]
+    corrections = read(text, {"stroma": Meaning.NOT_TUMOUR, "unnamed": Meaning.SKIP})
+    assert (corrections.tumour.area, corrections.area.area) == (100, 500)
+
+
+def test_imagescope_ellipses_holes_and_rulers(read):
+    ellipse, hole = (2, 0, [(100, 100), (300, 200)]), (1, 1, [(190, 140), (210, 140), (210, 160), (190, 160)])
+    corrections = read(imagescope([hole, ellipse], [(4, 0, [(0, 0), (900, 900)]), (3, 0, [(5, 5), (50, 50)])]))
+    assert corrections.tumour.area == pytest.approx(math.pi * 100 * 50 - 400, rel=1e-3)
+    with pytest.raises(UnknownClassError, match="'layer 1', 'layer 2'"):
+        read(imagescope([ellipse], [ellipse]))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_files_as_windows_saves_them(read, encoding):
+    shape = square(0.5, 0.5, 10)
+    for text in (qupath(("Tumor", shape)), asap(("tumor", shape)).replace(".", ",")):
+        assert read(text, encoding=encoding).tumour.equals(shape)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "damaged"),
+        ('{"name": "settings"}', "'type' is missing"),
+        (asap(("tumor", square(0, 0, 9)))[:-30], "damaged"),
+        (asap(("tumor", square(0, 0, 9))).replace("9.0", "inf"), "not a number"),
+        ('<!DOCTYPE a [<!ENTITY b "c">]><Annotations>&b;</Annotations>', "damaged"),
+        ('<Annotations><Annotation><Region><V X="1" Y="2"/></Region></Annotation></Annotations>', "HALO"),
+        ("<svg/>", "another kind"),
+        (qupath(("Tumor", shapely.Point(4, 4))), "no outline of an area"),
+        (qupath(("Tumor", square(5000, 0, 50))), "belong to another"),
+    ],
+    ids=lambda value: value[:12],
+)
+def test_a_bad_file_is_refused_with_the_cause(read, text, cause):
+    with pytest.raises(AnnotationError, match=cause):
+        read(text)
+
+
+def test_every_real_file_is_read_or_refused_by_name(real_data):
+    folder = real_data / "formats"
+    for name, expected in json.loads((folder / "expected.json").read_text())["annotations"].items():
+        if expected["format"] == "halo":
+            with pytest.raises(AnnotationError, match="HALO"):
+                read_outlines(folder / name)
+            continue
+        outlines = read_outlines(folder / name)
+        if expected["format"] == "asap":
+            holes = sum(outline.name == "negative" for outline in outlines)
+            assert (len(outlines) - holes, holes) == (expected["polygons"], expected["holes"]), name
+        elif "TCGA" in name and expected["format"] == "aperio":  # its freehand lines cross themselves
+            assert len(outlines) == expected["polygons"]
+        elif "NP391" in name:  # two of its three holes open on to the outside; the file states each area
+            assert [o.region.area for o in outlines] == [
+                pytest.approx(172_764_736 - 109_652 - 79_695 - 48_707, rel=1e-4)
+            ]
+        else:
+            parts = polygons([outline.region for outline in outlines])
+            assert (len(parts), sum(len(part.interiors) for part in parts)) == (
+                expected["polygons"],
+                expected["holes"],
+            ), name

@@ -1,0 +1,77 @@
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from making import bar, empty_slide, reviewed_slide
+
+from napari_her2 import open_case, open_slide
+from napari_her2.errors import CaseError, SlideError, SlideMovedError
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+def test_a_case_of_format_1_opens_whole(tmp_path):
+    case = open_case(shutil.copytree(FIXTURES / "format-1", tmp_path / "copy") / "case")
+    nodes = case.to_json()["metastasis"]
+    for slide in nodes["slides"]:
+        slide["path"] = Path(slide["path"]).name
+    assert json.loads(json.dumps(nodes)) == json.loads((FIXTURES / "format-1" / "expected.json").read_text())
+    review = case.review(case.slides[0].open())
+    assert review.queue.current is not None
+    review.undo()
+    assert not review.result.reviewed
+
+
+def test_a_case_from_a_newer_version_is_refused_and_left_alone(tmp_path):
+    file = open_case(tmp_path, create=True).folder / "case.sqlite"
+    with closing(sqlite3.connect(file)) as connection:
+        connection.execute("PRAGMA user_version = 2")
+    before = file.read_bytes()
+    with pytest.raises(CaseError, match=r"newer napari-her2 \(format 2"):
+        open_case(tmp_path, create=True)
+    assert file.read_bytes() == before
+
+
+def test_what_is_not_a_case_is_refused(tmp_path):
+    with pytest.raises(CaseError, match="no case"):
+        open_case(tmp_path)
+    (tmp_path / "case.sqlite").write_bytes(b"scrambled" * 99)
+    with pytest.raises(CaseError, match="damaged"):
+        open_case(tmp_path)
+    with pytest.raises(CaseError, match="cannot be written"):
+        open_case(tmp_path / "case.sqlite", create=True)
+
+
+def test_a_case_and_its_slides_move_together(tmp_path):
+    (tmp_path / "old").mkdir()
+    reviewed_slide(tmp_path / "old", [(bar(0, 100, 500), 0.99)])
+    (tmp_path / "old").rename(tmp_path / "new")
+    case = open_case(tmp_path / "new" / "case")
+    assert case.review(case.slides[0].open()).result.category == "micro"
+    assert case.slides[0].path == (tmp_path / "new" / "slide.tif").resolve()
+
+
+def test_a_slide_that_moved_alone_is_recognised_and_an_impostor_is_not(tmp_path):
+    case, *_ = reviewed_slide(tmp_path, [(bar(0, 100, 500), 0.99)])
+    moved = Path(shutil.copy(tmp_path / "slide.tif", tmp_path / "renamed.tif"))
+    empty_slide(tmp_path / "other.tif").replace(tmp_path / "slide.tif")
+    with pytest.raises(SlideMovedError, match="no longer the slide"):
+        case.slides[0].open()
+    with pytest.raises(SlideError, match="different slide"):
+        case.slides[0].calibrated(open_slide(tmp_path / "slide.tif"))
+    assert case.stage().value == "pN1mi"
+    case.add_slide(open_slide(moved))
+    assert [(record.open().name, case.review(record).result.category) for record in case.slides] == [
+        ("renamed.tif", "micro")
+    ]
+
+
+def test_each_edit_has_its_author_and_time(tmp_path):
+    case, _, review = reviewed_slide(tmp_path, [])
+    review.set_node("'); DROP TABLE edits; --")
+    with case.database.reading() as connection:
+        ((author, time),) = connection.execute("SELECT author, time FROM edits")
+    assert (author, time[-6:], review.result.node) == ("tester", "+00:00", "'); DROP TABLE edits; --")

@@ -1,0 +1,103 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import shapely
+from making import bar, write_tiff
+
+from napari_her2.cli import main
+
+
+@pytest.fixture
+def run(capsys):
+    def run(*arguments):
+        with pytest.raises(SystemExit) as end:
+            main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        return end.value.code, json.loads(out) if "--json" in arguments else out, err
+
+    return run
+
+
+def test_help_loads_neither_torch_nor_qt():
+    script = "import sys, napari_her2.cli as c\ntry: c.main(['--help'])\nfinally: print(*sys.modules)"
+    words = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert "segment" in words
+    assert not {"torch", "qtpy", "napari", "numpy"} & set(words)
+
+
+def test_info(run, sample):
+    code, facts, _ = run("info", sample, "--json")
+    expected = {
+        "width": 3584,
+        "height": 2560,
+        "mpp": 0.5,
+        "downsamples": [1, 2, 4, 8],
+        "channels": ["red", "green", "blue"],
+    }
+    assert (code, {key: facts[key] for key in expected}) == (0, expected)
+    assert "0.5 µm" in run("info", sample)[1]
+
+
+def test_models(run):
+    listed = run("models", "--json")[1]
+    assert [model["name"] for model in listed["models"]] == ["metastasis"]
+    assert {"name": "modified-fcn", "parameters": 134_309_699} in listed["architectures"]
+    assert "PatchCamelyon" in run("models")[1]
+
+
+def test_segment_annotate_show_and_export(run, sample, tmp_path):
+    case = tmp_path / "case"
+    code, result, _ = run("segment", sample, "--case", case, "--json")
+    (slide,) = result["slides"]
+    assert (code, result["pn_stage"], slide["category"], slide["reviewed"]) == (0, "pN1mi", "micro", False)
+    largest = max(slide["deposits"], key=lambda deposit: deposit["size_mm"])
+    assert (largest["x"], largest["y"]) == pytest.approx((1250, 1050), abs=300)
+    assert run("show", case, "--json")[1]["metastasis"] == result
+
+    outline = {"type": "Feature", "geometry": bar(100, 2400, 3000).__geo_interface__, "properties": {"name": "A"}}
+    (tmp_path / "a.geojson").write_text(json.dumps(outline))
+    code, _, err = run("annotate", sample, tmp_path / "a.geojson", "--case", case)
+    assert (code, "unknown meaning ('A')" in err) == (1, True)
+    assert (
+        "largest deposit 1.500 mm"
+        in run("annotate", sample, tmp_path / "a.geojson", "--case", case, "--tumour", "A")[1]
+    )
+    assert "1.500 mm" in run("show", case)[1]
+    run("export", case, "--to", tmp_path / "out")
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == [
+        "synthetic-node.geojson",
+        "synthetic-node.mask.ome.tif",
+    ]
+
+
+def test_a_region_without_tumour_is_not_a_negative_slide(run, sample, tmp_path):
+    (tmp_path / "roi.geojson").write_text(shapely.to_geojson(shapely.box(1800, 600, 2400, 1000)))
+    result = run("segment", sample, "--case", tmp_path / "case", "--roi", tmp_path / "roi.geojson", "--json")[1]
+    assert (result["pn_stage"], result["slides"][0]["category"]) == (None, None)
+    assert result["slides"][0]["reason"] == "Only a region of it was analysed."
+
+
+@pytest.mark.parametrize(
+    ("kind", "status", "sentence"),
+    [
+        ("text", 1, "is not a slide"),
+        ("uncalibrated", 1, "does not give a usable pixel size"),
+        ("blank", 0, "Not assessable: no tissue"),
+        ("brown", 0, "Not assessable: its stain does not look like H&E"),
+        ("no model", 1, "no model file"),
+    ],
+)
+def test_what_cannot_be_analysed_gets_one_sentence(run, tmp_path, benign_pixels, kind, status, sentence):
+    pixels = {"blank": np.full_like(benign_pixels, 240), "brown": benign_pixels[..., [0, 2, 1]]}.get(
+        kind, benign_pixels
+    )
+    path = write_tiff(tmp_path / "a.tif", pixels, mpp=None if kind == "uncalibrated" else 0.5)
+    if kind == "text":
+        path.write_text("minutes of the meeting")
+    code, out, err = run("segment", path, "--case", tmp_path / "case", *["--model", "gone"] * (kind == "no model"))
+    assert (code, len(err.splitlines())) == (status, status)
+    assert sentence in (err or out)
+    assert "negative" not in (out + err).lower()

@@ -1,0 +1,83 @@
+"""Small slides and cases with known content."""
+
+import zlib
+
+import numpy as np
+import shapely
+import tifffile
+
+from napari_her2 import open_case, open_slide
+from napari_her2.cases.runs import finish_run, start_run
+
+SCORES = {"confident_score": 0.9, "candidate_score": 0.6}
+QUADRANTS = np.array([[(200, 30, 30), (30, 200, 30)], [(30, 30, 200), (200, 200, 30)]], np.uint8)
+
+
+def noise(*shape, dtype=np.uint8, seed=0):
+    return np.random.default_rng(seed).integers(0, np.iinfo(dtype).max, shape, dtype, endpoint=True)
+
+
+def quadrants(side=512):
+    return QUADRANTS.repeat(side // 2, 0).repeat(side // 2, 1)
+
+
+def write_tiff(path, *levels, mpp=1.0, **options):
+    """A lossless tiled pyramid."""
+    options = {"tile": (128, 128), "compression": "zlib", "metadata": None} | options
+    if mpp:
+        options = {"resolution": (1e4 / mpp,) * 2, "resolutionunit": "centimeter"} | options
+    with tifffile.TiffWriter(path) as tiff:
+        for index, level in enumerate(levels):
+            tiff.write(level, subfiletype=int(index > 0), **options)
+    return path
+
+
+def empty_slide(path, width=20_000, height=20_000, mpp=1.0):
+    """A large slide that takes almost no room; its name makes it differ from every other."""
+    white = zlib.compress(b"\xff" * 3 * 1024**2, 1)
+    with tifffile.TiffWriter(path) as tiff:
+        for level in range((max(width, height) // 512).bit_length()):
+            shape = (max(1, height >> level), max(1, width >> level), 3)
+            tiff.write(
+                iter([white] + [b""] * (-(-shape[0] // 1024) * -(-shape[1] // 1024) - 1)),
+                shape=shape,
+                dtype=np.uint8,
+                tile=(1024, 1024),
+                compression="zlib",
+                resolution=(1e4 / mpp,) * 2,
+                resolutionunit="centimeter",
+                subfiletype=int(level > 0),
+                description=path.name,
+                metadata=None,
+            )
+    return path
+
+
+def spoil_tile(path, index, level=0):
+    with tifffile.TiffFile(path) as tiff:
+        offset, count = tiff.pages[level].dataoffsets[index], tiff.pages[level].databytecounts[index]
+    with path.open("r+b") as file:
+        file.seek(offset)
+        file.write(bytes(count))
+
+
+def square(x, y, side):
+    return shapely.box(x, y, x + side, y + side)
+
+
+def bar(x, y, length):
+    """A shape whose greatest extent is `length`."""
+    return shapely.Polygon([(x, y), (x + length / 2, y - 20), (x + length, y), (x + length / 2, y + 20)])
+
+
+def record_run(case, slide, findings, area=None, gaps=None):
+    """Enter a finished run, as if a model had found `findings`."""
+    run = start_run(case.database, case.add_slide(slide, "metastasis"), "metastasis", area, SCORES)
+    finish_run(case.database, run, {"tissue_mm2": 10.0, "other_scenes": 0}, findings, gaps)
+    return case.review(slide)
+
+
+def reviewed_slide(folder, findings, name="slide.tif", **size):
+    """A case, a slide at 1 µm a pixel, and its review."""
+    case, slide = open_case(folder / "case", create=True), open_slide(empty_slide(folder / name, **size))
+    return case, slide, record_run(case, slide, findings)

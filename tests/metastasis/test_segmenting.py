@@ -1,0 +1,132 @@
+import shutil
+
+import numpy as np
+import pytest
+import shapely
+import zarr
+from making import noise, spoil_tile, write_tiff
+
+from napari_her2 import open_case, open_slide, segment_metastases
+from napari_her2.errors import AnnotationError, PixelSizeError
+from napari_her2.inference.runner import Runner
+from napari_her2.metastasis.segmenting import segment
+from napari_her2.metastasis.tracing import join_scores
+from napari_her2.synthetic.node import blob
+from napari_her2.synthetic.pyramid import write_pyramid
+
+NESTS = [blob(1250, 1050, 820, 560, seed=3), blob(2350, 1550, 260, 230, seed=4)]
+
+
+@pytest.fixture(scope="module")
+def whole(sample, model):
+    return segment_metastases(sample, model=model)
+
+
+def sizes(result):
+    return sorted((deposit.size_mm for deposit in result.deposits), reverse=True)
+
+
+def test_the_samples_nests_are_found_and_measured(whole):
+    assert (whole.category, whole.complete, whole.reviewed) == ("micro", True, False)
+    assert sizes(whole) == pytest.approx([0.42, 0.135], abs=0.035)
+    found, truth = shapely.union_all([deposit.outline for deposit in whole.deposits]), shapely.union_all(NESTS)
+    assert 2 * (found & truth).area / (found.area + truth.area) > 0.88
+    assert whole.tumour_mm2 == pytest.approx(found.area * 0.0005**2, rel=1e-3)
+
+
+def test_the_result_does_not_depend_on_the_block_size(whole, sample, model, monkeypatch):
+    monkeypatch.setattr(Runner, "block_size", 512)
+    assert sizes(segment_metastases(sample, model=model)) == pytest.approx(sizes(whole), abs=0.001)
+
+
+def test_a_benign_node_is_negative(tmp_path, benign_pixels, model):
+    result = segment_metastases(write_pyramid(tmp_path / "a.tif", benign_pixels, 0.5), model=model)
+    assert (result.category, result.tumour_mm2, result.deposits) == ("negative", 0, ())
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (lambda pixels: np.full_like(pixels, 241), "No tissue"),
+        (lambda pixels: np.zeros_like(pixels), "No tissue"),
+        (lambda pixels: pixels[..., [0, 2, 1]], "not look like H&E"),
+        (lambda pixels: 255 - pixels, "not look like H&E"),
+        (lambda pixels: pixels[..., 1], "not a bright-field colour image"),
+    ],
+)
+def test_what_the_model_cannot_judge_is_not_assessable(tmp_path, benign_pixels, model, change, reason):
+    result = segment_metastases(
+        write_tiff(tmp_path / "a.tif", change(benign_pixels), mpp=0.5), tmp_path / "case", model=model
+    )
+    assert (result.category, result.tumour_mm2) == (None, None)
+    assert reason in result.reason
+    assert open_case(tmp_path / "case").stage().value is None
+
+
+@pytest.mark.parametrize(("level", "tile", "category"), [(1, 4, None), (2, 0, "negative")])
+def test_a_slide_is_negative_only_if_all_its_tissue_was_read(tmp_path, benign_pixels, model, level, tile, category):
+    spoil_tile(path := write_pyramid(tmp_path / "a.tif", benign_pixels, 0.5), tile, level)
+    result = segment_metastases(path, model=model)
+    assert result.category == category
+    if category is None:
+        assert "0.066 mm² of its tissue could not be read" in result.reason
+        assert result.coverage.gaps.bounds == (512, 512, 1024, 1024)
+
+
+def test_the_case_remembers_a_given_pixel_size_and_a_new_one_voids_the_run(tmp_path, benign_pixels, model):
+    path, case = write_pyramid(tmp_path / "a.tif", benign_pixels, None), open_case(tmp_path / "case", create=True)
+    with pytest.raises(PixelSizeError, match="--mpp"):
+        segment_metastases(path, case, model=model)
+    first = segment_metastases(path, case, mpp=0.5, model=model)
+    assert segment_metastases(path, case, model=model).tissue_mm2 == first.tissue_mm2
+    assert "pixel size has changed" in case.review(case.add_slide(open_slide(path, 0.25))).result.reason
+
+
+def test_a_region_speaks_for_itself_and_never_replaces_the_whole(tmp_path, sample, model, whole):
+    case = open_case(tmp_path / "case", create=True)
+    small = segment_metastases(sample, case, roi=(2000, 1200, 2800, 1900), model=model)
+    assert (sizes(small), small.category, small.complete) == (sizes(whole)[1:], "itc", False)
+    assert small.tissue_mm2 == pytest.approx(0.4 * 0.35, rel=0.06)
+    clear = segment_metastases(sample, case, roi=(1800, 600, 2400, 1000), model=model)
+    assert (clear.category, clear.deposits) == (None, ())
+    assert sizes(case.node_results()[0]) == sizes(small)
+    assert (case.stage().value, case.stage().at_least) == (None, "pN0(i+)")
+    segment_metastases(sample, case, model=model)
+    segment_metastases(sample, case, roi=(1800, 600, 2400, 1000), model=model)
+    assert (sizes(case.node_results()[0]), case.stage().value) == (sizes(whole), "pN1mi")
+    with pytest.raises(AnnotationError, match="outside"):
+        segment_metastases(sample, case, roi=(9000, 9000, 9500, 9500), model=model)
+
+
+def segmenting_totals(work, stop=None):
+    totals = []
+    for progress in work:
+        if progress.stage == "Segmenting":
+            totals.append(progress.total)
+            if len(totals) == stop:
+                work.close()
+    return totals
+
+
+def test_a_cancelled_run_gives_no_result_and_resumes_to_the_same_one(tmp_path, sample, model, whole):
+    case, slide = open_case(tmp_path / "case", create=True), open_slide(sample)
+    first = segmenting_totals(segment(case.database, slide, model), stop=2)
+    assert (case.review(slide).result.category, case.review(slide).result.deposits) == (None, ())
+    assert "not finished" in case.review(slide).result.reason
+    assert 0 < segmenting_totals(segment(case.database, slide, model))[0] < first[0]
+    assert case.review(slide).result.to_json() == whole.to_json()
+
+
+def test_lost_and_damaged_chunks_are_computed_again(tmp_path, sample, model, whole):
+    segment_metastases(sample, tmp_path / "case", model=model)
+    (store,) = (tmp_path / "case" / "predictions").iterdir()
+    assert zarr.open_array(store / "0")[525, 625] > 200
+    shutil.rmtree(store / "0" / "c" / "0")
+    (store / "0" / "c" / "1" / "1").write_bytes(noise(99).tobytes())
+    assert sizes(segment_metastases(sample, tmp_path / "case", model=model)) == pytest.approx(sizes(whole), abs=0.001)
+
+
+def test_confidence_spreads_to_a_neighbour_but_does_not_chain():
+    findings = [(shapely.box(x, 0, x + 20, 20), score) for x, score in ((0, 0.99), (20, 0.5), (100, 0.6), (180, 0.55))]
+    speck = (shapely.box(500, 0, 505, 5), 0.99)
+    assert [score for _, score in join_scores([*findings, speck], 1, 1)] == [0.99, 0.99, 0.99, 0.6]

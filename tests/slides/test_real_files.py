@@ -1,0 +1,41 @@
+import json
+
+import numpy as np
+import openslide
+import pytest
+
+from napari_her2 import open_slide
+from napari_her2.errors import SlideError
+
+
+def test_every_real_file_has_the_size_that_other_readers_report(real_data):
+    folder = real_data / "formats"
+    for name, expected in json.loads((folder / "expected.json").read_text())["slides"].items():
+        if expected["reader"] is None:
+            with pytest.raises(SlideError, match="BitsAllocated"):
+                open_slide(folder / name)
+            continue
+        slide, stated = open_slide(folder / name), expected["mpp"] and expected["mpp"][0]
+        assert (slide.width, slide.height, len(slide.levels)) == tuple(
+            expected[k] for k in ("width", "height", "level_count")
+        )
+        assert (len(slide.channels), slide.dtype) == (
+            1 if "gray_" in name or "orient" in name else expected["channel_count"],
+            expected["dtype"],
+        )
+        assert slide.mpp == (pytest.approx(stated, rel=1e-3) if stated and stated < 16 else None), name
+        assert not slide.read(0, slide.grids[0].box).gaps
+
+
+@pytest.mark.parametrize(
+    "name", ["svs/CMU-1-Small-Region.svs", "svs/tcga-cr-7395_jp2k_rgb_nompp.svs", "generic_tiff/boxes.tiff"]
+)
+def test_pixels_equal_openslides(real_data, name):
+    with openslide.OpenSlide(real_data / "formats" / name) as other:
+        expected = np.asarray(other.read_region((0, 0), 0, other.dimensions).convert("RGB"))
+    np.testing.assert_array_equal(open_slide(real_data / "formats" / name).levels[0], expected)
+
+
+def test_a_dicom_slide_is_the_same_by_folder_and_by_any_file(real_data):
+    folder = real_data / "formats" / "dicom" / "CMU-1-Small-Region"
+    assert {open_slide(file).identity for file in folder.iterdir()} == {open_slide(folder).identity}

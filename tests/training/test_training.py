@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+import torch
+
+from napari_her2.inference.runner import Runner
+from napari_her2.networks.architectures import Architecture
+from napari_her2.training.loop import Schedule, train
+from napari_her2.training.metrics import auc, dice
+from napari_her2.training.mosaics import MosaicSampler, Source
+from napari_her2.training.patches import CENTRE, centre_labelled, cut_patches, read_class_folder
+
+TINY = Architecture(stem=6, stages=((8,),), head=8, padded=False, batch_norm=True, dropout=0)
+
+
+def textured(spread, count=8, seed=0):
+    return (
+        np.random.default_rng(seed).normal(150, spread, (count, 96, 96, 1)).clip(0, 255).astype(np.uint8).repeat(3, 3)
+    )
+
+
+def trained(steps):
+    sources = [Source(centre_labelled(textured(spread), label, 0.5), 1) for label, spread in enumerate((1, 50))]
+    *_, last = train(TINY, 2, sources, Schedule(steps, learning_rate=0.03), torch.device("cpu"))
+    return last.network
+
+
+def test_training_learns_to_tell_two_textures_apart():
+    runner = Runner(trained(40), torch.device("cpu"))
+    smooth, rough = (
+        textured(spread, 1, seed=5)[0, : 32 + 2 * runner.margin, : 32 + 2 * runner.margin] for spread in (1, 50)
+    )
+    assert runner(smooth)[1].mean() < 0.3 < 0.7 < runner(rough)[1].mean()
+
+
+def test_training_is_seeded():
+    torch.testing.assert_close(trained(2).state_dict(), trained(2).state_dict())
+
+
+def test_masks_stay_on_their_images_through_augmentation():
+    mask = np.zeros((200, 200), np.uint8)
+    mask[40:120, 70:160] = 1
+    image = np.where(mask[..., None], 30, 230).astype(np.uint8).repeat(3, 2)
+    mosaic = MosaicSampler([Source(cut_patches([(image, mask, mask < 2)], 20, 1), 1)], seed=0).draw()
+    assert dice(mosaic.image.mean(2) < 135, mosaic.mask > 0) > 0.97
+
+
+def test_hard_patches_are_drawn_more_often():
+    sampler = MosaicSampler([Source(centre_labelled(textured(1, 20), 0, 1), 1, mining=1)], seed=0)
+    for _ in range(6):
+        mosaic = sampler.draw()
+        hard = np.reshape([index == 7 for _, index in mosaic.picks], (6, 6))
+        sampler.remember(mosaic, hard.repeat(80, 0).repeat(80, 1).astype(np.float32))
+    assert hard.mean() > 0.5
+
+
+def test_metrics_worked_by_hand():
+    assert auc([0.9, 0.4], [0.4, 0.1]) == 0.875
+    assert dice(np.array([True, True, False]), np.array([False, True, True])) == 0.5
+
+
+def test_the_bundled_model_reaches_the_auc_on_its_card(real_data, model):
+    patches = (read_class_folder(real_data / "nodes" / "pcam-valid.zip", name) for name in ("tumour", "normal"))
+    measured = auc(*([model.predict(patch, 0.972)[1, CENTRE, CENTRE].mean() for patch in group] for group in patches))
+    assert measured >= 0.93
+    assert measured == pytest.approx(model.card.figures["pcam_validation_auc"], abs=0.002)
