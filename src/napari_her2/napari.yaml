@@ -8,16 +8,16 @@ contributions:
       python_name: napari_her2.gui.panel:Panel
     - id: napari-her2.read
       title: Open a slide or a case
-      python_name: napari_her2.gui.plugin:get_reader
+      python_name: napari_her2.gui.reader:get_reader
     - id: napari-her2.write_outlines
       title: Save outlines for QuPath
-      python_name: napari_her2.gui.plugin:write_outlines
+      python_name: napari_her2.gui.writers:write_outlines
     - id: napari-her2.write_mask
       title: Save a mask as pyramidal OME-TIFF
-      python_name: napari_her2.gui.plugin:write_mask
+      python_name: napari_her2.gui.writers:write_mask
     - id: napari-her2.synthetic_node
       title: Open the synthetic lymph node
-      python_name: napari_her2.gui.plugin:synthetic_node
+      python_name: napari_her2.gui.reader:synthetic_node
   widgets:
     - command: napari-her2.panel
       display_name: Breast pathology

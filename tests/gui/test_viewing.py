@@ -9,7 +9,7 @@ from qtpy.QtTest import QTest
 from using import LEFT, PLAIN, canvas_pixels, click, drop, on_screen, press, wait_until
 
 from napari_her2.gui.launch import dock_panel
-from napari_her2.gui.plugin import SLIDE_EXTENSIONS, get_reader
+from napari_her2.gui.reader import SLIDE_EXTENSIONS, get_reader
 
 
 def add_tumour(panel, region):

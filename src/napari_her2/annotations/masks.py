@@ -18,7 +18,6 @@ def write_mask(
     path: Path, canvas: Box, mpp: float, labels: Mapping[int, list[shapely.Geometry]], description: str
 ) -> None:
     """Write an 8-bit image of the slide's own size, in which later labels cover earlier ones."""
-    trees = {value: shapely.STRtree(regions) for value, regions in labels.items()}
     steps = [1]
     while max(canvas.shape) > _TILE * steps[-1]:
         steps.append(steps[-1] * 2)
@@ -27,7 +26,7 @@ def write_mask(
         for step in steps:
             level = canvas.scaled(1 / step)
             tiff.write(
-                _tiles(level, step, trees),
+                _tiles(level, step, labels),
                 shape=level.shape,
                 dtype=np.uint8,
                 tile=(_TILE, _TILE),
@@ -40,20 +39,34 @@ def write_mask(
             )
 
 
-def _tiles(level: Box, step: int, trees: Mapping[int, shapely.STRtree]) -> Iterator[bytes]:
+def _tiles(level: Box, step: int, labels: Mapping[int, list[shapely.Geometry]]) -> Iterator[bytes]:
+    tiles = list(level.tiles(_TILE))
+    frames = shapely.box(*(np.array(tiles) * step).T)
+    tree, ground = shapely.STRtree(frames), np.zeros(len(tiles), np.uint8)
+    crossing: dict[int, list[tuple[int, shapely.Geometry]]] = {}
+    for label, members in labels.items():
+        regions = np.array(members, object)
+        shapely.prepare(regions)
+        which, where = tree.query(regions, "intersects")
+        for region, index, covers in zip(
+            regions[which], where, shapely.covers(regions[which], frames[where]), strict=True
+        ):
+            if covers:
+                ground[index], crossing[index] = label, []
+            else:
+                crossing.setdefault(index, []).append((label, region))
     # Nearly all of a slide's tiles are of one value, and are compressed only once.
-    plain = {value: bytes(imagecodecs.deflate_encode(bytes([value]) * _TILE**2)) for value in (0, *trees)}
-    for tile in level.tiles(_TILE):
-        frame = shapely.box(*(edge * step for edge in tile))
-        value, pixels = 0, None
-        for label, tree in trees.items():
-            for region in tree.geometries[tree.query(frame)]:
-                shapely.prepare(region)
-                if region.covers(frame):
-                    value, pixels = label, None
-                elif region.intersects(frame):
-                    pixels = np.full(tile.shape, value, np.uint8) if pixels is None else pixels
-                    part = Box.around(region.bounds, step).clipped(tile)
-                    if part.area:
-                        pixels[part.within(tile)][rasterise_exactly(region, part, step)] = label
-        yield plain[value] if pixels is None else bytes(imagecodecs.deflate_encode(pixels.tobytes(), level=3))
+    plain = {value: _compressed(bytes([value]) * _TILE**2) for value in (0, *labels)}
+    for index, (tile, value) in enumerate(zip(tiles, ground.tolist(), strict=True)):
+        if not crossing.get(index):
+            yield plain[value]
+            continue
+        pixels = np.full(tile.shape, value, np.uint8)
+        for label, region in crossing[index]:
+            if (part := Box.around(region.bounds, step).clipped(tile)).area:
+                pixels[part.within(tile)][rasterise_exactly(region, part, step)] = label
+        yield _compressed(pixels.tobytes())
+
+
+def _compressed(tile: bytes) -> bytes:
+    return bytes(imagecodecs.deflate_encode(tile, level=1))

@@ -22,7 +22,7 @@ def encode(probabilities: NDArray[np.float32]) -> NDArray[np.uint8]:
 
 
 def decode(values: NDArray[np.uint8]) -> NDArray[np.float32]:
-    return np.divide(np.maximum(values, 1) - 1, _STEPS, dtype=np.float32)
+    return np.asarray((np.maximum(values, 1) - 1) / np.float32(_STEPS), np.float32)
 
 
 class Prediction:

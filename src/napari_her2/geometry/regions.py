@@ -21,7 +21,9 @@ _SUBPIXEL_BITS = 4
 
 def polygons(geometry: Any) -> list[shapely.Polygon]:
     """The parts with an area, of one geometry or several, in collections or not."""
-    parts = shapely.get_parts(shapely.get_parts(geometry))
+    parts = np.atleast_1d(np.asarray(geometry, object))
+    while (shapely.get_type_id(parts) > shapely.GeometryType.POLYGON).any():
+        parts = shapely.get_parts(parts)
     return list(parts[shapely.area(parts) > 0])
 
 
@@ -54,26 +56,26 @@ def rasterise(regions: Iterable[shapely.Geometry], box: Box, step: float) -> NDA
     canvas = np.zeros(box.shape, np.uint8)
     window = np.array(box.grown(2)) * step
     parts = np.array(polygons(list(regions)), object)
-    if len(parts):
-        bounds = shapely.bounds(parts)
-        # Far outside the box, the fixed-point coordinates would overflow.
-        far = (np.abs(bounds - window) > 20_000 * step).any(axis=1)
+    # Far outside the box, the fixed-point coordinates would overflow.
+    far = (np.abs(shapely.bounds(parts).reshape(-1, 4) - window) > 20_000 * step).any(axis=1)
+    if far.any():
         parts = np.array([*parts[~far], *polygons(shapely.intersection(parts[far], shapely.box(*window)))], object)
-    if len(parts):
-        _, points, (ring_ends, part_ends) = shapely.to_ragged_array(parts)
-        fixed = np.rint((points / step - (box.left + 0.5, box.top + 0.5)) * 2**_SUBPIXEL_BITS).astype(np.int32)
-        rings = np.split(fixed, ring_ends[1:-1])
-        for first, last in itertools.pairwise(part_ends):
-            cv2.fillPoly(canvas, rings[first:last], (1,), shift=_SUBPIXEL_BITS)
+    rings, owners = shapely.get_rings(parts, return_index=True)
+    points = shapely.get_coordinates(rings) / step - (box.left + 0.5, box.top + 0.5)
+    fixed = np.split(np.rint(points * 2**_SUBPIXEL_BITS).astype(np.int32), shapely.get_num_points(rings).cumsum())
+    for first, last in itertools.pairwise(np.searchsorted(owners, np.arange(len(parts) + 1)).tolist()):
+        cv2.fillPoly(canvas, fixed[first:last], (1,), shift=_SUBPIXEL_BITS)
     return canvas.view(np.bool_)
 
 
 def rasterise_exactly(region: shapely.Geometry, box: Box, step: float) -> NDArray[np.bool_]:
     """The pixels whose centres lie in `region`."""
-    inside = rasterise([region], box.grown(2), step).view(np.uint8)
-    near_edge = cv2.morphologyEx(inside, cv2.MORPH_GRADIENT, np.ones((5, 5)))[2:-2, 2:-2]
-    rows, columns = near_edge.nonzero()
-    exact = inside[2:-2, 2:-2] > 0
+    exact, doubtful = np.zeros(box.shape, bool), np.ones(box.shape, bool)
+    if box.area > 2_000:  # then it pays to test only the pixels along the edge
+        inside = rasterise([region], box.grown(2), step).view(np.uint8)
+        exact = inside[2:-2, 2:-2] > 0
+        doubtful = cv2.morphologyEx(inside, cv2.MORPH_GRADIENT, np.ones((5, 5)))[2:-2, 2:-2] > 0
+    rows, columns = np.divmod(np.flatnonzero(doubtful), box.width)
     shapely.prepare(region)
     exact[rows, columns] = shapely.intersects_xy(
         region, (columns + box.left + 0.5) * step, (rows + box.top + 0.5) * step

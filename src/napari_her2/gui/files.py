@@ -14,7 +14,7 @@ from napari_her2.gui import dialogs
 from napari_her2.gui.controls import Notice, button, column, plain_tip, row, text_label
 from napari_her2.gui.job import Job
 from napari_her2.gui.layers import Source
-from napari_her2.gui.plugin import SLIDE_EXTENSIONS, SYNTHETIC_NODE, case_folder, is_ours
+from napari_her2.gui.reader import SLIDE_EXTENSIONS, SYNTHETIC_NODE, case_folder, is_ours
 from napari_her2.gui.sketch import Sketch
 from napari_her2.gui.workspace import SHOWN, Sheet, Workspace
 from napari_her2.progress import Progress, Work

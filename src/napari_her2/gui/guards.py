@@ -10,6 +10,7 @@ from typing import Any
 import napari
 from napari import layers
 from napari.utils.notifications import show_info
+from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QWidget
 
 from napari_her2.gui.layers import SOURCE
@@ -47,6 +48,19 @@ def redraw(layer: Any) -> None:
 def canvas_widget(viewer: napari.Viewer) -> QWidget:
     widget: QWidget = viewer.window._qt_viewer.canvas.native
     return widget
+
+
+def after_next_layer_is_drawn(viewer: napari.Viewer, action: Callable[[], object]) -> None:
+    canvas, before = viewer.window._qt_viewer.canvas.native, len(viewer.layers)
+
+    def on_frame() -> None:
+        if len(viewer.layers) > before:
+            canvas.frameSwapped.disconnect(on_frame)
+            timer.start(0)
+
+    timer = QTimer(canvas, singleShot=True)
+    timer.timeout.connect(action)
+    canvas.frameSwapped.connect(on_frame)
 
 
 def unwrapped(viewer: napari.Viewer) -> napari.Viewer:

@@ -2,12 +2,14 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from napari_her2.results.case import Case
 from napari_her2.slides.display import Display
+
+if TYPE_CHECKING:
+    from napari_her2.results.case import Case
 
 SOURCE = "napari-her2 slide"
 """The key of a `Source` in the metadata of each layer that shows a slide."""
@@ -27,7 +29,7 @@ _DYES = {
 @dataclass(eq=False)
 class Source:
     display: Display
-    case: Case | None = None
+    case: "Case | None" = None
     """Where the slide was opened as part of a case."""
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from enum import IntEnum
 from functools import partial
+from typing import Any
 
 import cv2
 import numpy as np
@@ -50,7 +51,12 @@ class Overlay:
         self._live: dict[Label, list[shapely.Geometry]] = {}
         # The image's own grids, so that napari places both layers alike at every zoom.
         blank = np.zeros(1, np.uint8)
-        levels = [LazyLevel.of_planes(partial(self._draw, grid), grid, 1, blank, 256, 0) for grid in display.grids]
+        levels: list[Any] = [
+            LazyLevel.of_planes(partial(self._draw, grid), grid, 1, blank, 256, 0) for grid in display.grids
+        ]
+        if display.grids[-1].box.area > 1:
+            # napari draws the last level at every refresh, for a thumbnail; this one costs nothing.
+            levels.append(np.zeros((1, 1), np.uint8))
         names = {0: ""} | {label + edge: label.title for label in Label for edge in (0, EDGE)}
         self.layer = Labels(
             levels if levels[1:] else levels[0],

@@ -153,10 +153,8 @@ class Workspace(QObject):
             elif self.layers(sheet)[-1] in self.images(sheet):
                 layers.move(layers.index(sheet.overlay.layer), len(layers))
         self._arranging = False
-        if new or self.active not in self.sheets:
-            self.activate(next(reversed(new or self.sheets), None))
-        else:
-            self.activate(self.active)
+        wanted = [*reversed(new), self._sheet_of(layers.selection.active), self.active, *reversed(self.sheets)]
+        self.activate(next((sheet for sheet in wanted if sheet in self.sheets), None))
 
     def activate(self, sheet: Sheet | None) -> None:
         camera, previous = self.viewer.scene.camera, self.active
@@ -258,10 +256,8 @@ class Workspace(QObject):
             self._soon.start()
 
     def _on_selected(self, event: Any) -> None:
-        if not self._arranging and not self._soon.isActive():
-            sheet = self._sheet_of(event.value)
-            if sheet is not None and sheet is not self.active:
-                QTimer.singleShot(0, self, lambda: self.activate(sheet) if sheet in self.sheets else None)
+        if self._sheet_of(event.value) not in (None, self.active):
+            self._on_layers()
 
     def _on_visible(self, event: Any) -> None:
         sheet = self._sheet_of(event.source)

@@ -1,6 +1,7 @@
 """What a slide's runs and corrections add up to."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import shapely
@@ -76,7 +77,7 @@ class SlideResult:
     def reason(self) -> str | None:
         return None if self.complete else self.coverage.reason
 
-    @property
+    @cached_property
     def measured(self) -> Category | None:
         if self.deposits or self.coverage.reason is None:
             return worst(deposit.category for deposit in self.deposits)

@@ -65,7 +65,7 @@ class EditLog:
             query = f"SELECT id FROM edits WHERE {_OURS} AND state = :state ORDER BY id"
             ids = [row[0] for row in connection.execute(query, self._key | {"state": "live"})]
             self.can_redo = connection.execute(query, self._key | {"state": "undone"}).fetchone() is not None
-            kept = len(os.path.commonprefix([ids, self._ids]))  # type: ignore[list-item]
+            kept = len(os.path.commonprefix([ids, self._ids]))
             rows = connection.execute(
                 f"SELECT * FROM edits WHERE {_OURS} AND state = 'live' AND id > :last ORDER BY id",
                 self._key | {"last": ids[kept - 1] if kept else 0},

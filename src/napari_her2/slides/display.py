@@ -6,7 +6,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageCms
@@ -74,7 +73,7 @@ class Display:
             grey = np.nan_to_num(pixels.max(axis=2, keepdims=True).astype(np.float32))
             pixels = to_8_bit(grey.repeat(3, axis=2), max(float(grey.max()), 1e-9))
         size = (max(1, round(box.width * scale)), max(1, round(box.height * scale)))
-        return np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA), np.uint8)
+        return np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.HAMMING))
 
     def _add(self, grid: Grid, read: Reader) -> None:
         self.grids.append(grid)
@@ -116,9 +115,9 @@ class Display:
 def _halved(read: Reader, finer: Grid, box: Box, plane: int) -> NDArray[Any]:
     def half(tile: Box) -> NDArray[Any]:
         pixels = read(tile.scaled(2).clipped(finer.box), plane)
+        if pixels.dtype == np.uint8 and pixels.shape[2] in (1, 3):
+            return np.atleast_3d(Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).reduce(2))
         pixels = np.pad(pixels, [(0, pixels.shape[0] % 2), (0, pixels.shape[1] % 2), (0, 0)], mode="edge")
-        if pixels.dtype in (np.uint8, np.uint16) and pixels.shape[2] <= 4:
-            return np.atleast_3d(cv2.resize(pixels, (tile.width, tile.height), interpolation=cv2.INTER_AREA))
         return np.asarray(pixels.reshape(tile.height, 2, tile.width, 2, -1).mean((1, 3)), pixels.dtype)
 
     # Tile by tile, or each halving would read four times as much at once as the one before.

@@ -78,7 +78,7 @@ class LazyLevel(da.Array):
                 name = _name()
                 task = {(name, *[0] * len(shape)): (lambda: self._source[parts],)}
                 return da.Array(task, name, tuple((side,) for side in shape), dtype=self.dtype)
-        return super().__getitem__(key)
+        return super().__getitem__(key)  # type: ignore[no-untyped-call]
 
 
 def _name() -> str:

@@ -83,9 +83,10 @@ def _check_complete(path: Path, series: TiffPageSeries) -> None:
         if page is None:
             raise SlideError(f"{path.name} lacks some of its planes: it is cut short, or a companion file is missing.")
         offsets, counts = page.dataoffsets, page.databytecounts
+        last = offsets.index(max(offsets))
         if (
             len(offsets) < np.prod((page.keyframe or page).chunked)
-            or np.add(offsets, counts).max() > page.parent.filehandle.size
+            or offsets[last] + counts[last] > page.parent.filehandle.size
         ):
             raise SlideError(f"{path.name} is cut short: part of its pixels is missing, so copy it again.")
 

@@ -1,20 +1,16 @@
-"""What the manifest offers napari besides the panel: the reader, the writers and the sample."""
+"""napari's reader and sample. It imports little, so that a slide is on screen before the panel loads."""
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import napari
 from napari.utils.notifications import show_warning
-from qtpy.QtCore import QTimer
 
 from napari_her2.cases.database import FILE_NAME, is_case
-from napari_her2.errors import Her2Error, SlideError
+from napari_her2.errors import SlideError
+from napari_her2.gui.guards import after_next_layer_is_drawn
+from napari_her2.gui.launch import dock_panel
 from napari_her2.gui.layers import LayerData, Source, image_layers
-from napari_her2.gui.overlay import RESULT
-from napari_her2.metastasis.exchange import export_geojson, export_mask
-from napari_her2.metastasis.result import SlideResult
-from napari_her2.results.case import open_case
 from napari_her2.slides.display import Display
 from napari_her2.slides.opening import is_slide_folder, open_slide
 
@@ -43,6 +39,8 @@ def read(path: str | list[str]) -> list[LayerData]:
     """A slide, a case, or, for files opened as a stack, one image with a channel from each."""
     paths = _paths(path)
     if folder := case_folder(paths[0]):
+        from napari_her2.results.case import open_case
+
         case, sources = open_case(folder), []
         for record in case.slides:
             try:
@@ -59,28 +57,6 @@ def synthetic_node() -> list[LayerData]:
     return read(str(SYNTHETIC_NODE))
 
 
-def write_outlines(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
-    export_geojson(_result(attributes), Path(path))
-    return [path]
-
-
-def write_mask(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
-    if RESULT not in attributes["metadata"]:
-        # napari picks a writer by the extension alone, and other labels must still be saved as TIFF.
-        from napari_builtins.io import napari_write_labels
-
-        return [napari_write_labels(path, data, attributes)]
-    export_mask(_result(attributes), Path(path))
-    return [path]
-
-
-def _result(attributes: dict[str, Any]) -> SlideResult:
-    result: SlideResult | None = attributes["metadata"].get(RESULT)
-    if result is None:
-        raise Her2Error(f"The layer '{attributes['name']}' holds no result of napari-her2 to save.")
-    return result
-
-
 def _paths(path: str | list[str]) -> list[Path]:
     return [Path(each) for each in (path if isinstance(path, list) else [path])]
 
@@ -88,6 +64,4 @@ def _paths(path: str | list[str]) -> list[Path]:
 def _offer_panel() -> None:
     """The panel guards the stock window against a slide's size, so it comes with the first slide."""
     if (viewer := napari.current_viewer()) is not None:
-        from napari_her2.gui.launch import dock_panel
-
-        QTimer.singleShot(0, viewer.window._qt_window, lambda: dock_panel(viewer))
+        after_next_layer_is_drawn(viewer, lambda: dock_panel(viewer))

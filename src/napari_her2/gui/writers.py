@@ -1,0 +1,31 @@
+"""napari's Save, for the overlay."""
+
+from pathlib import Path
+from typing import Any
+
+from napari_her2.errors import Her2Error
+from napari_her2.gui.overlay import RESULT
+from napari_her2.metastasis.exchange import export_geojson, export_mask
+from napari_her2.metastasis.result import SlideResult
+
+
+def write_outlines(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
+    export_geojson(_result(attributes), Path(path))
+    return [path]
+
+
+def write_mask(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
+    if RESULT not in attributes["metadata"]:
+        # napari picks a writer by the extension alone, and other labels must still be saved as TIFF.
+        from napari_builtins.io import napari_write_labels
+
+        return [napari_write_labels(path, data, attributes)]
+    export_mask(_result(attributes), Path(path))
+    return [path]
+
+
+def _result(attributes: dict[str, Any]) -> SlideResult:
+    result: SlideResult | None = attributes["metadata"].get(RESULT)
+    if result is None:
+        raise Her2Error(f"The layer '{attributes['name']}' holds no result of napari-her2 to save.")
+    return result
