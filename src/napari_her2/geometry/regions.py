@@ -54,33 +54,40 @@ def trace(values: NDArray[Any], threshold: float, box: Box, step: float) -> list
 def rasterise(regions: Iterable[shapely.Geometry], box: Box, step: float) -> NDArray[np.bool_]:
     """Draw regions on `box` of a grid of `step`, quickly: a pixel that an edge runs through counts as inside."""
     canvas = np.zeros(box.shape, np.uint8)
-    window = np.array(box.grown(2)) * step
+    for rings in _fixed_point_rings(regions, box, step):
+        cv2.fillPoly(canvas, rings, (1,), shift=_SUBPIXEL_BITS)
+    return canvas.view(np.bool_)
+
+
+def rasterise_exactly(region: shapely.Geometry, box: Box, step: float) -> NDArray[np.bool_]:
+    """The pixels whose centres lie in `region`."""
+    inside, doubtful = np.zeros(box.shape, np.uint8), np.ones(box.shape, np.uint8)
+    if box.area > 2_000:  # then it pays to test only the pixels along the edges
+        doubtful[:] = 0
+        for rings in _fixed_point_rings([region], box, step):
+            cv2.fillPoly(inside, rings, (1,), shift=_SUBPIXEL_BITS)
+            cv2.polylines(doubtful, rings, True, (1,), 4, shift=_SUBPIXEL_BITS)
+    rows, columns = np.divmod(np.flatnonzero(doubtful.view(np.bool_)), box.width)
+    shapely.prepare(region)
+    inside[rows, columns] = shapely.intersects_xy(
+        region, (columns + box.left + 0.5) * step, (rows + box.top + 0.5) * step
+    )
+    return inside.view(np.bool_)
+
+
+def _fixed_point_rings(regions: Iterable[shapely.Geometry], box: Box, step: float) -> list[list[NDArray[np.int32]]]:
+    """Each polygon's rings as OpenCV draws them."""
+    window = np.array(box.grown(4)) * step
     parts = np.array(polygons(list(regions)), object)
-    # Far outside the box, the fixed-point coordinates would overflow.
+    # Far outside the box, the coordinates would overflow.
     far = (np.abs(shapely.bounds(parts).reshape(-1, 4) - window) > 20_000 * step).any(axis=1)
     if far.any():
         parts = np.array([*parts[~far], *polygons(shapely.intersection(parts[far], shapely.box(*window)))], object)
     rings, owners = shapely.get_rings(parts, return_index=True)
     points = shapely.get_coordinates(rings) / step - (box.left + 0.5, box.top + 0.5)
     fixed = np.split(np.rint(points * 2**_SUBPIXEL_BITS).astype(np.int32), shapely.get_num_points(rings).cumsum())
-    for first, last in itertools.pairwise(np.searchsorted(owners, np.arange(len(parts) + 1)).tolist()):
-        cv2.fillPoly(canvas, fixed[first:last], (1,), shift=_SUBPIXEL_BITS)
-    return canvas.view(np.bool_)
-
-
-def rasterise_exactly(region: shapely.Geometry, box: Box, step: float) -> NDArray[np.bool_]:
-    """The pixels whose centres lie in `region`."""
-    exact, doubtful = np.zeros(box.shape, bool), np.ones(box.shape, bool)
-    if box.area > 2_000:  # then it pays to test only the pixels along the edge
-        inside = rasterise([region], box.grown(2), step).view(np.uint8)
-        exact = inside[2:-2, 2:-2] > 0
-        doubtful = cv2.morphologyEx(inside, cv2.MORPH_GRADIENT, np.ones((5, 5)))[2:-2, 2:-2] > 0
-    rows, columns = np.divmod(np.flatnonzero(doubtful), box.width)
-    shapely.prepare(region)
-    exact[rows, columns] = shapely.intersects_xy(
-        region, (columns + box.left + 0.5) * step, (rows + box.top + 0.5) * step
-    )
-    return exact
+    starts = np.searchsorted(owners, np.arange(len(parts) + 1)).tolist()
+    return [fixed[first:last] for first, last in itertools.pairwise(starts)]
 
 
 def cut_up(region: shapely.Geometry, max_points: int) -> list[shapely.Polygon]:
