@@ -40,7 +40,13 @@ def with_strokes(case: Case, slide: Slide) -> None:
 
 def with_deposits(case: Case, slide: Slide) -> None:
     findings = [(blob(5000 + 1400 * (i % 70), 5000 + 1400 * (i // 70), 500, 400, i), 0.95) for i in range(COUNT)]
-    run = start_run(case.database, case.add_slide(slide), "metastasis", None, {"confident_score": 0.9})
+    run = start_run(
+        case.database,
+        case.add_slide(slide),
+        "metastasis",
+        None,
+        {"model": "none", "model_checksum": "", "confident_score": 0.9},
+    )
     finish_run(case.database, run, {"tissue_mm2": 1.0, "other_scenes": 0}, findings)
 
 

@@ -9,7 +9,7 @@ import tifffile
 from napari_her2 import open_case, open_slide
 from napari_her2.cases.runs import finish_run, start_run
 
-SCORES = {"confident_score": 0.9, "candidate_score": 0.6}
+SETTINGS = {"model": "made-up", "model_checksum": "0" * 64, "confident_score": 0.9, "candidate_score": 0.6}
 QUADRANTS = np.array([[(200, 30, 30), (30, 200, 30)], [(30, 30, 200), (200, 200, 30)]], np.uint8)
 
 
@@ -47,7 +47,7 @@ def empty_slide(path, width=20_000, height=20_000, mpp=1.0):
                 resolution=(1e4 / mpp,) * 2,
                 resolutionunit="centimeter",
                 subfiletype=int(level > 0),
-                description=path.name,
+                description=ascii(path.name),
                 metadata=None,
             )
     return path
@@ -72,7 +72,7 @@ def bar(x, y, length):
 
 def record_run(case, slide, findings, area=None, gaps=None):
     """Enter a finished run, as if a model had found `findings`."""
-    run = start_run(case.database, case.add_slide(slide, "metastasis"), "metastasis", area, SCORES)
+    run = start_run(case.database, case.add_slide(slide, "metastasis"), "metastasis", area, SETTINGS)
     finish_run(case.database, run, {"tissue_mm2": 10.0, "other_scenes": 0}, findings, gaps)
     return case.review(slide)
 

@@ -66,7 +66,7 @@ def test_segment_annotate_show_and_export(run, sample, tmp_path):
         in run("annotate", sample, tmp_path / "a.geojson", "--case", case, "--tumour", "A")[1]
     )
     assert "1.500 mm" in run("show", case)[1]
-    run("export", case, "--to", tmp_path / "out")
+    run("export", case, "--to", tmp_path / "out", "--geojson", "--masks")
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == [
         "synthetic-node.geojson",
         "synthetic-node.mask.ome.tif",

@@ -4,10 +4,12 @@ import pytest
 import tifffile
 import vendor_files
 from making import empty_slide, noise, quadrants, square, write_tiff
+from napari.settings import get_settings
 from qtpy.QtCore import QPoint, Qt
 from qtpy.QtTest import QTest
 from using import LEFT, PLAIN, canvas_pixels, click, drop, on_screen, press, wait_until
 
+from napari_her2.gui.guards import take_over_window
 from napari_her2.gui.launch import dock_panel
 from napari_her2.gui.reader import SLIDE_EXTENSIONS, get_reader
 
@@ -138,3 +140,13 @@ def test_the_panel_fits_a_small_screen_and_can_be_closed_and_reopened(viewer, pa
     assert [layer.name[:8] for layer in viewer.layers] == ["longlong", "Metastas"]
     assert "micrometastasis" in again.headline.text()
     again.detach()
+
+
+def test_our_own_window_leaves_the_users_napari_settings_as_they_were(viewer, sample):
+    before = get_settings().model_dump()
+    take_over_window(viewer)
+    panel = dock_panel(viewer)
+    panel.files.open_paths([sample])
+    panel.detach()
+    viewer.window._qt_window._save_current_window_settings()  # as closing does
+    assert get_settings().model_dump() == before

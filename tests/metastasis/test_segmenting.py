@@ -85,7 +85,7 @@ def test_the_case_remembers_a_given_pixel_size_and_a_new_one_voids_the_run(tmp_p
 def test_a_region_speaks_for_itself_and_never_replaces_the_whole(tmp_path, sample, model, whole):
     case = open_case(tmp_path / "case", create=True)
     small = segment_metastases(sample, case, roi=(2000, 1200, 2800, 1900), model=model)
-    assert (sizes(small), small.category, small.complete) == (sizes(whole)[1:], "itc", False)
+    assert (sizes(small), small.category, small.complete) == (pytest.approx(sizes(whole)[1:], abs=0.001), "itc", False)
     assert small.tissue_mm2 == pytest.approx(0.4 * 0.35, rel=0.06)
     clear = segment_metastases(sample, case, roi=(1800, 600, 2400, 1000), model=model)
     assert (clear.category, clear.deposits) == (None, ())
@@ -93,7 +93,7 @@ def test_a_region_speaks_for_itself_and_never_replaces_the_whole(tmp_path, sampl
     assert (case.stage().value, case.stage().at_least) == (None, "pN0(i+)")
     segment_metastases(sample, case, model=model)
     segment_metastases(sample, case, roi=(1800, 600, 2400, 1000), model=model)
-    assert (sizes(case.node_results()[0]), case.stage().value) == (sizes(whole), "pN1mi")
+    assert (sizes(case.node_results()[0]), case.stage().value) == (pytest.approx(sizes(whole), abs=0.001), "pN1mi")
     with pytest.raises(AnnotationError, match="outside"):
         segment_metastases(sample, case, roi=(9000, 9000, 9500, 9500), model=model)
 

@@ -129,25 +129,26 @@ def show(folder: Annotated[Path, typer.Argument(metavar="CASE")], as_json: Json 
 def export(
     folders: Annotated[list[Path], typer.Argument(metavar="CASE...")],
     to: Annotated[Path, typer.Option(help="The folder to write to; several cases get a folder each in it.")],
+    csv: Annotated[bool, typer.Option("--csv", help="Tables of cases, slides and deposits.")] = False,
     geojson: Annotated[bool, typer.Option("--geojson", help="Outlines for QuPath.")] = False,
     masks: Annotated[bool, typer.Option("--masks", help="Masks as pyramidal OME-TIFF.")] = False,
     as_json: Json = False,
 ) -> None:
     """Write results for other programs; without a choice, in every form."""
+    from napari_her2.reports.tables import export_tables
     from napari_her2.results.case import open_case
 
     cases = [open_case(folder) for folder in folders]
     if len({case.folder.name.casefold() for case in cases}) < len(cases):
         raise Her2Error("Two of these cases have the same name, so their exports would overwrite each other.")
-    written = [
-        str(path)
-        for case in cases
-        for path in case.export(to / case.folder.name if cases[1:] else to, geojson or not masks, masks or not geojson)
-    ]
+    everything = not (csv or geojson or masks)
+    written = export_tables(cases, to) if csv or everything else []
+    for case in cases:
+        written += case.export(to / case.folder.name if cases[1:] else to, geojson or everything, masks or everything)
     if as_json:
-        output.print_json({"files": written})
+        output.print_json({"files": list(map(str, written))})
     else:
-        typer.echo("\n".join(written) or "There is nothing to export.")
+        typer.echo("\n".join(map(str, written)) or "There is nothing to export.")
 
 
 @app.command()

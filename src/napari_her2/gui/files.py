@@ -18,6 +18,7 @@ from napari_her2.gui.reader import SLIDE_EXTENSIONS, SYNTHETIC_NODE, case_folder
 from napari_her2.gui.sketch import Sketch
 from napari_her2.gui.workspace import SHOWN, Sheet, Workspace
 from napari_her2.progress import Progress, Work
+from napari_her2.reports.tables import export_tables
 from napari_her2.results import library
 from napari_her2.results.case import Case, open_case
 from napari_her2.slides.display import Display
@@ -50,7 +51,7 @@ class FilesSection(QWidget):
             ("Take this slide out of the case", self._remove_slide, True),
             ("Import outlines as corrections…", self._import_corrections, True),
             ("Import a region to segment…", self._import_region, True),
-            ("Export outlines and masks…", self._export, True),
+            ("Export CSV, outlines and masks…", self._export, True),
         ):
             entry = self.menu.addAction(title, self._guarded(action))
             self._needing_slide += [entry] * needs_slide
@@ -181,7 +182,8 @@ class FilesSection(QWidget):
 
             def work() -> Work[list[Path]]:
                 yield Progress("Exporting", 0, 1)
-                return open_case(case.folder).export(folder)  # a case of its own, as this runs beside the review
+                own = open_case(case.folder)  # the panel's goes on changing while this runs
+                return export_tables([own], folder) + own.export(folder)
 
             self._notice.say("Exporting…")
             job = Job(work(), self)

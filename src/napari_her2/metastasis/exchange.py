@@ -1,7 +1,5 @@
 """A slide's result for other programs."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import shapely
@@ -11,6 +9,7 @@ from napari_her2.annotations.qupath import feature, geojson_text
 from napari_her2.errors import Her2Error
 from napari_her2.geometry.frames import Box
 from napari_her2.metastasis.result import SlideResult
+from napari_her2.writing import replacing
 
 TUMOUR_COLOUR = (0, 158, 115)
 CANDIDATE_COLOUR = (240, 228, 66)
@@ -32,7 +31,7 @@ def export_geojson(result: SlideResult, path: Path) -> None:
         for deposit in result.finds
     ]
     features.append(feature(not_analysed(result), origin, "Not analysed", NOT_ANALYSED_COLOUR, {}, metadata))
-    with _replacing(path) as partial:
+    with replacing(path) as partial:
         partial.write_text(geojson_text(features), "utf-8")
 
 
@@ -47,7 +46,7 @@ def export_mask(result: SlideResult, path: Path) -> None:
     description = (
         f"0: no tumour found, {MASK_TUMOUR}: tumour, {MASK_NOT_ANALYSED}: not analysed. Status: {result.status}."
     )
-    with _replacing(path) as partial:
+    with replacing(path) as partial:
         write_mask(partial, Box(0, 0, slide.width, slide.height), slide.mpp, labels, description)
 
 
@@ -56,18 +55,3 @@ def not_analysed(result: SlideResult) -> shapely.Geometry:
     if coverage.region is None and coverage.tissue_mm2 is None:
         return canvas
     return shapely.union_all([coverage.gaps, canvas - (coverage.region or canvas)])
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
-    """A failed export leaves the earlier file, and no half of a new one."""
-    partial = path.with_name(path.name + ".partial")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            yield partial
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise Her2Error(f"{path} cannot be written: {(error.strerror or str(error)).lower()}.") from error

@@ -23,6 +23,8 @@ class Coverage:
     region: shapely.Geometry | None = None
     """Where the runs covered only a part."""
     gaps: shapely.Geometry | None = None
+    model: str | None = None
+    """The name and the start of the checksum of the last run's model."""
 
 
 def coverage(slide: SlideRecord, standing: list[Run], every: list[Run]) -> Coverage:
@@ -44,7 +46,8 @@ def coverage(slide: SlideRecord, standing: list[Run], every: list[Run]) -> Cover
         reason = f"{area_mm2(gaps.area, last.mpp):.2g} mm² of its tissue could not be read."
     elif scenes := last.outcome["other_scenes"]:
         reason = f"{slide.name} holds {scenes + 1} scans, and only the largest was analysed."
-    return Coverage(reason, tissue, region, gaps if gaps.area else None)
+    model = f"{last.settings['model']} {last.settings['model_checksum'][:12]}"
+    return Coverage(reason, tissue, region, gaps if gaps.area else None, model)
 
 
 @dataclass(frozen=True)
@@ -124,6 +127,7 @@ class SlideResult:
         return {
             "path": str(self.slide.path),
             "mpp": self.slide.mpp,
+            "model": self.coverage.model,
             "tissue_mm2": None if self.tissue_mm2 is None else round(self.tissue_mm2, 4),
             "tumour_mm2": None if self.tumour_mm2 is None else round(self.tumour_mm2, 6),
             "category": self.category,

@@ -27,11 +27,15 @@ class Stage:
     def at_least(self) -> str | None:
         return None if self.lowest in ("pN0", "pN0(sn)") else self.lowest
 
+    @property
+    def status(self) -> str:
+        return "reviewed" if self.reviewed else "provisional"
+
     def headline(self) -> str:
         if self.reason:
             return f"At least {self.at_least}; {self.reason}" if self.at_least else f"No stage: {self.reason}"
         ask = "" if self.lowest == self.highest else ": name the nodes to settle it"
-        return f"{self.value}, {'reviewed' if self.reviewed else 'provisional'}{ask}."
+        return f"{self.value}, {self.status}{ask}."
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -11,6 +11,7 @@ from safetensors import SafetensorError, safe_open
 from napari_her2.errors import ModelError
 from napari_her2.networks.architectures import Architecture
 from napari_her2.networks.fcn import FCN
+from napari_her2.writing import replacing
 
 FORMAT_VERSION = 1
 _CARD_KEY = "napari-her2"
@@ -40,9 +41,8 @@ def write_model(path: Path, network: FCN, card: ModelCard) -> None:
     """Replace `path` in one step, so that a crash leaves the earlier model whole."""
     weights = {name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}
     metadata = {"format_version": str(FORMAT_VERSION), _CARD_KEY: card.model_dump_json()}
-    partial = path.with_name(path.name + ".partial")
-    partial.write_bytes(safetensors.torch.save(weights, metadata))
-    partial.replace(path)
+    with replacing(path) as partial:
+        partial.write_bytes(safetensors.torch.save(weights, metadata))
 
 
 def read_model(path: Path) -> tuple[FCN, ModelCard]:

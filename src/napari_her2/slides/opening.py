@@ -13,7 +13,7 @@ from napari_her2.slides.omezarr import is_zarr, open_ome_zarr
 from napari_her2.slides.photos import READERS, open_photo
 from napari_her2.slides.slide import Slide
 from napari_her2.slides.tiff import open_tiff
-from napari_her2.slides.vendors import detect_vendor, dicom_series, open_vendor_slide
+from napari_her2.slides.vendors import detect_vendor, open_vendor_slide
 
 # Without a handler, tifffile's notes on odd files would be printed beside the one sentence that matters.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
@@ -61,12 +61,12 @@ def _open_folder(folder: Path) -> Slide:
     index = folder.with_name(folder.name + ".mrxs")
     if index.is_file():
         return _open_file(index)
-    series = dicom_series(folder)
-    if not series:
+    slides = (open_vendor_slide(path) for path in sorted(folder.iterdir()) if detect_vendor(path) == "dicom")
+    if (first := next(slides, None)) is None:
         raise SlideError(f"The folder {folder.name} holds neither a DICOM slide nor an OME-Zarr image.")
-    if len(series) > 1:
-        raise SlideError(f"The folder {folder.name} holds {len(series)} DICOM slides: open a file of the one you want.")
-    return replace(open_vendor_slide(series[0][0]), paths=(folder,), content=tuple(series[0]))
+    if any(slide.series != first.series for slide in slides):
+        raise SlideError(f"The folder {folder.name} holds several DICOM slides: open a file of the one you want.")
+    return replace(first, paths=(folder,), content=first.paths)
 
 
 def _open_file(path: Path) -> Slide:
@@ -80,9 +80,6 @@ def _open_file(path: Path) -> Slide:
         if (path.with_suffix("") / "Slidedat.ini").is_file():
             raise SlideError(f"{path.name} can only be read when its extension is .mrxs in small letters.")
         raise SlideError(f"{path.name} needs its data folder '{path.stem}', with Slidedat.ini in it, beside it.")
-    if vendor == "dicom":
-        files = next(files for files in dicom_series(path.parent) if path in files)
-        return replace(open_vendor_slide(path), content=tuple(files))
     if vendor not in _PLAIN_TIFF_VENDORS:
         return open_vendor_slide(path)
     if start[128:] == b"DICM":

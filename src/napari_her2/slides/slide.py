@@ -43,6 +43,8 @@ class Slide:
     """Further scans in the same file, which are not read."""
     content: tuple[Path, ...] = ()
     """The files that hold the pixels, where those are not `paths`."""
+    series: str | None = None
+    """A hash of the identifier that the format itself gives the slide."""
 
     @property
     def path(self) -> Path:
@@ -83,7 +85,7 @@ class Slide:
     @cached_property
     def identity(self) -> str:
         """Recognises the slide by its content, under any name."""
-        return identify(self.content or self.paths)
+        return self.series or identify(self.content or self.paths)
 
     @cached_property
     def levels(self) -> list["dask.array.Array"]:

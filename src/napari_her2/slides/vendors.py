@@ -80,19 +80,7 @@ def open_vendor_slide(path: Path) -> Slide:
         objective=float(stated.get("objective-power", 0)) or None,
         bounds=bounds,
         icc_profile=source.color_profile.tobytes() if source.color_profile else None,
+        # Any of a DICOM slide's files opens all of it, so none of them identifies it.
+        series=stated["quickhash-1"] if vendor == "dicom" else None,
         content=tuple(path.with_suffix("").glob("*.[dD][aA][tT]")) if vendor == "mirax" else (),
     )
-
-
-def dicom_series(folder: Path) -> list[list[Path]]:
-    """The files of each DICOM slide in a folder, largest first."""
-    series: dict[str, list[Path]] = {}
-    for path in sorted((p for p in folder.iterdir() if p.is_file()), key=lambda p: (-p.stat().st_size, p.name)):
-        if detect_vendor(path) == "dicom":
-            try:
-                with openslide.OpenSlide(path) as slide:
-                    key = slide.properties["dicom.SeriesInstanceUID"]
-            except openslide.OpenSlideError:
-                key = ""  # reported when the user opens such a file
-            series.setdefault(key, []).append(path)
-    return list(series.values())
