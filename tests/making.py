@@ -53,12 +53,12 @@ def empty_slide(path, width=20_000, height=20_000, mpp=1.0):
     return path
 
 
-def spoil_tile(path, index, level=0):
+def spoil_tile(path, index, level=0, keep=0):
     with tifffile.TiffFile(path) as tiff:
         offset, count = tiff.pages[level].dataoffsets[index], tiff.pages[level].databytecounts[index]
     with path.open("r+b") as file:
-        file.seek(offset)
-        file.write(bytes(count))
+        file.seek(offset + keep)
+        file.write(bytes(count - keep))
 
 
 def square(x, y, side):

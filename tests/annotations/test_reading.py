@@ -96,7 +96,7 @@ def test_files_as_windows_saves_them(read, encoding):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("", "damaged"),
+        ("", "is empty"),
         ('{"name": "settings"}', "'type' is missing"),
         (asap(("tumor", square(0, 0, 9)))[:-30], "damaged"),
         (asap(("tumor", square(0, 0, 9))).replace("9.0", "inf"), "not a number"),
@@ -136,3 +136,14 @@ def test_every_real_file_is_read_or_refused_by_name(real_data):
                 expected["polygons"],
                 expected["holes"],
             ), name
+
+
+def test_the_negative_pen_excludes_also_from_a_layer_of_its_own(read):
+    drawn, negative = (1, 0, [(0, 0), (100, 100)]), (1, 1, [(50, 0), (200, 100)])
+    corrections = read(imagescope([drawn], [negative]))
+    assert (corrections.tumour.area, corrections.area.area) == (5000, 20_000)
+
+
+def test_detected_cells_without_a_class_are_not_taken_for_tumour(read):
+    with pytest.raises(UnknownClassError, match="unclassified detection"):
+        read(qupath((None, square(0, 0, 9))).replace('"classification": null', '"objectType": "cell"'))

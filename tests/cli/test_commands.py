@@ -68,8 +68,8 @@ def test_segment_annotate_show_and_export(run, sample, tmp_path):
     assert "1.500 mm" in run("show", case)[1]
     run("export", case, "--to", tmp_path / "out", "--geojson", "--masks")
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == [
-        "synthetic-node.geojson",
-        "synthetic-node.mask.ome.tif",
+        "synthetic-node.metastases.geojson",
+        "synthetic-node.metastases.ome.tif",
     ]
 
 
@@ -101,3 +101,8 @@ def test_what_cannot_be_analysed_gets_one_sentence(run, tmp_path, benign_pixels,
     assert (code, len(err.splitlines())) == (status, status)
     assert sentence in (err or out)
     assert "negative" not in (out + err).lower()
+
+
+def test_a_misspelt_command_is_named(run):
+    code, _, err = run("segmnt", "a.tif", "--case", "x")
+    assert (code, err.startswith("'segmnt' is neither")) == (1, True)

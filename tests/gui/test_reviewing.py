@@ -6,11 +6,13 @@ from pathlib import Path
 import pytest
 import shapely
 from making import bar, empty_slide, record_run, reviewed_slide, square
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QEvent, QPoint, QPointF, Qt
+from qtpy.QtGui import QKeyEvent, QWheelEvent
 from qtpy.QtTest import QTest
-from using import CONTROL, SHIFT, choose, click, drag, drop, press, wait_until
+from qtpy.QtWidgets import QApplication
+from using import CONTROL, PLAIN, SHIFT, choose, click, drag, drop, press, wait_until
 
-from napari_her2 import open_slide
+from napari_her2 import open_case, open_slide
 from napari_her2.annotations.reading import Meaning
 from napari_her2.gui import dialogs
 
@@ -127,7 +129,7 @@ def test_import_asks_about_a_class_and_export_and_save_write_the_result(viewer, 
     layer = panel.workspace.active.overlay.layer
     layer.save(str(tmp_path / "saved.geojson"))
     layer.save(str(tmp_path / "saved.ome.tif"), plugin="napari-her2")
-    assert (tmp_path / "saved.geojson").read_text() == (tmp_path / "out" / "a.geojson").read_text()
+    assert (tmp_path / "saved.geojson").read_text() == (tmp_path / "out" / "a.metastases.geojson").read_text()
     assert (open_slide(tmp_path / "saved.ome.tif").levels[0] == 1).sum().compute() == 90_000
 
 
@@ -135,7 +137,9 @@ CORRECT_AND_DIE = """
 import json, os, signal, sys
 from pathlib import Path
 import napari
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QEvent, QPoint, QPointF, Qt
+from qtpy.QtGui import QKeyEvent, QWheelEvent
+from qtpy.QtWidgets import QApplication
 from using import drag, press, segment
 from napari_her2.gui.launch import dock_panel
 
@@ -164,3 +168,48 @@ def test_corrections_made_in_a_window_that_is_killed_are_there_on_reopening(pane
     assert [edit.kind for edit in review.log.edits] == ["accept", "remove", "add"]
     assert (panel.headline.text(), review.result.to_json()) == (headline, result)
     assert killed.returncode != 0
+
+
+def test_neither_a_held_key_nor_a_stray_wheel_changes_more_than_was_meant(viewer, panel, review):
+    press(panel, Key.Key_N)
+    for repeated in (False, True, True):
+        QApplication.sendEvent(
+            panel.workspace.viewport.canvas, QKeyEvent(QEvent.Type.KeyPress, Key.Key_A, PLAIN, "a", repeated)
+        )
+    QTest.keyRelease(panel.workspace.viewport.canvas, Key.Key_A)
+    assert len(review.log.edits) == 1
+    for key in (Key.Key_A, Key.Key_A, Key.Key_R, Key.Key_R):
+        press(panel, key)
+    for control in (panel.nodes.category.native, panel.reviewing.sensitivity):
+        turn = QWheelEvent(
+            QPointF(5, 5),
+            QPointF(5, 5),
+            QPoint(),
+            QPoint(0, -120),
+            Qt.MouseButton.NoButton,
+            PLAIN,
+            Qt.ScrollPhase.NoScrollPhase,
+            False,
+        )
+        QApplication.sendEvent(control, turn)
+    assert [edit.kind for edit in review.log.edits] == ["accept"] * 3
+    viewer.canvas.grid.enabled, viewer.dims.ndisplay = True, 3
+    wait_until(lambda: panel.workspace.viewport.usable, 10)
+
+
+def test_a_slide_added_to_a_case_brings_its_work_and_the_stage_follows_other_programs(panel, tmp_path, monkeypatch):
+    first, slide, review = reviewed_slide(tmp_path, [(bar(0, 100, 500), 0.99)], "first.tif")
+    review.add(bar(500, 100, 100))
+    review.mark_reviewed()
+    second = open_case(tmp_path / "second", create=True)
+    record_run(second, other := open_slide(empty_slide(tmp_path / "second.tif")), [])
+    panel.files.open_paths([first.folder, second.folder])
+    monkeypatch.setattr(dialogs, "ask_files", lambda *_: [slide.path])
+    choose(panel, "Add slides")
+    assert (len(panel.workspace.sheets), panel.headline.text()) == (
+        2,
+        "Reviewed: Micrometastasis, largest deposit 0.600 mm.",
+    )
+    second.review(other).add(bar(0, 100, 2500))
+    press(panel, Key.Key_N)
+    assert panel.stage.text() == "Case: pN1a, provisional."

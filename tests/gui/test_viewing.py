@@ -87,10 +87,10 @@ def test_slides_open_together_keep_their_own_overlays_and_cases(viewer, panel, t
     panel.files.open_paths([empty_slide(tmp_path / "first.tif")])
     add_tumour(panel, square(1000, 1000, 5000))
     panel.files.open_paths([empty_slide(tmp_path / "second.tif", mpp=0.25)])
-    assert [layer.name for layer in viewer.layers if layer.visible] == ["second.tif", "Metastases: second.tif"]
+    assert [layer.name for layer in viewer.layers if layer.visible] == ["second.tif", "Metastases: second"]
     assert panel.headline.text() == "Not segmented yet."
-    viewer.layers["Metastases: first.tif"].visible = True
-    assert [layer.name for layer in viewer.layers if layer.visible] == ["first.tif", "Metastases: first.tif"]
+    viewer.layers["Metastases: first"].visible = True
+    assert [layer.name for layer in viewer.layers if layer.visible] == ["first.tif", "Metastases: first"]
     assert "macrometastasis" in panel.headline.text()
 
 

@@ -5,9 +5,9 @@ import pytest
 import shapely
 from hypothesis import given
 from hypothesis import strategies as st
-from making import bar, record_run, reviewed_slide, square
+from making import bar, empty_slide, record_run, reviewed_slide, square
 
-from napari_her2 import Her2Error, open_case
+from napari_her2 import Her2Error, open_case, open_slide
 
 
 def sizes(finds):
@@ -73,7 +73,7 @@ def test_a_checked_area_keeps_its_deposits_and_nothing_else(tmp_path):
     review.mark_checked(square(0, 0, 1000))
     record_run(case, slide, [(square(600, 600, 300), 0.99)])
     assert [(find.bounds, find.decided) for find in review.result.finds] == [((100, 100, 200, 200), True)]
-    assert review.checked == [square(0, 0, 1000)]
+    assert [area.bounds for area in review.checked] == [(0, 0, 1000, 1000)]
 
 
 def test_sensitivity_needs_no_second_run(tmp_path):
@@ -154,3 +154,36 @@ def test_any_sequence_of_edits_equals_plain_set_arithmetic_live_and_reopened(scr
         assert (outline ^ done[-1]).area == 0
         assert review.result.tumour_mm2 == pytest.approx(done[-1].area / 1e6)
         assert open_case(case.folder).review(slide).result.to_json() == review.result.to_json()
+
+
+def test_only_what_was_analysed_can_be_marked_as_checked(tmp_path):
+    case, slide = open_case(tmp_path / "case", create=True), open_slide(empty_slide(tmp_path / "a.tif"))
+    review = case.review(case.add_slide(slide))
+    with pytest.raises(Her2Error, match="not been segmented"):
+        review.mark_checked(square(0, 0, 5000))
+    record_run(case, slide, [], area=square(0, 0, 1000))
+    review.mark_checked(square(0, 0, 5000))
+    assert record_run(case, slide, [(bar(2000, 2000, 500), 0.99)]).result.category == "micro"
+
+
+def test_a_category_set_by_hand_lapses_when_the_measured_one_changes(tmp_path):
+    case, _, review = reviewed_slide(tmp_path, [(bar(0, 100, 150), 0.99)])
+    review.set_category("micro")
+    review.add(bar(0, 900, 100))
+    assert case.stage().value == "pN1mi"
+    review.add(bar(0, 2000, 2500))
+    assert (case.stage().value, review.result.override) == ("pN1a", None)
+
+
+@pytest.mark.parametrize(("category", "shown"), [("micro", "micro"), ("negative", None)])
+def test_a_category_set_by_hand_does_not_complete_a_partly_analysed_slide(tmp_path, category, shown):
+    case, slide = open_case(tmp_path / "case", create=True), open_slide(empty_slide(tmp_path / "a.tif"))
+    review = record_run(case, slide, [(bar(0, 100, 150), 0.99)], area=square(0, 0, 1000))
+    review.set_category(category)
+    assert (review.result.category, review.result.complete, case.stage().value) == (shown, False, None)
+
+
+def test_a_slide_is_not_reviewed_while_a_candidate_could_change_it(tmp_path):
+    *_, review = reviewed_slide(tmp_path, [(bar(0, 100, 500), 0.7)])
+    with pytest.raises(Her2Error, match="candidates first"):
+        review.mark_reviewed()

@@ -1,5 +1,6 @@
 import shutil
 
+import cv2
 import numpy as np
 import pytest
 import shapely
@@ -51,6 +52,8 @@ def test_a_benign_node_is_negative(tmp_path, benign_pixels, model):
         (lambda pixels: np.zeros_like(pixels), "No tissue"),
         (lambda pixels: pixels[..., [0, 2, 1]], "not look like H&E"),
         (lambda pixels: 255 - pixels, "not look like H&E"),
+        (lambda pixels: cv2.GaussianBlur(pixels, (0, 0), 9), "out of focus"),
+        (lambda pixels: np.full_like(pixels, (215, 150, 200)), "out of focus"),
         (lambda pixels: pixels[..., 1], "not a bright-field colour image"),
     ],
 )

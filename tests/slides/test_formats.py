@@ -195,3 +195,19 @@ def test_further_scans_in_a_file_are_counted(tmp_path):
 def test_identity_follows_content_and_not_name(tmp_path):
     first, copy, other = (write_tiff(tmp_path / f"{n}.tif", noise(64, 64, 3, seed=n // 2)) for n in range(3))
     assert open_slide(first).identity == open_slide(copy).identity != open_slide(other).identity
+
+
+def test_a_jpeg_tile_that_stops_short_is_a_gap(tmp_path):
+    spoil_tile(
+        path := write_tiff(tmp_path / "a.tif", noise(512, 512, 3), tile=(256, 256), compression="jpeg"), 2, keep=1500
+    )
+    assert open_slide(path).read(0, Box(0, 0, 512, 512)).gaps == (Box(0, 256, 256, 512),)
+
+
+@pytest.mark.parametrize(("name", "side"), [("a.ome.tif", 110), ("a.tif", 110), ("a.tif", 200)])
+def test_a_second_scan_of_the_same_shape_is_not_taken_for_a_thumbnail_or_a_plane(tmp_path, name, side):
+    options = {"resolution": (2e4, 2e4), "resolutionunit": "centimeter", "metadata": {} if "ome" in name else None}
+    with tifffile.TiffWriter(tmp_path / name) as tiff:
+        tiff.write(noise(200, 200, 3), **options)
+        tiff.write(noise(side, side, 3), **options)
+    assert open_slide(tmp_path / name).other_scenes == 1

@@ -1,6 +1,7 @@
 """QuPath's GeoJSON. Its coordinates start at the corner of the scanned part of a slide, ours at the canvas's."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -29,6 +30,9 @@ def _features(item: Any) -> Iterator[tuple[str, shapely.Geometry]]:
         name = properties.get("classification") or properties.get("name") or ""
         if isinstance(name, dict):
             name = name.get("name") or ": ".join(name.get("names", []))
+        kind = properties.get("objectType") or properties.get("object_type") or item.get("id")
+        if not name and re.fullmatch(r"(Path)?(cell|detection|tile|tmaCore)(Object)?", str(kind), re.IGNORECASE):
+            name = "unclassified detection"  # a program put it there, and nobody has called it tumour
         yield str(name), shapely.force_2d(shape(geometry))
 
 
@@ -53,5 +57,7 @@ def feature(
     return {"type": "Feature", "geometry": mapping(region), "properties": properties}
 
 
-def geojson_text(features: Iterable[dict[str, Any] | None]) -> str:
-    return json.dumps({"type": "FeatureCollection", "features": list(filter(None, features))}, allow_nan=False)
+def geojson_text(features: Iterable[dict[str, Any] | None], metadata: dict[str, str]) -> str:
+    """`metadata` stands at the top as well, where a file without features still has it."""
+    collection = {"type": "FeatureCollection", "metadata": metadata, "features": list(filter(None, features))}
+    return json.dumps(collection, allow_nan=False)

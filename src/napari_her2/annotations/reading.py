@@ -86,14 +86,14 @@ def read_region(path: Path, canvas: Box, origin: tuple[int, int]) -> shapely.Geo
 
 
 def read_corrections(
-    path: Path, canvas: Box, origin: tuple[int, int], meanings: Mapping[str, Meaning] | None = None
+    path: Path, canvas: Box, origin: tuple[int, int], meanings: Mapping[str, Meaning | None] | None = None
 ) -> Corrections:
-    """Sort outlines by class; `meanings` explains further class names.
+    """Sort outlines by class; `meanings` explains further class names, and None there has one asked about.
 
     Outlines without a class are tumour if the file has nothing else but exclusions, and else are asked about.
     """
     outlines = read_outlines(path, origin)
-    given = {name.casefold(): Meaning(meaning) for name, meaning in (meanings or {}).items()}
+    given = {name.casefold(): meaning and Meaning(meaning) for name, meaning in (meanings or {}).items()}
     if all(not outline.name or _known(outline.name) is Meaning.NOT_TUMOUR for outline in outlines):
         given.setdefault(UNNAMED, Meaning.TUMOUR)
     names = [outline.name or UNNAMED for outline in outlines]
@@ -120,6 +120,8 @@ def read_corrections(
 
 def _parse(path: Path, origin: tuple[int, int]) -> list[Outline]:
     content = path.read_bytes()
+    if not content:
+        raise AnnotationError(f"{path.name} is empty.")
     if not re.match(rb"[^{\[]*?<", content):
         return parse_geojson(content, origin)
     root = ElementTree.fromstring(content)

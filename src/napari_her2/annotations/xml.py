@@ -27,16 +27,20 @@ def parse_asap(root: Element) -> list[Outline]:
 
 
 def parse_imagescope(root: Element) -> list[Outline]:
-    """Regions of the negative pen are holes in their own layer."""
+    """Regions of the negative pen are holes in their own layer; one that cuts nothing there is an exclusion."""
     layers = [(layer, areas) for layer in root.iter("Annotation") if (areas := _areas(layer))]
+    positive = [layer for layer, areas in layers if any(region.get("NegativeROA") != "1" for region, _ in areas)]
     outlines = []
     for layer, areas in layers:
         holes = [area for region, area in areas if region.get("NegativeROA") == "1"]
         drawn = [(region, area) for region, area in areas if region.get("NegativeROA") != "1"]
         # Several layers without names differ by colour, whose meaning has to be asked for.
-        unnamed = f"layer {layer.get('Id')}" if len(layers) > 1 else ""
+        unnamed = f"layer {layer.get('Id')}" if len(positive) > 1 else ""
         for (region, _), area in zip(drawn, without_exclusions((area for _, area in drawn), holes), strict=True):
             outlines.append(Outline(layer.get("Name") or region.get("Text") or unnamed, area))
+        outlines += [
+            Outline("exclusion", hole) for hole in holes if not any(hole.intersects(area) for _, area in drawn)
+        ]
     return outlines
 
 

@@ -22,7 +22,8 @@ class Run:
     """None for the whole slide."""
     mpp: float
     settings: dict[str, Any]
-    finished: bool
+    finished: str | None
+    """When; this also tells the run from any other, in whichever case it is."""
     outcome: dict[str, Any]
     gaps: shapely.Geometry | None
 
@@ -64,7 +65,7 @@ def list_runs(database: Database, slide: SlideRecord, assay: str) -> list[Run]:
                 shapely.from_wkb(row["area"]),
                 row["mpp"],
                 json.loads(row["settings"]),
-                row["finished"] is not None,
+                row["finished"],
                 json.loads(row["outcome"] or "{}"),
                 shapely.from_wkb(row["gaps"]),
             )

@@ -11,7 +11,8 @@ def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     names = {command.callback.__name__ for command in app.registered_commands if command.callback}
     if not arguments or arguments[0] not in {*names, "--help", "-h", "--version"}:
-        arguments = ["view", *arguments]
+        # The viewer takes no options; they can only belong to a misspelt command, which it will name.
+        arguments = ["view", "--", *arguments]
     try:
         app(arguments, prog_name="napari-her2")
     except Her2Error as error:

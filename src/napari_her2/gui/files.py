@@ -6,7 +6,7 @@ from pathlib import Path
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QComboBox, QMenu, QSizePolicy, QWidget
 
-from napari_her2.annotations.reading import read_region
+from napari_her2.annotations.reading import UNNAMED, read_region
 from napari_her2.cases.slides import SlideRecord
 from napari_her2.errors import CaseError, Her2Error, SlideError, SlideMovedError, UnknownClassError
 from napari_her2.geometry.frames import Box
@@ -161,7 +161,7 @@ class FilesSection(QWidget):
         for path in dialogs.ask_files(self, "Import outlines as corrections", _OUTLINES):
             case = sheet.require_case()
             try:
-                corrections = case.annotate(sheet.slide, path)
+                corrections = case.annotate(sheet.slide, path, {UNNAMED: None})
             except UnknownClassError as error:
                 if (meanings := dialogs.ask_meanings(self, error.names)) is None:
                     continue
@@ -215,7 +215,7 @@ class FilesSection(QWidget):
         self.slides.setCurrentIndex(sheets.index(sheet) if sheet else 0)
         self.pixel_size.setText(f"{sheet.slide.mpp:.4g} µm/px" if sheet and sheet.slide.mpp else "Set pixel size…")
         case = sheet and sheet.case
-        self._case.setVisible(bool(case))
+        self._case.setText("")
         if case:
             self._case.setText(f"Saved as you go, in {case.folder.name}")
             self._case.setToolTip(plain_tip(str(case.folder)))

@@ -16,7 +16,7 @@ from napari_her2.geometry.frames import Box, Grid
 from napari_her2.geometry.regions import rasterise
 from napari_her2.gui.guards import redraw
 from napari_her2.gui.layers import SOURCE, Source, calibration
-from napari_her2.metastasis.exchange import CANDIDATE_COLOUR, NOT_ANALYSED_COLOUR, TUMOUR_COLOUR, not_analysed
+from napari_her2.metastasis.exchange import CANDIDATE_COLOUR, NOT_ANALYSED_COLOUR, TUMOUR_COLOUR
 from napari_her2.metastasis.preview import Preview
 from napari_her2.metastasis.result import SlideResult
 from napari_her2.slides.lazy import LazyLevel
@@ -62,7 +62,7 @@ class Overlay:
             levels if levels[1:] else levels[0],
             multiscale=len(levels) > 1,
             cache=False,
-            name=f"Metastases: {display.slide.name}",
+            name=f"Metastases: {display.slide.path.stem}",
             colormap=_colormap(OPACITY),
             features={"index": list(names), "class": list(names.values())},
             opacity=1,
@@ -80,7 +80,7 @@ class Overlay:
         outlines: dict[Label, list[shapely.Geometry]] = {}
         if result is not None:
             if result.coverage.region or result.coverage.gaps:
-                outlines[Label.NOT_ANALYSED] = [not_analysed(result)]
+                outlines[Label.NOT_ANALYSED] = [result.not_analysed]
             for label, finds in ((Label.CANDIDATE, result.candidates), (Label.TUMOUR, result.deposits)):
                 outlines[label] = [piece.outline for find in finds for piece in find.pieces]
         self._show(outlines)

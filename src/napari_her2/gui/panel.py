@@ -5,10 +5,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import napari
-from qtpy.QtCore import QEvent, QSize, Qt
-from qtpy.QtWidgets import QTabWidget, QWidget
+from qtpy.QtCore import QEvent, QObject, QSize, Qt
+from qtpy.QtWidgets import QComboBox, QSlider, QTabWidget, QWidget
 
-from napari_her2.errors import Her2Error
 from napari_her2.gui.appearance import AppearanceSection, legend
 from napari_her2.gui.controls import Notice, column, text_label
 from napari_her2.gui.files import FilesSection
@@ -19,7 +18,6 @@ from napari_her2.gui.reviewing import ReviewSection
 from napari_her2.gui.running import RunSection
 from napari_her2.gui.sketch import Sketch
 from napari_her2.gui.workspace import Sheet, Workspace
-from napari_her2.metastasis.staging import stage
 
 
 class Panel(QWidget):
@@ -54,10 +52,16 @@ class Panel(QWidget):
         self.setLayout(layout)
         self.setStyleSheet("QPushButton { padding: 4px 3px; min-width: 0; }")
 
+        for control in (*self.findChildren(QComboBox), *self.findChildren(QSlider)):
+            control.installEventFilter(self)
         workspace.changed.connect(self._reload)
         workspace.failed.connect(self.notice.say)
         route_opening(workspace.viewer, self.files.open_dropped)
         workspace.sync()
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        """The wheel zooms the slide. Straying over the panel, it must not change a category or a setting."""
+        return event.type() == QEvent.Type.Wheel
 
     def sizeHint(self) -> QSize:
         return QSize(340, 600)
@@ -93,10 +97,7 @@ class Panel(QWidget):
         else:
             result = sheet.review.result
             self.headline.setText(f"{result.status.capitalize()}: " * bool(result.category) + result.headline())
-            try:
-                self.stage.setText(f"Case: {stage(sheet.case.node_results(refresh=False)).headline()}")
-            except Her2Error as error:
-                self.stage.setText(str(error))
+            self.stage.setText(f"Case: {self.workspace.stage}")
         if sheet is not None and self.running.is_running_on(sheet):
             self.headline.setText("Segmenting: no result until it has finished.")
             self.stage.setText("")

@@ -32,8 +32,9 @@ class ReviewSection(QWidget):
         self.keys: dict[str, Callable[[], object]] = {
             "N": partial(self._move, lambda review: review.queue.step(1)),
             "Shift-N": partial(self._move, lambda review: review.queue.step(-1)),
-            "A": partial(self._decide, SlideReview.accept),
-            "R": partial(self._decide, SlideReview.reject),
+            "A": partial(self._decide_once, SlideReview.accept),
+            "R": partial(self._decide_once, SlideReview.reject),
+            "Control-Y": partial(self.edit, SlideReview.redo),
             "Control-Z": partial(self.edit, SlideReview.undo),
             "Control-Shift-Z": partial(self.edit, SlideReview.redo),
             "[": lambda: sketch.set_brush_size(int(sketch.brush_size / 1.25)),
@@ -42,8 +43,10 @@ class ReviewSection(QWidget):
             **{tool.value[1]: partial(sketch.choose, tool) for tool in Tool},
         }
         self.next = button("Next (N)", self.keys["N"], "Shift+N goes back")
-        self.accept = button("Accept (A)", self.keys["A"], "Count it as tumour, with this outline")
-        self.reject = button("Reject (R)", self.keys["R"], "It is not tumour")
+        self.accept = button(
+            "Accept (A)", partial(self._decide, SlideReview.accept), "Count it as tumour, with this outline"
+        )
+        self.reject = button("Reject (R)", partial(self._decide, SlideReview.reject), "It is not tumour")
         self.undo = button("Undo", self.keys["Control-Z"], "Ctrl+Z")
         self.redo = button("Redo", self.keys["Control-Shift-Z"], "Ctrl+Shift+Z")
         self.tools = {}
@@ -91,11 +94,16 @@ class ReviewSection(QWidget):
         def action(review: SlideReview) -> None:
             current = review.queue.current
             if current is None:
-                review.queue.step()
+                review.queue.go_to(next((find for find in review.result.finds if not find.decided), None))
             elif self._workspace.is_in_view(current):  # else it is first shown: nothing is decided unseen
                 review.queue.decide(partial(decision, review))
 
         self._move(action)
+
+    def _decide_once(self, decision: Callable[..., None]) -> Iterator[None]:
+        """As a generator it is not repeated while its key is held, which would run through the whole list."""
+        self._decide(decision)
+        yield
 
     def _on_clicked(self, index: QModelIndex) -> None:
         self._move(lambda review: review.queue.go_to(self._model.finds[index.row()]))

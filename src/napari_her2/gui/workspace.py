@@ -13,6 +13,7 @@ from napari_her2.gui.overlay import Overlay
 from napari_her2.gui.viewport import Viewport
 from napari_her2.metastasis.deposits import Deposit
 from napari_her2.metastasis.review import SlideReview
+from napari_her2.metastasis.staging import stage
 from napari_her2.results import library
 from napari_her2.results.case import Case
 from napari_her2.slides.slide import Slide
@@ -34,7 +35,9 @@ class Sheet:
         self.camera: tuple[Any, float] | None = None
 
     def join(self, case: Case) -> SlideReview:
-        """Work in `case`, entering the slide there unless the case knows it just as it is."""
+        """Work in `case`, which gets the slide, and the work done on it so far, if it lacks them."""
+        if case.find(self.slide) is None and (earlier := self.case or library.last_case(self.slide)):
+            case.adopt(earlier.calibrated(self.slide), earlier)
         record, slide = case.find(self.slide), case.calibrated(self.slide)
         if record is None or (record.paths, record.mpp) != (slide.paths, slide.mpp):
             record = case.add_slide(slide)
@@ -64,6 +67,8 @@ class Workspace(QObject):
         self.sheets: list[Sheet] = []
         self.active: Sheet | None = None
         self.viewport = Viewport(viewer, lambda: self.active.overlay.layer if self.active else None)
+        self.stage = ""
+        """Of the active slide's case, in words."""
         self._arranging = False
         # napari is in the middle of its own work when it reports a layer, so the reaction waits for it.
         self._soon = QTimer(self, singleShot=True, interval=0)
@@ -81,17 +86,22 @@ class Workspace(QObject):
         viewer.layers.events.removed.connect(self._on_layers)
         viewer.layers.events.moved.connect(self._on_layers)
         viewer.layers.selection.events.active.connect(self._on_selected)
+        viewer.dims.events.ndisplay.connect(self._on_layers)
+        viewer.canvas.grid.events.enabled.connect(self._on_layers)
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if event.type() == QEvent.Type.Resize and self._settling.isActive():
             self._refit.start()
             self._settling.start()
+        elif event.type() == QEvent.Type.WindowActivate:
+            self._on_layers()
         return False
 
     def close(self) -> None:
         events = self.viewer.layers.events
         events.inserted.disconnect(self._on_inserted)
-        for emitter in (events.inserted, events.removed, events.moved):
+        modes = (self.viewer.dims.events.ndisplay, self.viewer.canvas.grid.events.enabled)
+        for emitter in (events.inserted, events.removed, events.moved, *modes):
             emitter.disconnect(self._on_layers)
         self.viewer.layers.selection.events.active.disconnect(self._on_selected)
         for timer in self.findChildren(QTimer):
@@ -103,11 +113,13 @@ class Workspace(QObject):
                 self.viewer.layers.remove(sheet.overlay.layer)
 
     def open(self, source: Source) -> Sheet:
-        """Show a slide; one that is already open in the same case is not opened twice."""
-        slide, case = source.display.slide, source.case
+        """Show a slide. One that is open already is not opened twice, but goes over to the source's case."""
         for sheet in self.sheets:
-            same_case = case is None or (sheet.case is not None and sheet.case.folder == case.folder)
-            if sheet.slide.identity == slide.identity and same_case:
+            if sheet.slide.identity == source.display.slide.identity:
+                if source.case:
+                    sheet.slide = source.display.slide
+                    sheet.join(source.case)
+                    self._calibrate(sheet)
                 self.activate(sheet)
                 return sheet
         for data, settings, _ in image_layers(source):
@@ -178,6 +190,8 @@ class Workspace(QObject):
             self._overview.start()
             if sheet.case and sheet.review:
                 sheet.case.database.set_bookmark(SHOWN, sheet.review.result.slide.id)
+        if sheet is not None and sheet.slide.is_rgb:  # in 3D the mask vanishes, and in a grid it lies beside the slide
+            self.viewer.dims.ndisplay, self.viewer.canvas.grid.enabled = 2, False
         if sheet is None:
             self.viewer.canvas.background_color_override = None
         self._arranging = False
@@ -192,8 +206,13 @@ class Workspace(QObject):
         self.update()
 
     def update(self) -> None:
-        """Show the active slide's current result."""
+        """Show the active slide's current result, whichever program has changed it."""
         if (sheet := self.active) is not None:
+            try:
+                results = sheet.case.node_results() if sheet.case else []
+                self.stage = stage(results).headline() if sheet.case else ""
+            except Her2Error as error:
+                self.stage = str(error)
             sheet.overlay.show_result(sheet.review.result if sheet.review else None)
         self.changed.emit()
 
@@ -202,8 +221,7 @@ class Workspace(QObject):
         self.sheets.append(sheet)
         try:
             if case := source.case or library.last_case(sheet.slide):
-                folders = {other.case.folder: other.case for other in self.sheets if other.case}
-                sheet.join(folders.get(case.folder, case))
+                sheet.join(case)
         except Her2Error as error:
             self.failed.emit(str(error))
         for layer in self.images(sheet):
@@ -217,6 +235,8 @@ class Workspace(QObject):
         selected, camera = self.viewer.layers.selection.active, self.viewer.scene.camera
         view = camera.center, camera.zoom
         self.viewer.add_layer(sheet.overlay.layer)
+        for layer in self.layers(sheet):
+            layer.help = ""  # napari's hint names keys that are blocked
         self.viewer.layers.selection.active = selected
         camera.center, camera.zoom = view
 

@@ -10,6 +10,7 @@ from napari_her2.metastasis.result import SlideResult
 
 
 def write_outlines(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
+    path += "" if path.lower().endswith("json") else ".geojson"  # napari suggests the layer's name, dots and all
     export_geojson(_result(attributes), Path(path))
     return [path]
 

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import shapely
-
 from napari_her2.annotations.masks import write_mask
 from napari_her2.annotations.qupath import feature, geojson_text
 from napari_her2.errors import Her2Error
@@ -30,9 +28,9 @@ def export_geojson(result: SlideResult, path: Path) -> None:
         )
         for deposit in result.finds
     ]
-    features.append(feature(not_analysed(result), origin, "Not analysed", NOT_ANALYSED_COLOUR, {}, metadata))
+    features.append(feature(result.not_analysed, origin, "Not analysed", NOT_ANALYSED_COLOUR, {}, metadata))
     with replacing(path) as partial:
-        partial.write_text(geojson_text(features), "utf-8")
+        partial.write_text(geojson_text(features, metadata), "utf-8")
 
 
 def export_mask(result: SlideResult, path: Path) -> None:
@@ -40,7 +38,7 @@ def export_mask(result: SlideResult, path: Path) -> None:
     if slide.mpp is None:
         raise Her2Error(f"{slide.name} has no pixel size, and so no mask.")
     labels = {
-        MASK_NOT_ANALYSED: [not_analysed(result)],
+        MASK_NOT_ANALYSED: [result.not_analysed],
         MASK_TUMOUR: [piece.outline for deposit in result.deposits for piece in deposit.pieces],
     }
     description = (
@@ -48,10 +46,3 @@ def export_mask(result: SlideResult, path: Path) -> None:
     )
     with replacing(path) as partial:
         write_mask(partial, Box(0, 0, slide.width, slide.height), slide.mpp, labels, description)
-
-
-def not_analysed(result: SlideResult) -> shapely.Geometry:
-    coverage, canvas = result.coverage, shapely.box(0, 0, result.slide.width, result.slide.height)
-    if coverage.region is None and coverage.tissue_mm2 is None:
-        return canvas
-    return shapely.union_all([coverage.gaps, canvas - (coverage.region or canvas)])

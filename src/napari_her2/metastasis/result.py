@@ -45,7 +45,7 @@ def coverage(slide: SlideRecord, standing: list[Run], every: list[Run]) -> Cover
     elif gaps.area:
         reason = f"{area_mm2(gaps.area, last.mpp):.2g} mm² of its tissue could not be read."
     elif scenes := last.outcome["other_scenes"]:
-        reason = f"{slide.name} holds {scenes + 1} scans, and only the largest was analysed."
+        reason = f"{slide.name} holds {scenes + 1} scans, and only one was analysed."
     model = f"{last.settings['model']} {last.settings['model_checksum'][:12]}"
     return Coverage(reason, tissue, region, gaps if gaps.area else None, model)
 
@@ -59,8 +59,8 @@ class SlideResult:
     candidates: tuple[Deposit, ...]
     """Worth a look, but not counted until accepted."""
     reviewed: bool
-    override: Category | None
-    """The category that a person has set."""
+    overrides: dict[Category | None, Category]
+    """The category that a person has set, under the measured one that they saw. It lapses if that changes."""
     node: str | None
     """The node that the whole slide is of."""
     deposit_nodes: dict[Deposit, str]
@@ -74,11 +74,11 @@ class SlideResult:
     @property
     def complete(self) -> bool:
         """If not, there may be more tumour than `category` says."""
-        return self.override is not None or self.coverage.reason is None
+        return self.coverage.reason is None
 
     @property
     def reason(self) -> str | None:
-        return None if self.complete else self.coverage.reason
+        return self.coverage.reason
 
     @cached_property
     def measured(self) -> Category | None:
@@ -87,9 +87,14 @@ class SlideResult:
         return None
 
     @property
+    def override(self) -> Category | None:
+        return self.overrides.get(self.measured)
+
+    @property
     def category(self) -> Category | None:
         """None where the slide is not assessable: it is negative only if all its tissue was analysed."""
-        return self.override or self.measured
+        category = self.override or self.measured
+        return None if category is Category.NEGATIVE and not self.complete else category
 
     @property
     def tissue_mm2(self) -> float | None:
@@ -101,6 +106,13 @@ class SlideResult:
         return sum(deposit.area_mm2 for deposit in self.deposits) if looked else None
 
     @property
+    def not_analysed(self) -> shapely.Geometry:
+        coverage, canvas = self.coverage, shapely.box(0, 0, self.slide.width, self.slide.height)
+        if coverage.model is None:
+            return canvas
+        return shapely.union_all([coverage.gaps, canvas - (coverage.region or canvas)])
+
+    @property
     def status(self) -> str:
         return "reviewed" if self.reviewed else "provisional"
 
@@ -109,19 +121,20 @@ class SlideResult:
 
     def headline(self) -> str:
         """The result in a sentence or two."""
-        if self.override:
-            return f"{self.override.label.capitalize()}, set by hand" + (
-                f" (measured: {self.measured.label})." if self.measured else "."
-            )
         reason = self.reason[0].lower() + self.reason[1:] if self.reason else ""
         if self.category is None:
             found = "No deposit in the part analysed. " if self.coverage.region or self.coverage.gaps else ""
             return f"{found}Not assessable: {reason}"
-        if self.category is Category.NEGATIVE:
+        if self.override:
+            finding = (
+                f"{self.override.label}, set by hand (measured: {self.measured.label if self.measured else 'nothing'})"
+            )
+        elif self.deposits:
+            finding = f"{self.category.label}, largest deposit {max(d.size_mm for d in self.deposits):.3f} mm"
+        else:
             count = len(self.candidates)
-            return f"Negative, with {count} candidate{'s' * (count > 1)} to check." if count else "Negative."
-        size = f"{self.category.label}, largest deposit {max(deposit.size_mm for deposit in self.deposits):.3f} mm"
-        return f"At least {size}: {reason}" if reason else f"{size.capitalize()}."
+            finding = f"negative, with {count} candidate{'s' * (count > 1)} to check" if count else "negative"
+        return f"At least {finding}: {reason}" if reason else f"{finding.capitalize()}."
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -38,6 +38,7 @@ class SlideReview:
         self.log = EditLog(database, slide_id, ASSAY)
         self.queue = ReviewQueue(database, f"{ASSAY} {slide_id}", lambda: self.result.finds)
         self._basis: dict[str, Any] = {}
+        self._seen: object = None
         self._changes: list[Change] = []
         self.refresh()
 
@@ -55,8 +56,10 @@ class SlideReview:
         self._overrule("reject", deposit.outline, EMPTY)
 
     def mark_checked(self, region: shapely.Geometry) -> None:
-        """State that in `region` the deposits as they stand are all the tumour there is."""
-        region = valid_area(region)
+        """State that in the analysed part of `region` the deposits as they stand are all the tumour there is."""
+        region = valid_area(valid_area(region) - self.result.not_analysed)
+        if not region.area:
+            raise Her2Error("That area has not been segmented, so it has no mask to check.")
         near = set(self.mask.within(region.bounds))
         counted = [piece.outline for deposit in self.result.deposits for piece in deposit.pieces if piece in near]
         self._overrule("checked", region, shapely.union_all(counted) & region)
@@ -66,7 +69,8 @@ class SlideReview:
 
     def set_category(self, category: Category | None) -> None:
         """Override the slide's category, as the rule of 200 cells may require; None goes back to measuring."""
-        self._record(Edit("category", details={"category": category and Category(category)}))
+        details = {"category": category and Category(category), "measured": self.result.measured}
+        self._record(Edit("category", details=details))
 
     def set_node(self, node: str | None, deposit: Deposit | None = None) -> None:
         """Name the node that a deposit lies in or, without one, that the whole slide is of."""
@@ -83,12 +87,12 @@ class SlideReview:
 
     def mark_reviewed(self) -> None:
         """Sign the result as last refreshed. If another program has changed it since, the person must look again."""
-        seen = (self._basis, list(self.log.edits))
+        seen = self.result
         self.refresh()
-        if seen != (self._basis, self.log.edits):
+        if self.result is not seen:
             raise Her2Error("Another program has just changed this slide's result: look at it again first.")
-        if self.result.category is None:
-            raise Her2Error("This slide is not assessable, so set its category by hand before marking it reviewed.")
+        if seen.candidates and seen.category is not Category.MACRO:
+            raise Her2Error("Accept or reject the candidates first: any of them could change the result.")
         self.log.mark_reviewed(self._basis)
         self.refresh()
 
@@ -124,11 +128,14 @@ class SlideReview:
         slide = slide_record(self._database, self._slide_id)
         runs = list_runs(self._database, slide, ASSAY)
         standing = standing_runs([run for run in runs if self._only_run in (None, run.id)], slide.mpp)
-        basis = {"runs": [run.id for run in runs if run.finished], "mpp": slide.mpp}
+        basis = {"runs": [run.finished for run in runs if run.finished], "mpp": slide.mpp}
         if basis != self._basis:
             self._load(standing, slide.mpp or math.nan)
             self._basis = basis
         kept = self.log.refresh()
+        if (slide, len(runs), basis) == self._seen and kept == len(self._changes) == len(self.log.edits):
+            return
+        self._seen = (slide, len(runs), basis)
         while len(self._changes) > kept:
             self.mask.apply(self._changes.pop().reversed())
         self._changes += [self._apply(edit) for edit in self.log.edits[len(self._changes) :]]
@@ -138,14 +145,14 @@ class SlideReview:
 
         found = self._finder.find(*self.thresholds(standing[-1].settings if standing else {}))
         deposits = tuple(deposit for deposit in found if deposit.counted)
-        override = None if self._only_run else self.log.last("category").get("category")
+        override = {} if self._only_run else self.log.last("category")
         self.result = SlideResult(
             slide,
             coverage(slide, standing, runs),
             deposits,
             tuple(found[len(deposits) :]),
             reviewed=self.log.is_reviewed(basis),
-            override=override and Category(override),
+            overrides={override["measured"]: Category(override["category"])} if override.get("category") else {},
             node=self.log.last("node").get("node"),
             deposit_nodes=self._deposit_nodes(deposits),
             sentinel=self.log.last("sentinel").get("sentinel", False),
@@ -183,8 +190,9 @@ class SlideReview:
             raise missing_pixel_size(slide.name)
         canvas = shapely.box(0, 0, slide.width, slide.height)
         area, tumour = valid_area(area, canvas), valid_area(tumour, canvas)
-        if area.area:
-            self._record(Edit(kind, area, tumour, details))
+        if not area.area:
+            raise Her2Error(f"That lies outside {slide.name}, or has no area.")
+        self._record(Edit(kind, area, tumour, details))
 
     def _record(self, edit: Edit) -> None:
         self.log.append(edit)

@@ -18,6 +18,7 @@ from napari_her2.geometry.frames import Box, Grid
 from napari_her2.geometry.regions import polygons, valid_area
 from napari_her2.geometry.units import area_mm2
 from napari_her2.inference.engine import CELL, run_blocks
+from napari_her2.inference.focus import is_out_of_focus
 from napari_her2.inference.model import Model
 from napari_her2.inference.resampling import Resampled
 from napari_her2.inference.tissue import Tissue, find_tissue
@@ -74,6 +75,9 @@ def segment(database: Database, slide: Slide, model: Model, area: shapely.Geomet
 
     view = model.view(image, mpp)
     cells = tissue.cells(view.grid)
+    if is_out_of_focus(view, cells):
+        finish_run(database, run_id, {"reason": "It is out of focus."})
+        return run_id
     chunks = _chunks(view.grid, cells, area)
     prediction = Prediction(database, name, view.grid, mpp)
     yield from _predict(view, model, mpp, prediction, cells, chunks)

@@ -33,7 +33,7 @@ class Stage:
 
     def headline(self) -> str:
         if self.reason:
-            return f"At least {self.at_least}; {self.reason}" if self.at_least else f"No stage: {self.reason}"
+            return f"at least {self.at_least}; {self.reason}" if self.at_least else f"no stage, as {self.reason}"
         ask = "" if self.lowest == self.highest else ": name the nodes to settle it"
         return f"{self.value}, {self.status}{ask}."
 

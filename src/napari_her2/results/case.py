@@ -8,6 +8,7 @@ from typing import Any
 
 from napari_her2 import metastasis
 from napari_her2.annotations.reading import Corrections, Meaning, read_corrections
+from napari_her2.cases.copying import copy_work
 from napari_her2.cases.database import Database
 from napari_her2.cases.slides import SlideRecord, add_slide, list_slides, remove_slide
 from napari_her2.errors import CaseError
@@ -50,17 +51,16 @@ class Case:
     def remove_slide(self, slide: Slide | SlideRecord) -> None:
         remove_slide(self.database, self._record(slide))
 
+    def adopt(self, slide: Slide, other: "Case") -> None:
+        """Enter a slide with a copy of the work done on it in another case."""
+        copy_work(other.database, other._record(slide), self.database, self.add_slide(slide))
+
     def review(self, slide: Slide | SlideRecord) -> SlideReview:
         """A node slide's current result, and the means to correct it."""
-        slide_id = self._record(slide).id
-        if slide_id in self._reviews:
-            self._reviews[slide_id].refresh()
-        else:
-            self._reviews[slide_id] = SlideReview(self.database, slide_id)
-        return self._reviews[slide_id]
+        return self._review(self._record(slide).id)
 
     def annotate(
-        self, slide: Slide, path: str | PathLike[str], meanings: Mapping[str, Meaning] | None = None
+        self, slide: Slide, path: str | PathLike[str], meanings: Mapping[str, Meaning | None] | None = None
     ) -> Corrections:
         """Bring in a file of outlines as one correction."""
         self.calibrated(slide).require_mpp()
@@ -69,11 +69,9 @@ class Case:
         review.import_outlines(corrections.area, corrections.tumour, Path(path).name)
         return corrections
 
-    def node_results(self, refresh: bool = True) -> list[SlideResult]:
+    def node_results(self) -> list[SlideResult]:
         """Slides that no assay has claimed yet are among them, so a case is not pN0 while one is waiting."""
-        records = [record for record in self.slides if record.assay in (None, metastasis.ASSAY)]
-        known = {} if refresh else self._reviews
-        return [(known.get(record.id) or self.review(record)).result for record in records]
+        return [self._review(record.id).result for record in self.slides if record.assay in (None, metastasis.ASSAY)]
 
     def stage(self) -> Stage:
         return stage(self.node_results())
@@ -96,7 +94,8 @@ class Case:
         """Write each node slide's outlines and mask into `folder`."""
         results = self.node_results()
         stems = Counter(result.slide.path.stem.casefold() for result in results)
-        writers = [(".geojson", export_geojson)] * geojson + [(".mask.ome.tif", export_mask)] * masks
+        # Not plain SLIDE.geojson, which is what people call their own outlines.
+        writers = [(".metastases.geojson", export_geojson)] * geojson + [(".metastases.ome.tif", export_mask)] * masks
         written = []
         for result in results:
             stem = result.slide.path.stem
@@ -106,6 +105,13 @@ class Case:
                     written.append(Path(folder) / (stem + suffix))
                     write(result, written[-1])
         return written
+
+    def _review(self, slide_id: int) -> SlideReview:
+        if slide_id in self._reviews:
+            self._reviews[slide_id].refresh()
+        else:
+            self._reviews[slide_id] = SlideReview(self.database, slide_id)
+        return self._reviews[slide_id]
 
     def _record(self, slide: Slide | SlideRecord) -> SlideRecord:
         if (record := self.find(slide)) is None:

@@ -63,7 +63,9 @@ def slide_from_arrays(
             break  # from here on the pyramid also thins out the planes
         grid = Grid(steps[index], *size) if steps else level_grid(base, size)
         levels.append(Level(grid, partial(decode, array), background, tile))
-    return Slide((path,), format, tuple(levels), channels, mpp, planes=math.prod(depth))
+    # Only planes that the file calls Z are known to show the same tissue.
+    scenes = math.prod(size for axis, size in zip(axes, arrays[0].shape, strict=True) if axis not in "ZYXCS")
+    return Slide((path,), format, tuple(levels), channels, mpp, planes=math.prod(depth), other_scenes=scenes - 1)
 
 
 def white(dtype: np.dtype[Any]) -> float:

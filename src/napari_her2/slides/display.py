@@ -116,7 +116,8 @@ def _halved(read: Reader, finer: Grid, box: Box, plane: int) -> NDArray[Any]:
     def half(tile: Box) -> NDArray[Any]:
         pixels = read(tile.scaled(2).clipped(finer.box), plane)
         if pixels.dtype == np.uint8 and pixels.shape[2] in (1, 3):
-            return np.atleast_3d(Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).reduce(2))
+            reduced = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).reduce(2)
+            return np.asarray(reduced).reshape(tile.height, tile.width, -1)
         pixels = np.pad(pixels, [(0, pixels.shape[0] % 2), (0, pixels.shape[1] % 2), (0, 0)], mode="edge")
         return np.asarray(pixels.reshape(tile.height, 2, tile.width, 2, -1).mean((1, 3)), pixels.dtype)
 

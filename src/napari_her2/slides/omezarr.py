@@ -40,7 +40,9 @@ def open_ome_zarr(path: Path) -> Slide:
     slide = slide_from_arrays(path, "OME-Zarr", arrays, letters, mpp, names, steps if len(set(steps)) > 1 else ())
     coarsest = sorted(file for file in (folder / datasets[-1]["path"]).rglob("*") if file.is_file())
     scenes = [name for _, other in images[1:] if not _is_photograph(name := other["multiscales"][0].get("name", ""))]
-    return replace(slide, content=tuple(coarsest[:: len(coarsest) // 64 + 1]), other_scenes=len(scenes))
+    return replace(
+        slide, content=tuple(coarsest[:: len(coarsest) // 64 + 1]), other_scenes=slide.other_scenes + len(scenes)
+    )
 
 
 def _metadata(folder: Path) -> dict[str, Any]:

@@ -40,7 +40,7 @@ class Slide:
     """The scanned part of the canvas, where the scanner gives it."""
     icc_profile: bytes | None = None
     other_scenes: int = 0
-    """Further scans in the same file, which are not read."""
+    """Further scans in the same file, which are not analysed."""
     content: tuple[Path, ...] = ()
     """The files that hold the pixels, where those are not `paths`."""
     series: str | None = None

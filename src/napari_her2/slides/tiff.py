@@ -48,6 +48,9 @@ def _read(path: Path, tiff: TiffFile) -> Slide:
     mpp, names, objective = _describe(tiff, series)
     if _needs_conversion(tiff, page):
         return replace(open_photo(path), mpp=mpp)
+    for level in series.levels:
+        if level.keyframe.compression == COMPRESSION.JPEG:
+            _refuse_unfinished_jpeg(level.keyframe)
     colour = page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR)
     fill = white(series.dtype) if colour else 0
     arrays = [
@@ -56,9 +59,20 @@ def _read(path: Path, tiff: TiffFile) -> Slide:
     ]
     kind = {"ome": "OME-TIFF", "svs": "Aperio", "qpi": "QPTIFF", "imagej": "ImageJ TIFF", "philips": "Philips"}
     slide = slide_from_arrays(path, kind.get(series.kind, "TIFF"), arrays, series.axes, mpp, names, colour=colour)
-    # A smaller copy of the same shape is a thumbnail that has no name.
-    others = [other for other in scans if other is not series and not _is_reduced_copy(other, series)]
-    return replace(slide, objective=objective, icc_profile=page.iccprofile, other_scenes=len(others))
+    others = sum(other is not series and not _is_reduced_copy(other, series) for other in scans)
+    return replace(slide, objective=objective, icc_profile=page.iccprofile, other_scenes=slide.other_scenes + others)
+
+
+def _refuse_unfinished_jpeg(page: TiffPage) -> None:
+    """The decoder would fill the rest of such a tile with grey, which passes for analysed tissue."""
+    decode = page.decode
+
+    def checked(data: bytes | None, *arguments: Any, **options: Any) -> Any:
+        if data and b"\xff\xd9" not in data.rstrip(b"\0")[-64:]:
+            raise SlideError("A JPEG tile has no end.")
+        return decode(data, *arguments, **options)
+
+    vars(page)["decode"] = checked
 
 
 def _list_runs_past_end(tiff: TiffFile) -> bool:
@@ -73,9 +87,15 @@ def _area(series: TiffPageSeries) -> int:
 
 
 def _is_reduced_copy(other: TiffPageSeries, series: TiffPageSeries) -> bool:
+    """A thumbnail without a name has the scan's shape. An OME image, or one with equal pixels, is a scan itself."""
     small, large = other.keyframe, series.keyframe
     same_shape = abs(small.imagelength - large.imagelength * small.imagewidth / large.imagewidth) <= 2
-    return small.is_reduced or (same_shape and _area(other) < _area(series) / 3)
+    same_pixels = _tagged_mpp(small) is not None and _tagged_mpp(small) == _tagged_mpp(large)
+    return small.is_reduced or (same_shape and not same_pixels and other.kind != "ome" and _area(other) < _area(series))
+
+
+def _tagged_mpp(page: TiffPage) -> float | None:
+    return mpp_from_resolution(page.resolution, _UNITS.get(page.resolutionunit))  # type: ignore[call-overload]
 
 
 def _check_complete(path: Path, series: TiffPageSeries) -> None:
@@ -103,7 +123,7 @@ def _describe(tiff: TiffFile, series: TiffPageSeries) -> tuple[float | None, lis
     """The pixel size, the channels' names and the objective's power."""
     page = series.keyframe
     unit = _UNITS.get(page.resolutionunit)  # type: ignore[call-overload]
-    mpp = mpp_from_resolution(page.resolution, unit)
+    mpp = _tagged_mpp(page)
     if series.kind == "ome":
         images = ElementTree.fromstring(tiff.ome_metadata or "").findall("{*}Image/{*}Pixels")
         pixels = next(p for p in images if (p.get("SizeX"), p.get("SizeY")) == _sides(page))

@@ -1,0 +1,34 @@
+"""Bringing the work on a slide from one case into another."""
+
+import json
+import shutil
+import sqlite3
+from typing import Any
+
+from napari_her2.cases.database import Database
+from napari_her2.cases.slides import SlideRecord
+
+
+def copy_work(source: Database, theirs: SlideRecord, target: Database, ours: SlideRecord) -> None:
+    """Copy runs and edits, unless the target already has some for this slide. The source is left as it is."""
+    with source.reading() as old, target.writing() as new:
+        if any(_rows(new, table, "slide_id", ours.id) for table in ("runs", "edits")):
+            return
+        new.execute("UPDATE slides SET mpp = ?, assay = ? WHERE id = ?", [theirs.mpp, theirs.assay, ours.id])
+        for edit in _rows(old, "edits", "slide_id", theirs.id):
+            _insert(new, "edits", edit | {"id": None, "slide_id": ours.id})
+        for run in _rows(old, "runs", "slide_id", theirs.id):
+            run_id = _insert(new, "runs", run | {"id": None, "slide_id": ours.id})
+            for finding in _rows(old, "findings", "run_id", run["id"]):
+                _insert(new, "findings", finding | {"run_id": run_id})
+            store = f"predictions/{json.loads(run['settings']).get('prediction')}.zarr"
+            if (source.folder / store).is_dir() and not (target.folder / store).exists():
+                shutil.copytree(source.folder / store, target.folder / store)
+
+
+def _rows(connection: sqlite3.Connection, table: str, key: str, value: int) -> list[dict[str, Any]]:
+    return [dict(row) for row in connection.execute(f"SELECT * FROM {table} WHERE {key} = ? ORDER BY rowid", [value])]
+
+
+def _insert(connection: sqlite3.Connection, table: str, row: dict[str, Any]) -> int | None:
+    return connection.execute(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", list(row.values())).lastrowid

@@ -1,0 +1,27 @@
+"""Whether a slide shows the detail that a model needs."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_her2.geometry.frames import Box
+from napari_her2.inference.engine import CELL
+from napari_her2.inference.resampling import Resampled
+
+_SAMPLES = 48
+_STAINED = 0.2
+"""The least optical density of a place that can be judged."""
+_LEAST_DETAIL = 0.02
+"""Sharp sections at 1 µm a pixel give over 0.05, and most fall below this under a Gaussian blur of 3 µm."""
+
+
+def is_out_of_focus(image: Resampled, cells: NDArray[np.bool_]) -> bool:
+    """True if even the sharper places of a sample are blurred. A blurred part of a sharp slide goes unnoticed."""
+    places, details = np.argwhere(cells).tolist(), []
+    for row, column in places[:: len(places) // _SAMPLES + 1]:
+        pixels = image.read(Box(column, row, column + 1, row + 1).scaled(CELL)).values
+        density = np.log(256 / (pixels[..., 1] + np.float32(1)))
+        if np.median(density) > _STAINED:
+            fine, coarse = (cv2.GaussianBlur(density, (0, 0), sigma) for sigma in (0.8, 1.6))
+            details.append((fine - coarse).std() / (density.mean() + 0.05))
+    return bool(details) and bool(np.percentile(details, 75) < _LEAST_DETAIL)
