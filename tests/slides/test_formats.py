@@ -175,12 +175,13 @@ def test_pieces_of_a_rounded_level_equal_the_whole(tmp_path):
         np.testing.assert_array_equal(open_slide(path).read(1, box).values, small[box.slices])
 
 
-def test_one_bad_tile_is_a_gap_and_the_rest_reads(tmp_path):
+@pytest.mark.parametrize("side", [128, 256])
+def test_one_bad_tile_is_a_gap_and_the_rest_reads(tmp_path, side):
     pixels = noise(512, 512, 3)
-    spoil_tile(path := write_tiff(tmp_path / "a.tif", pixels, tile=(256, 256)), 1)
+    spoil_tile(path := write_tiff(tmp_path / "a.tif", pixels, tile=(side, side)), 1)
     values, gaps = open_slide(path).read(0, Box(0, 0, 512, 512))
-    assert gaps == (Box(256, 0, 512, 256),)
-    pixels[:256, 256:] = 255
+    assert gaps == (Box(side, 0, 2 * side, side),)
+    pixels[gaps[0].slices] = 255
     np.testing.assert_array_equal(values, pixels)
 
 

@@ -39,3 +39,14 @@ def test_pixels_equal_openslides(real_data, name):
 def test_a_dicom_slide_is_the_same_by_folder_and_by_any_file(real_data):
     folder = real_data / "formats" / "dicom" / "CMU-1-Small-Region"
     assert {open_slide(file).identity for file in folder.iterdir()} == {open_slide(folder).identity}
+
+
+def test_the_traps(real_data):
+    def trap(name):
+        return open_slide(real_data / "formats" / "traps" / name)
+
+    channels, spoilt = trap("four-channel-pyramid.ome.tif"), trap("one-bad-tile.tif")
+    assert (len(channels.channels), channels.dtype, len(channels.levels)) == (4, np.uint16, 2)
+    assert [gap.shape for gap in spoilt.read(0, spoilt.scanned).gaps] == [(128, 128)]
+    assert (trap("72-dpi.tif").mpp, trap("padded-philips.tiff").downsamples) == (None, [1, 2])
+    assert trap("bounds.scn").bounds == (600, 800, 1112, 1312)

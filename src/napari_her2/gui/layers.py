@@ -53,7 +53,7 @@ def image_layers(source: Source) -> list[LayerData]:
             "rgb": False,
             "colormap": colour if several else "gray",
             "blending": "additive" if several else "translucent",
-            "contrast_limits": (low, high if high > low else low + 1),
+            "contrast_limits": (low, high) if high > low else (min(low, 0), max(high, 1)),
         }
         layers.append((source.display.arrays(index), common | settings, "image"))
     return layers

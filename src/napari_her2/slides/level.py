@@ -14,7 +14,8 @@ from napari_her2.geometry.frames import Box, Grid
 from napari_her2.geometry.pyramid import Pixels
 
 CACHE_BYTES = 128 * 2**20
-_SMALLEST_TILE = 200
+_SMALLEST_TILE = 64
+"""Strips thinner than this are cached, and lost, together."""
 
 Decoder = Callable[[int, Box], NDArray[Any]]
 """Gives the (y, x, channel) pixels of a box on one z plane, or raises."""
