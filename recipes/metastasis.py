@@ -50,10 +50,10 @@ def sources(data: Path) -> list[Source]:
     regions = [carcinoma(data, name) for name in ("bcss-1008", "bcss-1019")]
     masked = [(image, mask, np.ones(mask.shape, bool)) for image, mask in regions]
     return [
-        Source(centre_labelled(normal, 0, rim_weight=0.3), share=0.40, mining=0.35),
-        Source(centre_labelled(tumour, 1, rim_weight=0.15), share=0.43),
-        Source(cut_patches([(benign, np.zeros(tissue.shape, np.uint8), tissue)], 72, 0.4), share=0.14, mining=0.8),
-        Source(cut_patches(masked, 32, 0.4), share=0.03),
+        Source(centre_labelled(normal, 0, rim_weight=0.3), share=0.44, mining=0.35),
+        Source(centre_labelled(tumour, 1, rim_weight=0.12), share=0.44),
+        Source(cut_patches([(benign, np.zeros(tissue.shape, np.uint8), tissue)], 72, 0.4), share=0.08, mining=0.8),
+        Source(cut_patches(masked, 32, 0.6), share=0.04),
     ]
 
 
@@ -78,7 +78,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--steps", type=int, default=15_000)
+    parser.add_argument("--steps", type=int, default=10_500)
     parser.add_argument("--device", default="auto")
     options = parser.parse_args()
     schedule = Schedule(options.steps, report_every=1_500)

@@ -11,7 +11,7 @@ from napari_her2 import open_case, open_slide, segment_metastases
 from napari_her2.errors import AnnotationError, PixelSizeError
 from napari_her2.inference.runner import Runner
 from napari_her2.metastasis.segmenting import segment
-from napari_her2.metastasis.tracing import join_scores
+from napari_her2.metastasis.tracing import candidate_floor, join_scores
 from napari_her2.synthetic.node import blob
 from napari_her2.synthetic.pyramid import write_pyramid
 
@@ -133,3 +133,9 @@ def test_confidence_spreads_to_a_neighbour_but_does_not_chain():
     findings = [(shapely.box(x, 0, x + 20, 20), score) for x, score in ((0, 0.99), (20, 0.5), (100, 0.6), (180, 0.55))]
     speck = (shapely.box(500, 0, 505, 5), 0.99)
     assert [score for _, score in join_scores([*findings, speck], 1, 1)] == [0.99, 0.99, 0.99, 0.6]
+
+
+@pytest.mark.parametrize(("count", "spacing", "floor"), [(20, 500, 0.5), (30, 500, 0.61), (30, 50, 0.5)])
+def test_the_twenty_most_suspicious_candidates_are_listed(count, spacing, floor):
+    findings = [(shapely.box(spacing * n, 0, spacing * n + 20, 20), 0.8 - n / 100) for n in range(count)]
+    assert candidate_floor(findings, 1, 0.9, 0.5) == pytest.approx(floor)

@@ -15,8 +15,9 @@ from napari_her2.gui.controls import Notice, button, column, plain_tip, row, tex
 from napari_her2.gui.job import Job
 from napari_her2.gui.layers import Source
 from napari_her2.gui.reader import SLIDE_EXTENSIONS, SYNTHETIC_NODE, case_folder, is_ours
+from napari_her2.gui.sheet import Sheet
 from napari_her2.gui.sketch import Sketch
-from napari_her2.gui.workspace import SHOWN, Sheet, Workspace
+from napari_her2.gui.workspace import SHOWN, Workspace
 from napari_her2.progress import Progress, Work
 from napari_her2.reports.tables import export_tables
 from napari_her2.results import library

@@ -8,7 +8,7 @@ from qtpy.QtGui import QColor, QIcon, QPainter, QPen, QPixmap
 from napari_her2.geometry.frames import Box
 from napari_her2.gui.navigator import pixmap
 from napari_her2.gui.overlay import COLOURS, Label
-from napari_her2.gui.workspace import Sheet
+from napari_her2.gui.sheet import Sheet
 from napari_her2.metastasis.deposits import Deposit
 
 THUMBNAIL = 48

@@ -16,8 +16,9 @@ from napari_her2.gui.navigator import Navigator
 from napari_her2.gui.nodes import NodesSection
 from napari_her2.gui.reviewing import ReviewSection
 from napari_her2.gui.running import RunSection
+from napari_her2.gui.sheet import Sheet
 from napari_her2.gui.sketch import Sketch
-from napari_her2.gui.workspace import Sheet, Workspace
+from napari_her2.gui.workspace import Workspace
 
 
 class Panel(QWidget):

@@ -14,8 +14,9 @@ from napari_her2.errors import Her2Error
 from napari_her2.gui.controls import Notice, button, column, row, text_label
 from napari_her2.gui.job import CancelledError, Job
 from napari_her2.gui.overlay import Label
+from napari_her2.gui.sheet import Sheet
 from napari_her2.gui.sketch import Sketch, Tool
-from napari_her2.gui.workspace import Sheet, Workspace
+from napari_her2.gui.workspace import Workspace
 from napari_her2.metastasis.preview import Preview
 from napari_her2.progress import Progress, Work
 from napari_her2.slides.slide import Slide

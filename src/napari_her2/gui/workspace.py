@@ -9,51 +9,15 @@ from qtpy.QtCore import QEvent, QObject, QTimer, Signal
 from napari_her2.errors import Her2Error
 from napari_her2.gui.guards import guard, redraw, show_layer_controls
 from napari_her2.gui.layers import SOURCE, Source, calibration, image_layers
-from napari_her2.gui.overlay import Overlay
+from napari_her2.gui.sheet import Sheet
 from napari_her2.gui.viewport import Viewport
 from napari_her2.metastasis.deposits import Deposit
-from napari_her2.metastasis.review import SlideReview
 from napari_her2.metastasis.staging import stage
 from napari_her2.results import library
-from napari_her2.results.case import Case
-from napari_her2.slides.slide import Slide
 
 SHOWN = "slide shown"
 """The bookmark of the slide that a case was left on."""
 _SURROUND = "#f0f0f0"
-
-
-class Sheet:
-    """An open slide with all that belongs to it. Its case is only made once there is something to keep."""
-
-    def __init__(self, source: Source) -> None:
-        self.source = source
-        self.slide: Slide = source.display.slide
-        self.overlay = Overlay(source)
-        self.case: Case | None = None
-        self.review: SlideReview | None = None
-        self.camera: tuple[Any, float] | None = None
-
-    def join(self, case: Case) -> SlideReview:
-        """Work in `case`, which gets the slide, and the work done on it so far, if it lacks them."""
-        if case.find(self.slide) is None and (earlier := self.case or library.last_case(self.slide)):
-            case.adopt(earlier.calibrated(self.slide), earlier)
-        record, slide = case.find(self.slide), case.calibrated(self.slide)
-        if record is None or (record.paths, record.mpp) != (slide.paths, slide.mpp):
-            record = case.add_slide(slide)
-        self.slide, self.case, self.review = slide, case, case.review(record)
-        self.source.case = case
-        library.remember_case(slide, case)
-        return self.review
-
-    def require_case(self) -> Case:
-        case = self.case or library.new_case(self.slide)
-        if self.case is None:
-            self.join(case)
-        return case
-
-    def require_review(self) -> SlideReview:
-        return self.review or self.join(self.require_case())
 
 
 class Workspace(QObject):
@@ -164,6 +128,7 @@ class Workspace(QObject):
                 self._add_overlay(sheet)
             elif self.layers(sheet)[-1] in self.images(sheet):
                 layers.move(layers.index(sheet.overlay.layer), len(layers))
+            self._follow(sheet)
         self._arranging = False
         wanted = [*reversed(new), self._sheet_of(layers.selection.active), self.active, *reversed(self.sheets)]
         self.activate(next((sheet for sheet in wanted if sheet in self.sheets), None))
@@ -224,12 +189,17 @@ class Workspace(QObject):
                 sheet.join(case)
         except Her2Error as error:
             self.failed.emit(str(error))
-        for layer in self.images(sheet):
+        return sheet
+
+    def _follow(self, sheet: Sheet) -> None:
+        """Channels can arrive one by one, so this is repeated; napari ignores a second connection."""
+        for layer in self.layers(sheet):
+            if tuple(layer.scale) != (scale := calibration(sheet.slide.mpp, layer.ndim)["scale"]):
+                layer.scale = scale
             layer.events.visible.connect(self._on_visible)
+        for layer in self.images(sheet):
             for name in ("affine", "rotate", "shear", "translate"):
                 getattr(layer.events, name).connect(self._on_transformed)
-        sheet.overlay.layer.events.visible.connect(self._on_visible)
-        return sheet
 
     def _add_overlay(self, sheet: Sheet) -> None:
         selected, camera = self.viewer.layers.selection.active, self.viewer.scene.camera
@@ -241,8 +211,7 @@ class Workspace(QObject):
         camera.center, camera.zoom = view
 
     def _calibrate(self, sheet: Sheet) -> None:
-        for layer in self.layers(sheet):
-            layer.scale = calibration(sheet.slide.mpp, layer.ndim)["scale"]
+        self._follow(sheet)
         self._share_units(calibration(sheet.slide.mpp, 1)["units"][0])
         canvas = self.viewer.canvas
         bright = sheet.slide.is_rgb and sheet.source.display.picture(sheet.slide.scanned, 32).mean() > 100

@@ -117,12 +117,6 @@ class SlideReview:
     def checked(self) -> list[shapely.Geometry]:
         return [edit.area for edit in self.log.edits if edit.kind == "checked"]
 
-    def thresholds(self, settings: dict[str, Any]) -> tuple[float, float]:
-        """A model's scores for deposits and for candidates, at the chosen sensitivity."""
-        scores = [settings.get(name, 1.0) for name in ("confident_score", "candidate_score")]
-        confident, candidate = expit(logit(scores) - self.sensitivity * _LOG_ODDS_PER_STEP).round(6).tolist()
-        return confident, candidate
-
     def refresh(self) -> None:
         """Catch up with the case on disk, replaying only what has changed."""
         slide = slide_record(self._database, self._slide_id)
@@ -143,7 +137,7 @@ class SlideReview:
             outside = shapely.box(0, 0, slide.width, slide.height) - standing[0].area
             self.mask.replace(outside, [])
 
-        found = self._finder.find(*self.thresholds(standing[-1].settings if standing else {}))
+        found = self._finder.find(*self._thresholds(standing))
         deposits = tuple(deposit for deposit in found if deposit.counted)
         override = {} if self._only_run else self.log.last("category")
         self.result = SlideResult(
@@ -157,6 +151,14 @@ class SlideReview:
             deposit_nodes=self._deposit_nodes(deposits),
             sentinel=self.log.last("sentinel").get("sentinel", False),
         )
+
+    def _thresholds(self, runs: list[Run]) -> list[float]:
+        """The scores for deposits and for candidates at the chosen sensitivity; of several runs, the lowest."""
+        stated = [run.settings | run.outcome for run in runs]
+        scores = [
+            min((each.get(name, 1) for each in stated), default=1) for name in ("confident_score", "candidate_score")
+        ]
+        return list(expit(logit(scores) - self.sensitivity * _LOG_ODDS_PER_STEP).round(6))
 
     def _load(self, runs: list[Run], mpp: float) -> None:
         mask = Mask(mpp)

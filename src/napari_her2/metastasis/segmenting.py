@@ -24,7 +24,7 @@ from napari_her2.inference.resampling import Resampled
 from napari_her2.inference.tissue import Tissue, find_tissue
 from napari_her2.metastasis import ASSAY
 from napari_her2.metastasis.preview import Preview
-from napari_her2.metastasis.tracing import join_scores, scored_outlines, window_pixels
+from napari_her2.metastasis.tracing import candidate_floor, join_scores, scored_outlines, window_pixels
 from napari_her2.networks.modelfile import ModelCard
 from napari_her2.progress import Progress, Work
 from napari_her2.slides.brightfield import Brightfield
@@ -86,6 +86,7 @@ def segment(database: Database, slide: Slide, model: Model, area: shapely.Geomet
         findings = [(part, score) for outline, score in findings for part in polygons(outline & area)]
         gaps &= area
     outcome = {"tissue_mm2": tissue.mm2(area), "other_scenes": slide.other_scenes}
+    outcome["candidate_score"] = candidate_floor(findings, mpp, card.confident_score, card.candidate_score)
     finish_run(database, run_id, outcome, findings, gaps if gaps.area else None)
     return run_id
 

@@ -32,7 +32,7 @@ class ModelCard(BaseModel):
     confident_score: float = Field(default=0.9, gt=0, le=1)
     """The score from which a find counts without a person's help."""
     candidate_score: float = Field(default=0.7, gt=0, le=1)
-    """The score from which a find is worth a look."""
+    """The least score at which a find is worth a look."""
     training_data: tuple[str, ...] = ()
     figures: dict[str, float] = {}
 

@@ -23,20 +23,39 @@ def reframe(layers: list[NDArray[Any]], size: int, random: np.random.Generator) 
     return framed
 
 
-def restain(image: NDArray[np.uint8], other: NDArray[np.uint8], random: np.random.Generator) -> NDArray[np.uint8]:
-    """Shift the hue toward that of `other`, a patch of any class, and vary the stains' strength.
+def imitate(image: NDArray[np.uint8], other: NDArray[np.uint8], random: np.random.Generator) -> NDArray[np.uint8]:
+    """Give a patch the colours and the sharpness of `other`, a patch of any class.
 
-    Borrowing hues across classes keeps a model from learning which laboratory supplied which class.
+    This keeps a model from learning which laboratory supplied which class. Nearly empty patches say too
+    little about their stain, and are left out.
     """
-    density = _DENSITY[image]
-    mixing = np.eye(3) + random.normal(0, 0.06, (3, 3))
-    if random.random() < 0.5:
-        gain = _hue(_DENSITY[other]) / _hue(density)
-        mixing *= gain[:, None] ** random.uniform(0.5, 1.1)
-    mixing *= np.exp(random.normal(0, 0.22))
-    density = cv2.transform(density, np.column_stack([mixing, random.normal(0, 0.02, 3) + random.normal(0, 0.03)]))
-    stained: NDArray[np.uint8] = np.clip(259 * np.exp(-density) - 3.5, 0, 255).astype(np.uint8)
-    return stained
+    ours, theirs = _DENSITY[image].reshape(-1, 3), _DENSITY[other].reshape(-1, 3)
+    if min(ours.std(0).min(), theirs.std(0).min()) < 0.08:
+        return image
+    # The linear map between the two colour distributions, with the mean allowed only half-way: how dark a
+    # patch is overall depends on its tissue as much as on its laboratory.
+    mixing = _root(np.cov(theirs.T)) @ np.linalg.inv(_root(np.cov(ours.T)))
+    mean = theirs.mean(0) * np.clip(ours.mean() / theirs.mean(), 0.2, 5) ** 0.5
+    mapped = ((ours - ours.mean(0)) @ mixing.T + mean).astype(np.float32)
+    density = (ours + (mapped - ours) * np.float32(random.uniform(0.6, 1))).reshape(image.shape)
+    blurred = cv2.GaussianBlur(density, (0, 0), 0.8)
+    gain = np.clip((_sharpness(other) / _sharpness(image)) ** 2, 0.1, 2.5)
+    return _pixels(blurred + (density - blurred) * gain)
+
+
+def restain(image: NDArray[np.uint8], random: np.random.Generator) -> NDArray[np.uint8]:
+    """Vary the stains' hue and strength, and the tint of the glass."""
+    mixing = (np.eye(3) + random.normal(0, 0.05, (3, 3))) * np.exp(random.normal(-0.05, 0.22))
+    tint = random.normal(0, 0.02, 3) + random.normal(0.01, 0.03)
+    return _pixels(cv2.transform(_DENSITY[image], np.column_stack([mixing, tint])))
+
+
+def blot(size: int, random: np.random.Generator) -> NDArray[np.float32]:
+    """A soft-edged oval of any shape near the middle of a square, from 1 inside to 0 outside."""
+    shape = np.zeros((size, size), np.float32)
+    centre, axes = size / 2 + random.uniform(-6, 6, 2), (random.uniform(30, 70), random.uniform(18, 50))
+    cv2.ellipse(shape, (tuple(centre), axes, random.uniform(0, 180)), (1,), -1)
+    return np.asarray(cv2.GaussianBlur(shape, (0, 0), 1), np.float32)
 
 
 def rescan(image: NDArray[np.uint8], random: np.random.Generator) -> NDArray[np.uint8]:
@@ -55,8 +74,18 @@ def rescan(image: NDArray[np.uint8], random: np.random.Generator) -> NDArray[np.
     return pixels
 
 
-def _hue(density: NDArray[np.float32]) -> NDArray[np.float64]:
-    # The constant makes near-empty glass neutral instead of a wild ratio.
-    mean = np.array(cv2.mean(density)[:3]) + 0.1
-    hue: NDArray[np.float64] = mean / mean.mean()
-    return hue
+def _pixels(density: NDArray[Any]) -> NDArray[np.uint8]:
+    return np.asarray(np.clip(259 * np.exp(-density) - 3.5, 0, 255), np.uint8)
+
+
+def _root(covariance: NDArray[Any]) -> NDArray[Any]:
+    values, vectors = np.linalg.eigh(covariance)
+    root: NDArray[Any] = vectors * np.sqrt(values + 2e-4) @ vectors.T
+    return root
+
+
+def _sharpness(image: NDArray[np.uint8]) -> float:
+    """The finest detail against the next finest."""
+    green = _DENSITY[image[..., 1]]
+    fine, coarse = (cv2.GaussianBlur(green, (0, 0), sigma) for sigma in (0.8, 1.6))
+    return float((green - fine).std() + 1e-4) / float((fine - coarse).std() + 1e-4)

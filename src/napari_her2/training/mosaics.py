@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_her2.training.augment import reframe, rescan, restain
+from napari_her2.training.augment import blot, imitate, reframe, rescan, restain
 from napari_her2.training.patches import Patches
 
 TILE = 80
 SIDE = 6
 """Tiles along each side of a mosaic."""
+_INSET_SHARE = 0.3
+"""Of tiles that get an oval of another patch set into them, which teaches small deposits and curved edges."""
 _UNSEEN_LOSS = 0.3
 _LOSS_FLOOR = 0.02
 
@@ -50,9 +52,7 @@ class MosaicSampler:
 
     def draw(self) -> Mosaic:
         picks = [self._pick() for _ in range(SIDE * SIDE)]
-        donors = picks[1:] + picks[:1]
-        tiles = [self._tile(pick, donor) for pick, donor in zip(picks, donors, strict=True)]
-        image, mask, weights = (_join(np.stack(layer)) for layer in zip(*tiles, strict=True))
+        image, mask, weights = (_join(np.stack(layer)) for layer in zip(*map(self._tile, picks), strict=True))
         return Mosaic(image, mask, weights, picks)
 
     def remember(self, mosaic: Mosaic, losses: NDArray[np.float32]) -> None:
@@ -69,14 +69,29 @@ class MosaicSampler:
             return source, int(self._random.choice(len(losses), p=priority / priority.sum()))
         return source, int(self._random.integers(len(losses)))
 
-    def _tile(self, pick: tuple[int, int], donor: tuple[int, int]) -> list[NDArray[Any]]:
+    def _framed(self, pick: tuple[int, int]) -> list[NDArray[Any]]:
         patches, index = self._sources[pick[0]].patches, pick[1]
-        layers: list[NDArray[Any]] = [patches.images[index], patches.masks[index], patches.weights[index]]
-        image, mask, weights = reframe(layers, TILE, self._random)
-        if self._random.random() < 0.85:
-            image = restain(image, self._sources[donor[0]].patches.images[donor[1]], self._random)
-            image = rescan(image, self._random)
-        return [image, mask, weights]
+        return reframe([patches.images[index], patches.masks[index], patches.weights[index]], TILE, self._random)
+
+    def _tile(self, pick: tuple[int, int]) -> list[NDArray[Any]]:
+        random = self._random
+        image, mask, weights = self._framed(pick)
+        if random.random() < _INSET_SHARE:
+            # Any class goes into any other, so that the seam itself tells nothing.
+            inset, inset_mask, inset_weights = self._framed(self._pick())
+            shape = blot(TILE, random)
+            image = (image + (imitate(inset, image, random).astype(np.float32) - image) * shape[..., None]).astype(
+                np.uint8
+            )
+            mask = np.where(shape > 0.5, inset_mask, mask)
+            weights = np.where(shape > 0.5, inset_weights, weights)
+        if random.random() < 0.5:
+            # Every source lends its look equally often, however small its share of the batch.
+            lender = self._sources[random.integers(len(self._sources))].patches
+            image = imitate(image, lender.images[random.integers(len(lender))], random)
+        if random.random() < 0.7:
+            image = rescan(restain(image, random), random)
+        return [image, mask, weights.astype(np.float32)]
 
 
 def _join(tiles: NDArray[Any]) -> NDArray[Any]:
