@@ -9,6 +9,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    # Training imports triton, which crashes a process that has drawn with Mesa: each brings its own LLVM.
+    items.sort(key=lambda item: item.path.parent.name == "gui")
+
+
 @pytest.fixture(autouse=True)
 def cases_folder(tmp_path, monkeypatch):
     """Keeps the tests out of the user's own cases."""
