@@ -5,8 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import zarr
-
 from napari_her2.errors import SlideError
 from napari_her2.slides.arrays import slide_from_arrays
 from napari_her2.slides.calibration import stated_mpp
@@ -31,7 +29,7 @@ def open_ome_zarr(path: Path) -> Slide:
     letters = "".join("C" if axis.get("type") == "channel" else axis["name"][0].upper() for axis in axes)
     x, y = letters.index("X"), letters.index("Y")
     datasets = multiscale["datasets"]
-    arrays = [zarr.open_group(folder, mode="r")[dataset["path"]] for dataset in datasets]
+    arrays = [_open(folder / dataset["path"]) for dataset in datasets]
     scales = [_scale(dataset, len(axes)) for dataset in datasets]
     common = _scale(multiscale, len(axes))
     mpp = stated_mpp(scales[0][x] * common[x], scales[0][y] * common[y], axes[x].get("unit"))
@@ -45,8 +43,14 @@ def open_ome_zarr(path: Path) -> Slide:
     )
 
 
+def _open(folder: Path) -> Any:
+    import zarr  # slow to load, and other formats can show their first picture without it
+
+    return zarr.open(folder, mode="r")
+
+
 def _metadata(folder: Path) -> dict[str, Any]:
-    attributes: dict[str, Any] = dict(zarr.open(folder, mode="r").attrs)
+    attributes: dict[str, Any] = dict(_open(folder).attrs)
     return dict(attributes.get("ome", attributes))
 
 

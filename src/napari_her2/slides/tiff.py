@@ -1,4 +1,4 @@
-"""TIFF and its dialects, through tifffile's zarr store."""
+"""TIFF and its dialects: which image of a file is the slide, and what is known of it."""
 
 import re
 import weakref
@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import tifffile
-import zarr
 from defusedxml import ElementTree
 from tifffile import COMPRESSION, PHOTOMETRIC, RESUNIT, TiffFile, TiffPage, TiffPageSeries
 
@@ -19,6 +18,7 @@ from napari_her2.slides.calibration import mpp_from_resolution, stated_mpp
 from napari_her2.slides.limits import check_size
 from napari_her2.slides.photos import open_photo
 from napari_her2.slides.slide import Slide
+from napari_her2.slides.tiff_pixels import TiffLevel
 from napari_her2.slides.vendors import open_vendor_slide
 
 _NOT_A_SCAN = re.compile(r"thumbnail|label|macro|overview|preview|map", re.IGNORECASE)
@@ -28,7 +28,9 @@ _JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.JPEG2000)
 
 def open_tiff(path: Path) -> Slide:
     with ExitStack() as cleanup:
-        slide = _read(path, cleanup.enter_context(TiffFile(path)))
+        tiff = cleanup.enter_context(TiffFile(path))
+        tiff.filehandle.set_lock(True)  # the viewer and a run read from threads of their own
+        slide = _read(path, tiff)
         weakref.finalize(slide.stored[0], cleanup.pop_all().close)
         return slide
 
@@ -48,31 +50,13 @@ def _read(path: Path, tiff: TiffFile) -> Slide:
     mpp, names, objective = _describe(tiff, series)
     if _needs_conversion(tiff, page):
         return replace(open_photo(path), mpp=mpp)
-    for level in series.levels:
-        if level.keyframe.compression == COMPRESSION.JPEG:
-            _refuse_unfinished_jpeg(level.keyframe)
     colour = page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR)
     fill = white(series.dtype) if colour else 0
-    arrays = [
-        zarr.open_array(series.aszarr(level=level, fillvalue=fill, maxworkers=1), mode="r")
-        for level in range(len(series.levels))
-    ]
+    arrays = [TiffLevel(series, level, fill) for level in range(len(series.levels))]
     kind = {"ome": "OME-TIFF", "svs": "Aperio", "qpi": "QPTIFF", "imagej": "ImageJ TIFF", "philips": "Philips"}
     slide = slide_from_arrays(path, kind.get(series.kind, "TIFF"), arrays, series.axes, mpp, names, colour=colour)
     others = sum(other is not series and not _is_reduced_copy(other, series) for other in scans)
     return replace(slide, objective=objective, icc_profile=page.iccprofile, other_scenes=slide.other_scenes + others)
-
-
-def _refuse_unfinished_jpeg(page: TiffPage) -> None:
-    """The decoder would fill the rest of such a tile with grey, which passes for analysed tissue."""
-    decode = page.decode
-
-    def checked(data: bytes | None, *arguments: Any, **options: Any) -> Any:
-        if data and b"\xff\xd9" not in data.rstrip(b"\0")[-64:]:
-            raise SlideError("A JPEG tile has no end.")
-        return decode(data, *arguments, **options)
-
-    vars(page)["decode"] = checked
 
 
 def _list_runs_past_end(tiff: TiffFile) -> bool:
