@@ -24,6 +24,8 @@ CARD = ModelCard(
     settings=ARCHITECTURES["compact-d-fcn2s"],
     classes=("normal", "tumour"),
     mpp=1.0,
+    candidate_score=0.6,
+    confident_score=0.95,
     training_data=(
         "PatchCamelyon (Veeling et al., CC0): 19,171 training patches",
         "BCSS (Amgad et al., CC0): two masked regions of breast carcinoma",

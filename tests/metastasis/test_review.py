@@ -184,6 +184,8 @@ def test_a_category_set_by_hand_does_not_complete_a_partly_analysed_slide(tmp_pa
 
 
 def test_a_slide_is_not_reviewed_while_a_candidate_could_change_it(tmp_path):
-    *_, review = reviewed_slide(tmp_path, [(bar(0, 100, 500), 0.7)])
+    case, _, review = reviewed_slide(tmp_path, [(bar(0, 100, 500), 0.7)])
+    assert review.result.headline() == "Negative only if no candidate is tumour (1 to check)."
+    assert case.stage().headline() == "pN0, provisional, with 1 candidate undecided."
     with pytest.raises(Her2Error, match="candidates first"):
         review.mark_reviewed()

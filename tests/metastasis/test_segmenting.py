@@ -1,3 +1,4 @@
+import math
 import shutil
 
 import cv2
@@ -9,6 +10,7 @@ from making import noise, spoil_tile, write_tiff
 
 from napari_her2 import open_case, open_slide, segment_metastases
 from napari_her2.errors import AnnotationError, PixelSizeError
+from napari_her2.geometry.regions import greatest_extent
 from napari_her2.inference.runner import Runner
 from napari_her2.metastasis.segmenting import segment
 from napari_her2.metastasis.tracing import candidate_floor, join_scores
@@ -29,7 +31,8 @@ def sizes(result):
 
 def test_the_samples_nests_are_found_and_measured(whole):
     assert (whole.category, whole.complete, whole.reviewed) == ("micro", True, False)
-    assert sizes(whole) == pytest.approx([0.42, 0.135], abs=0.035)
+    # The model's outlines lie up to a cell or two outside a nest on each side.
+    assert sizes(whole) == pytest.approx([math.dist(*greatest_extent([nest])) / 2000 for nest in NESTS], abs=0.045)
     found, truth = shapely.union_all([deposit.outline for deposit in whole.deposits]), shapely.union_all(NESTS)
     assert 2 * (found & truth).area / (found.area + truth.area) > 0.88
     assert whole.tumour_mm2 == pytest.approx(found.area * 0.0005**2, rel=1e-3)

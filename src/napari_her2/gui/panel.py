@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import napari
+import zarr  # noqa: F401 - the readers leave it until it is needed, and the first zoom should not wait for it
 from qtpy.QtCore import QEvent, QObject, QSize, Qt
 from qtpy.QtWidgets import QComboBox, QSlider, QTabWidget, QWidget
 

@@ -9,9 +9,9 @@ from napari_her2.geometry.frames import Box
 from napari_her2.metastasis.result import SlideResult
 from napari_her2.writing import replacing
 
-TUMOUR_COLOUR = (0, 158, 115)
+TUMOUR_COLOUR = (0, 230, 190)
 CANDIDATE_COLOUR = (240, 228, 66)
-"""Okabe and Ito's green and yellow: apart for colour-blind readers, and unlike H&E and DAB."""
+"""Turquoise and yellow: they differ in blue, which red-green colour-blind readers see, and are unlike H&E and DAB."""
 NOT_ANALYSED_COLOUR = (90, 90, 90)
 MASK_TUMOUR, MASK_NOT_ANALYSED = 1, 2
 

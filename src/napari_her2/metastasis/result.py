@@ -133,7 +133,7 @@ class SlideResult:
             finding = f"{self.category.label}, largest deposit {max(d.size_mm for d in self.deposits):.3f} mm"
         else:
             count = len(self.candidates)
-            finding = f"negative, with {count} candidate{'s' * (count > 1)} to check" if count else "negative"
+            finding = f"negative only if no candidate is tumour ({count} to check)" if count else "negative"
         return f"At least {finding}: {reason}" if reason else f"{finding.capitalize()}."
 
     def to_json(self) -> dict[str, Any]:

@@ -16,6 +16,7 @@ class Stage:
     reason: str | None
     """Why there is no stage; `lowest` then holds for the part that was assessed."""
     reviewed: bool
+    candidates: int
 
     @property
     def value(self) -> str | None:
@@ -35,7 +36,10 @@ class Stage:
         if self.reason:
             return f"at least {self.at_least}; {self.reason}" if self.at_least else f"no stage, as {self.reason}"
         ask = "" if self.lowest == self.highest else ": name the nodes to settle it"
-        return f"{self.value}, {self.status}{ask}."
+        waiting = (
+            f", with {self.candidates} candidate{'s' * (self.candidates > 1)} undecided" if self.candidates else ""
+        )
+        return f"{self.value}, {self.status}{waiting if self.lowest.startswith('pN0') else ask}."
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -54,7 +58,8 @@ def stage(slides: Sequence[SlideResult]) -> Stage:
     reason = None if slides else "the case has no node slide."
     if lacking:
         reason = f"{lacking[0] if len(lacking) == 1 else f'each of {len(lacking)} slides'} is not fully assessed."
-    return Stage(lowest + suffix, highest + suffix, reason, bool(slides) and all(slide.reviewed for slide in slides))
+    reviewed = bool(slides) and all(slide.reviewed for slide in slides)
+    return Stage(lowest + suffix, highest + suffix, reason, reviewed, sum(len(slide.candidates) for slide in slides))
 
 
 def _deposits(slide: SlideResult) -> Iterator[tuple[Category, str | None]]:
