@@ -10,6 +10,7 @@ from napari_her2.gui import dialogs
 from napari_her2.gui.launch import dock_panel
 from napari_her2.gui.overlay import Label
 from napari_her2.gui.running import Scope
+from napari_her2.gui.sketch import Tool
 from napari_her2.inference.runner import Runner
 
 
@@ -67,6 +68,9 @@ def test_the_mask_fills_in_while_it_runs_and_cancelling_leaves_no_result(panel, 
     assert 0 < panel.running.bar.value() < panel.running.bar.maximum()
     assert panel.running.status.text().endswith("left")
     assert not panel.running.start.isEnabled()
+    click(panel.reviewing.tools[Tool.BRUSH])
+    drag(panel, (1000, 1000), (1500, 1000))
+    assert panel.notice.text().startswith("Wait until")
     click(panel.running.cancel)
     gate.set()
     wait_until(lambda: panel.running.job is None)

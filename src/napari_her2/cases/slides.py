@@ -7,6 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import shapely
+
 from napari_her2.cases.database import Database
 from napari_her2.errors import SlideError, SlideMovedError
 from napari_her2.slides.opening import open_slide
@@ -32,6 +34,10 @@ class SlideRecord:
     @property
     def name(self) -> str:
         return self.path.name
+
+    @property
+    def canvas(self) -> shapely.Polygon:
+        return shapely.box(0, 0, self.width, self.height)
 
     def open(self) -> Slide:
         """The slide itself, with the pixel size that the case remembers."""

@@ -17,6 +17,8 @@ from napari_her2.geometry.frames import Box
 Point = tuple[float, float]
 EMPTY = shapely.Polygon()
 _SUBPIXEL_BITS = 4
+_TOLERANCE = 0.25
+"""How far, in pixels, a traced outline may be straightened."""
 
 
 def polygons(geometry: Any) -> list[shapely.Polygon]:
@@ -46,9 +48,11 @@ def trace(values: NDArray[Any], threshold: float, box: Box, step: float) -> list
     corner = np.array([box.left, box.top]) + 0.5
     outlines = []
     for points, offsets in zip(*contours.filled(threshold, np.inf), strict=True):
-        shell, *holes = np.split((points + corner) * step, offsets[1:-1])
-        outlines.append(shapely.Polygon(shell, holes))
-    return polygons(shapely.make_valid(outlines))
+        rings = np.split(points.astype(np.float32), offsets[1:-1])
+        shell, *holes = ((cv2.approxPolyDP(ring[:-1], _TOLERANCE, True)[:, 0] + corner) * step for ring in rings)
+        if len(shell) > 2:
+            outlines.append(shapely.Polygon(shell, [hole for hole in holes if len(hole) > 2]))
+    return polygons(shapely.make_valid(outlines, method="structure"))
 
 
 def rasterise(regions: Iterable[shapely.Geometry], box: Box, step: float) -> NDArray[np.bool_]:

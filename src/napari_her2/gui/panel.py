@@ -100,7 +100,7 @@ class Panel(QWidget):
             result = sheet.review.result
             self.headline.setText(f"{result.status.capitalize()}: " * bool(result.category) + result.headline())
             self.stage.setText(f"Case: {self.workspace.stage}")
-        if sheet is not None and self.running.is_running_on(sheet):
+        if sheet is not None and sheet.running:
             self.headline.setText("Segmenting: no result until it has finished.")
             self.stage.setText("")
         # On the layers, because a layer's own keys come before the viewer's.

@@ -7,6 +7,7 @@ import shapely
 from qtpy.QtCore import QModelIndex, QSize, Qt
 from qtpy.QtWidgets import QGridLayout, QListView, QSlider, QWidget
 
+from napari_her2.errors import Her2Error
 from napari_her2.gui.controls import Notice, button, column, row, text_label
 from napari_her2.gui.finds import THUMBNAIL, FindsModel
 from napari_her2.gui.sketch import Sketch, Tool
@@ -80,6 +81,8 @@ class ReviewSection(QWidget):
         """Apply a change to the slide shown, then show its consequences."""
         if (sheet := self._workspace.active) is not None:
             with self._notice.on_error():
+                if sheet.running:  # the overlay shows the run, so an edit would be made blind
+                    raise Her2Error("Wait until this slide is segmented, or cancel the run.")
                 action(sheet.require_review())
             self._workspace.update()
 

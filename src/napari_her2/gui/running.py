@@ -33,7 +33,6 @@ class RunSection(QWidget):
         super().__init__()
         self._workspace, self._sketch, self._notice, self._calibrate = workspace, sketch, notice, calibrate
         self.job: Job | None = None
-        self._running_on: Sheet | None = None
         self._found: deque[tuple[Label, shapely.Geometry]] = deque()
         self.scope = ComboBox(choices=[(scope.value, scope) for scope in Scope])
         self.scope.native.setFocusPolicy(Qt.FocusPolicy.NoFocus)
@@ -55,9 +54,6 @@ class RunSection(QWidget):
         sketch.region_changed.connect(self._on_region)
         workspace.changed.connect(self._reload)
 
-    def is_running_on(self, sheet: Sheet) -> bool:
-        return self.job is not None and self._running_on is sheet
-
     def _start(self) -> None:
         sheet = self._workspace.active
         if sheet is None or self.job is not None:
@@ -71,7 +67,7 @@ class RunSection(QWidget):
             self._found.clear()
             model = self.model.line_edit.value.strip() or "metastasis"
             self.job = Job(self._work(database, sheet.slide, model, self.device.value, area), self, self._digest)
-            self._running_on = sheet
+            sheet.running = True
             self.job.ticked.connect(lambda: self._show_progress(sheet))
             self.job.ended.connect(lambda: self._end(sheet, area))
             self._show_progress(sheet)
@@ -103,12 +99,7 @@ class RunSection(QWidget):
             return
         progress, seconds = self.job.progress, self.job.seconds_left
         self.bar.setValue(int(1000 * progress.done / (progress.total or 1)))
-        left = (
-            ""
-            if seconds is None
-            else f", about {f'{seconds:.0f} s' if seconds < 90 else f'{seconds / 60:.0f} min'} left"
-        )
-        self.status.setText(f"{progress.stage}{left}")
+        self.status.setText(progress.stage if seconds is None else f"{progress.stage}, about {_rounded(seconds)} left")
         if isinstance(progress.preview, Preview):
             sheet.overlay.show_progress(progress.preview, [self._found.popleft() for _ in range(len(self._found))])
 
@@ -117,7 +108,7 @@ class RunSection(QWidget):
             self.job.cancel()
 
     def _end(self, sheet: Sheet, area: shapely.Geometry | None) -> None:
-        job, self.job = self.job, None
+        job, self.job, sheet.running = self.job, None, False
         error = job.error if job else None
         sheet.overlay.end_progress()
         with self._notice.on_error():
@@ -144,7 +135,11 @@ class RunSection(QWidget):
             self.scope.value = Scope.REGION
 
     def _reload(self) -> None:
-        if self.job is not None and self._running_on not in self._workspace.sheets:
+        if self.job is not None and not any(sheet.running for sheet in self._workspace.sheets):
             self.job.cancel()
         self.start.setEnabled(self._workspace.active is not None and self.job is None)
         self._progress.setVisible(self.job is not None)
+
+
+def _rounded(seconds: float) -> str:
+    return f"{seconds:.0f} s" if seconds < 90 else f"{seconds / 60:.0f} min"

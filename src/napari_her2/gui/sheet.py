@@ -19,6 +19,7 @@ class Sheet:
         self.overlay = Overlay(source)
         self.case: Case | None = None
         self.review: SlideReview | None = None
+        self.running = False
         self.camera: tuple[Any, float] | None = None
 
     def join(self, case: Case) -> SlideReview:

@@ -23,6 +23,11 @@ class Deposit:
     mpp: float
     counted: bool
 
+    @property
+    def parts(self) -> shapely.GeometryCollection:
+        """The same area as `outline`, without the seconds that merging a large deposit takes."""
+        return shapely.GeometryCollection([piece.outline for piece in self.pieces])
+
     @cached_property
     def outline(self) -> shapely.Geometry:
         return shapely.union_all([piece.outline for piece in self.pieces])

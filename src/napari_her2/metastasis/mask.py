@@ -61,10 +61,11 @@ class Mask:
         return self.apply(Change(touched, (*self._remains(touched, area), *pieces)))
 
     def overrule(self, area: shapely.Geometry, tumour: shapely.Geometry, score: float) -> Change:
-        """A person's word: inside `area`, the tumour is exactly `tumour`."""
+        """A person's word: inside `area`, the tumour is exactly `tumour`. Either may be a collection of pieces."""
         touched = self.touching(area)
         # Strokes melt into what was drawn before, or thousands of them would leave thousands of slivers.
-        melting = [piece for piece in touched if piece.confirmed and tumour.equals_exact(area, 0)]
+        is_stroke = tumour.geom_type == "Polygon" and tumour.equals_exact(area, 0)
+        melting = [piece for piece in touched if piece.confirmed and is_stroke]
         drawn = shapely.union_all([tumour, *(piece.outline for piece in melting)]) if melting else tumour
         score = max([score, *(piece.score for piece in melting)])
         remains = self._remains([piece for piece in touched if piece not in melting], area)
@@ -72,12 +73,17 @@ class Mask:
         return self.apply(Change(touched, (*remains, *added)))
 
     def touching(self, area: shapely.Geometry) -> tuple[Piece, ...]:
-        shapely.prepare(area)
-        near = self.within(area.bounds)
-        return tuple(itertools.compress(near, shapely.intersects(area, [piece.outline for piece in near])))
+        near, parts = self.within(area.bounds), polygons(area)
+        same = set(shapely.to_wkb(parts))
+        unsure = [piece for piece in near if piece.outline.wkb not in same]
+        _, hit = shapely.STRtree([piece.outline for piece in unsure]).query(np.array(parts, object), "intersects")
+        missed = set(unsure).difference(unsure[index] for index in hit)
+        return tuple(piece for piece in near if piece not in missed)
 
     def _remains(self, pieces: Iterable[Piece], area: shapely.Geometry) -> list[Piece]:
-        pieces = list(pieces)
+        # A decision is made of the very pieces that it clears, and those need no geometry.
+        same = set(shapely.to_wkb(polygons(area)))
+        pieces = [piece for piece in pieces if piece.outline.wkb not in same]
         if not pieces:
             return []
         parts = shapely.STRtree(cut_up(area, _MAX_POINTS))

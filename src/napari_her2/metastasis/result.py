@@ -107,7 +107,7 @@ class SlideResult:
 
     @property
     def not_analysed(self) -> shapely.Geometry:
-        coverage, canvas = self.coverage, shapely.box(0, 0, self.slide.width, self.slide.height)
+        coverage, canvas = self.coverage, self.slide.canvas
         if coverage.model is None:
             return canvas
         return shapely.union_all([coverage.gaps, canvas - (coverage.region or canvas)])

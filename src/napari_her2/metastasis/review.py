@@ -10,7 +10,7 @@ from napari_her2.cases.database import Database
 from napari_her2.cases.runs import Run, list_runs, read_findings, standing_runs
 from napari_her2.cases.slides import slide_record
 from napari_her2.errors import Her2Error
-from napari_her2.geometry.regions import EMPTY, valid_area
+from napari_her2.geometry.regions import EMPTY, polygons, valid_area
 from napari_her2.geometry.units import missing_pixel_size
 from napari_her2.guidelines.nodes import Category
 from napari_her2.metastasis import ASSAY
@@ -50,19 +50,21 @@ class SlideReview:
 
     def accept(self, deposit: Deposit) -> None:
         """Count a deposit or candidate, with its outline as it is now."""
-        self._overrule("accept", deposit.outline, deposit.outline, score=deposit.score)
+        self._record(Edit("accept", deposit.parts, deposit.parts, {"score": deposit.score}))
 
     def reject(self, deposit: Deposit) -> None:
-        self._overrule("reject", deposit.outline, EMPTY)
+        self._record(Edit("reject", deposit.parts, EMPTY))
 
     def mark_checked(self, region: shapely.Geometry) -> None:
         """State that in the analysed part of `region` the deposits as they stand are all the tumour there is."""
-        region = valid_area(valid_area(region) - self.result.not_analysed)
+        region = valid_area(valid_area(region, self.result.slide.canvas) - self.result.not_analysed)
         if not region.area:
             raise Her2Error("That area has not been segmented, so it has no mask to check.")
         near = set(self.mask.within(region.bounds))
         counted = [piece.outline for deposit in self.result.deposits for piece in deposit.pieces if piece in near]
-        self._overrule("checked", region, shapely.union_all(counted) & region)
+        self._record(
+            Edit("checked", region, shapely.GeometryCollection(polygons(shapely.intersection(counted, region))))
+        )
 
     def import_outlines(self, area: shapely.Geometry, tumour: shapely.Geometry, source: str) -> None:
         self._overrule("import", area, tumour, source=source)
@@ -74,7 +76,7 @@ class SlideReview:
 
     def set_node(self, node: str | None, deposit: Deposit | None = None) -> None:
         """Name the node that a deposit lies in or, without one, that the whole slide is of."""
-        self._record(Edit("node", deposit and deposit.outline, details={"node": (node or "").strip() or None}))
+        self._record(Edit("node", deposit and deposit.parts, details={"node": (node or "").strip() or None}))
 
     def set_sentinel(self, sentinel: bool) -> None:
         self._record(Edit("sentinel", details={"sentinel": sentinel}))
@@ -134,7 +136,7 @@ class SlideReview:
             self.mask.apply(self._changes.pop().reversed())
         self._changes += [self._apply(edit) for edit in self.log.edits[len(self._changes) :]]
         if self._only_run and standing and standing[0].area:
-            outside = shapely.box(0, 0, slide.width, slide.height) - standing[0].area
+            outside = slide.canvas - standing[0].area
             self.mask.replace(outside, [])
 
         found = self._finder.find(*self._thresholds(standing))
@@ -190,8 +192,7 @@ class SlideReview:
         slide = self.result.slide
         if slide.mpp is None:
             raise missing_pixel_size(slide.name)
-        canvas = shapely.box(0, 0, slide.width, slide.height)
-        area, tumour = valid_area(area, canvas), valid_area(tumour, canvas)
+        area, tumour = valid_area(area, slide.canvas), valid_area(tumour, slide.canvas)
         if not area.area:
             raise Her2Error(f"That lies outside {slide.name}, or has no area.")
         self._record(Edit(kind, area, tumour, details))

@@ -34,7 +34,7 @@ def scored_outlines(
         return []
     means = cv2.blur(probabilities, (window_pixels(mpp),) * 2)
     findings = []
-    for outline in shapely.simplify(outlines, step / 4):
+    for outline in outlines:
         around = Box.around(outline.bounds, step).clipped(held)
         inside = means[around.within(held)][rasterise([outline], around, step)]
         findings.append((outline, float(inside.max(initial=0))))
