@@ -84,11 +84,15 @@ def main() -> None:
     parser.add_argument("--device", default="auto")
     options = parser.parse_args()
     schedule = Schedule(options.steps, report_every=1_500)
+    latest, best = options.out.with_suffix(".latest"), -1.0
     for checkpoint in train(CARD.settings, 2, sources(options.data), schedule, choose_device(options.device)):
-        write_model(options.out, checkpoint.network, CARD)
-        measured = figures(load_model(options.out, options.device), options.data)
-        write_model(options.out, checkpoint.network, CARD.model_copy(update={"figures": measured}))
+        write_model(latest, checkpoint.network, CARD)
+        measured = figures(load_model(latest, options.device), options.data)
         print(f"step {checkpoint.step}: loss {checkpoint.loss:.4f}, {measured}", flush=True)
+        if measured["held_out_carcinoma_dice"] > best:  # the paper's rule for choosing a checkpoint
+            best = measured["held_out_carcinoma_dice"]
+            write_model(options.out, checkpoint.network, CARD.model_copy(update={"figures": measured}))
+    latest.unlink()
 
 
 if __name__ == "__main__":
