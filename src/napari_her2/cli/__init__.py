@@ -7,6 +7,7 @@ from napari_her2.errors import Her2Error
 
 def main(arguments: list[str] | None = None) -> None:
     from napari_her2.cli.commands import app
+    from napari_her2.cli.output import print_json
 
     arguments = sys.argv[1:] if arguments is None else arguments
     names = {command.callback.__name__ for command in app.registered_commands if command.callback}
@@ -18,7 +19,5 @@ def main(arguments: list[str] | None = None) -> None:
     except Her2Error as error:
         print(error, file=sys.stderr)
         if "--json" in arguments:
-            import json
-
-            print(json.dumps({"error": str(error)}))
+            print_json({"error": str(error)})
         sys.exit(1)

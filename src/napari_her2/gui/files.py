@@ -9,7 +9,6 @@ from qtpy.QtWidgets import QComboBox, QMenu, QSizePolicy, QWidget
 from napari_her2.annotations.reading import UNNAMED, read_region
 from napari_her2.cases.slides import SlideRecord
 from napari_her2.errors import CaseError, Her2Error, SlideError, SlideMovedError, UnknownClassError
-from napari_her2.geometry.frames import Box
 from napari_her2.gui import dialogs
 from napari_her2.gui.controls import Notice, button, column, plain_tip, row, text_label
 from napari_her2.gui.job import Job
@@ -173,7 +172,7 @@ class FilesSection(QWidget):
     def _import_region(self) -> None:
         slide = self._sheet.slide
         for path in dialogs.ask_files(self, "Import a region to segment", _OUTLINES)[:1]:
-            self._sketch.set_region(read_region(path, Box(0, 0, slide.width, slide.height), slide.scanned[:2]))
+            self._sketch.set_region(read_region(path, slide.grids[0].box, slide.scanned[:2]))
 
     def _export(self) -> None:
         case = self._sheet.case

@@ -20,8 +20,6 @@ _GUARDED = "_napari_her2_guarded"
 
 
 class _Guarded:
-    _reset_thumbnail_level_data: Callable[[], None]
-
     def __setattr__(self, name: str, value: Any) -> None:
         layer: Any = self
         if name == "locked_data_level" and value is not None and math.prod(layer.level_shapes[value][-2:]) > MAX_PIXELS:

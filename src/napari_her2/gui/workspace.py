@@ -12,7 +12,6 @@ from napari_her2.gui.layers import SOURCE, Source, calibration, image_layers
 from napari_her2.gui.sheet import Sheet
 from napari_her2.gui.viewport import Viewport
 from napari_her2.metastasis.deposits import Deposit
-from napari_her2.metastasis.staging import stage
 from napari_her2.results import library
 
 SHOWN = "slide shown"
@@ -174,8 +173,7 @@ class Workspace(QObject):
         """Show the active slide's current result, whichever program has changed it."""
         if (sheet := self.active) is not None:
             try:
-                results = sheet.case.node_results() if sheet.case else []
-                self.stage = stage(results).headline() if sheet.case else ""
+                self.stage = sheet.case.stage().headline() if sheet.case else ""
             except Her2Error as error:
                 self.stage = str(error)
             sheet.overlay.show_result(sheet.review.result if sheet.review else None)

@@ -82,7 +82,7 @@ class SlideResult:
 
     @cached_property
     def measured(self) -> Category | None:
-        if self.deposits or self.coverage.reason is None:
+        if self.deposits or self.complete:
             return worst(deposit.category for deposit in self.deposits)
         return None
 

@@ -10,7 +10,6 @@ from typing import TypeAlias
 import shapely
 
 from napari_her2.annotations.reading import read_region
-from napari_her2.geometry.frames import Box
 from napari_her2.geometry.regions import valid_area
 from napari_her2.inference.model import Model, load_model
 from napari_her2.metastasis.result import SlideResult
@@ -52,5 +51,5 @@ def segment_metastases(
 
 def region_of(slide: Slide, roi: Region) -> shapely.Geometry:
     if isinstance(roi, str | PathLike):
-        return read_region(Path(roi), Box(0, 0, slide.width, slide.height), slide.scanned[:2])
+        return read_region(Path(roi), slide.grids[0].box, slide.scanned[:2])
     return valid_area(roi if isinstance(roi, shapely.Geometry) else shapely.box(*roi))

@@ -12,7 +12,6 @@ from napari_her2.cases.copying import copy_work
 from napari_her2.cases.database import Database
 from napari_her2.cases.slides import SlideRecord, add_slide, list_slides, remove_slide
 from napari_her2.errors import CaseError
-from napari_her2.geometry.frames import Box
 from napari_her2.metastasis.exchange import export_geojson, export_mask
 from napari_her2.metastasis.result import SlideResult
 from napari_her2.metastasis.review import SlideReview
@@ -64,7 +63,7 @@ class Case:
     ) -> Corrections:
         """Bring in a file of outlines as one correction."""
         self.calibrated(slide).require_mpp()
-        corrections = read_corrections(Path(path), Box(0, 0, slide.width, slide.height), slide.scanned[:2], meanings)
+        corrections = read_corrections(Path(path), slide.grids[0].box, slide.scanned[:2], meanings)
         review = self.review(self.add_slide(slide, metastasis.ASSAY))
         review.import_outlines(corrections.area, corrections.tumour, Path(path).name)
         return corrections
