@@ -12,9 +12,9 @@ from napari_her2.inference.devices import choose_device
 from napari_her2.inference.model import Model, load_model
 from napari_her2.networks.architectures import ARCHITECTURES
 from napari_her2.networks.modelfile import ModelCard, write_model
-from napari_her2.training.loop import Schedule, train
+from napari_her2.training.loop import Schedule, new_network, train
 from napari_her2.training.metrics import auc, dice
-from napari_her2.training.mosaics import Source
+from napari_her2.training.mosaics import MosaicSampler, Source
 from napari_her2.training.patches import CENTRE, centre_labelled, cut_patches, read_class_folder
 
 PCAM_MPP = 0.972
@@ -43,7 +43,7 @@ def carcinoma(data: Path, name: str) -> tuple[np.ndarray, np.ndarray]:
     return np.asarray(image), (np.asarray(mask) > 127).astype(np.uint8)
 
 
-def sources(data: Path) -> list[Source]:
+def sources(data: Path, with_benign: bool) -> list[Source]:
     normal = read_class_folder(data / "pcam-train-normal.zip", "normal")
     tumour = read_class_folder(data / "pcam-train-tumour.zip", "tumour")
     benign = tifffile.imread(data / "benign-nodes.tif")
@@ -51,10 +51,11 @@ def sources(data: Path) -> list[Source]:
     tissue[HELD_OUT_NODE] = False
     regions = [carcinoma(data, name) for name in ("bcss-1008", "bcss-1019")]
     masked = [(image, mask, np.ones(mask.shape, bool)) for image, mask in regions]
+    slide = Source(cut_patches([(benign, np.zeros(tissue.shape, np.uint8), tissue)], 72, 0.4), share=0.08, mining=0.8)
     return [
         Source(centre_labelled(normal, 0, rim_weight=0.3), share=0.44, mining=0.35),
         Source(centre_labelled(tumour, 1, rim_weight=0.12), share=0.44),
-        Source(cut_patches([(benign, np.zeros(tissue.shape, np.uint8), tissue)], 72, 0.4), share=0.08, mining=0.8),
+        *[slide] * with_benign,
         Source(cut_patches(masked, 32, 0.6), share=0.04),
     ]
 
@@ -82,10 +83,12 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     parser.add_argument("--steps", type=int, default=10_500)
     parser.add_argument("--device", default="auto")
+    parser.add_argument("--without-benign", action="store_true", help="for recipes/retraining_check.py")
     options = parser.parse_args()
     schedule = Schedule(options.steps, report_every=1_500)
+    sampler = MosaicSampler(sources(options.data, not options.without_benign), seed=0)
     latest, best = options.out.with_suffix(".latest"), -1.0
-    for checkpoint in train(CARD.settings, 2, sources(options.data), schedule, choose_device(options.device)):
+    for checkpoint in train(new_network(CARD, seed=0), sampler, schedule, choose_device(options.device)):
         write_model(latest, checkpoint.network, CARD)
         measured = figures(load_model(latest, options.device), options.data)
         print(f"step {checkpoint.step}: loss {checkpoint.loss:.4f}, {measured}", flush=True)

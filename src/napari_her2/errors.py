@@ -37,5 +37,9 @@ class UnknownClassError(AnnotationError):
         self.names = names
 
 
+class KitError(Her2Error):
+    """The probes' colours are not given, or do not fit the image."""
+
+
 class CaseError(Her2Error):
     """A case folder cannot be opened or written."""

@@ -18,6 +18,12 @@ contributions:
     - id: napari-her2.synthetic_node
       title: Open the synthetic lymph node
       python_name: napari_her2.gui.reader:synthetic_node
+    - id: napari-her2.synthetic_ihc
+      title: Open the synthetic HER2 IHC slide
+      python_name: napari_her2.gui.reader:synthetic_ihc
+    - id: napari-her2.synthetic_fish
+      title: Open the synthetic FISH field
+      python_name: napari_her2.gui.reader:synthetic_fish
   widgets:
     - command: napari-her2.panel
       display_name: Breast pathology
@@ -40,3 +46,9 @@ contributions:
     - key: synthetic_node
       display_name: Synthetic lymph node (H&E)
       command: napari-her2.synthetic_node
+    - key: synthetic_ihc
+      display_name: Synthetic HER2 IHC, with a control
+      command: napari-her2.synthetic_ihc
+    - key: synthetic_fish
+      display_name: Synthetic FISH (PathVysion colours)
+      command: napari-her2.synthetic_fish

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 import shapely
@@ -11,6 +12,7 @@ from shapely.geometry import mapping, shape
 
 from napari_her2.annotations.outline import Outline
 from napari_her2.geometry.regions import valid_area
+from napari_her2.writing import replacing
 
 _PRECISION = 0.01
 
@@ -57,7 +59,8 @@ def feature(
     return {"type": "Feature", "geometry": mapping(region), "properties": properties}
 
 
-def geojson_text(features: Iterable[dict[str, Any] | None], metadata: dict[str, str]) -> str:
+def write_geojson(path: Path, features: Iterable[dict[str, Any] | None], metadata: dict[str, str]) -> None:
     """`metadata` stands at the top as well, where a file without features still has it."""
     collection = {"type": "FeatureCollection", "metadata": metadata, "features": list(filter(None, features))}
-    return json.dumps(collection, allow_nan=False)
+    with replacing(path) as partial:
+        partial.write_text(json.dumps(collection, allow_nan=False), "utf-8")

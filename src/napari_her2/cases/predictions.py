@@ -1,5 +1,8 @@
 """A model's probabilities for one slide, as OME-Zarr."""
 
+import hashlib
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -7,9 +10,11 @@ import zarr
 from numpy.typing import NDArray
 from zarr.codecs import ZstdCodec
 
+from napari_her2 import __version__
 from napari_her2.cases.database import Database
 from napari_her2.geometry.frames import Box, Grid
 from napari_her2.slides.level import Level
+from napari_her2.slides.slide import Slide
 
 CHUNK = 512
 NOT_COMPUTED = 0
@@ -25,45 +30,68 @@ def decode(values: NDArray[np.uint8]) -> NDArray[np.float32]:
     return np.asarray((np.maximum(values, 1) - 1) / np.float32(_STEPS), np.float32)
 
 
-class Prediction:
-    """Chunks are written whole and in one step, and only where there was none that is complete."""
+def prediction_name(slide: Slide, model_checksum: str) -> str:
+    # The identity samples a file, so its time of change guards against an edit between the samples.
+    changed = [path.stat().st_mtime_ns for path in slide.content or slide.paths]
+    inputs = (slide.identity, changed, slide.mpp, model_checksum, __version__)
+    return hashlib.sha256(repr(inputs).encode()).hexdigest()[:16]
 
-    def __init__(self, database: Database, name: str, grid: Grid, mpp: float) -> None:
-        self._database = database
+
+class Prediction:
+    """One plane (y, x), or several `classes` (c, y, x).
+
+    Chunks are written whole and in one step, and only where there was none that is complete.
+    """
+
+    def __init__(
+        self, database: Database, name: str, grid: Grid, mpp: float, classes: int = 0, chunk: int = CHUNK
+    ) -> None:
+        self._database, self._name, self._classes, self._chunk = database, name, classes, chunk
         self.grid = grid
-        path = database.folder / "predictions" / f"{name}.zarr"
+        path, planes = _path(database, name), (classes,) if classes else ()
         with database.writing():  # keeps a second program from creating it at the same moment
             try:
                 self._array = zarr.open_array(path / "0", mode="r+")
             except (FileNotFoundError, ValueError):
-                group = zarr.create_group(path, overwrite=True, attributes=_ome_metadata(mpp * grid.step))
+                group = zarr.create_group(path, overwrite=True, attributes=_ome_metadata(mpp * grid.step, len(planes)))
                 self._array = group.create_array(
                     "0",
-                    shape=grid.box.shape,
+                    shape=(*planes, *grid.box.shape),
                     dtype=np.uint8,
-                    chunks=(CHUNK, CHUNK),
+                    chunks=(*planes, chunk, chunk),
                     compressors=ZstdCodec(level=1, checksum=True),
                     fill_value=NOT_COMPUTED,
-                    dimension_names=("y", "x"),
+                    dimension_names=("c", "y", "x")[-2 - len(planes) :],
                 )
-        self._chunks = path / "0" / "c"
+        self._chunks = path.joinpath("0", "c", *"0" * len(planes))
 
     def has_chunk(self, chunk: Box) -> bool:
-        return (self._chunks / str(chunk.top // CHUNK) / str(chunk.left // CHUNK)).exists()
+        return (self._chunks / str(chunk.top // self._chunk) / str(chunk.left // self._chunk)).exists()
 
     def write(self, box: Box, values: NDArray[np.uint8]) -> None:
         with self._database.explained():
-            self._array[box.slices] = values
+            self._array[..., *box.slices] = values
 
     def snapshot(self) -> Level:
-        """A cached reader; it does not see later writes."""
-        background = np.array([NOT_COMPUTED], np.uint8)
-        return Level(
-            self.grid, lambda _, box: np.asarray(self._array[box.slices])[..., None], background, (CHUNK, CHUNK)
-        )
+        return self.stored(self._database, self._name, self.grid, self._classes, self._chunk)
+
+    @staticmethod
+    def stored(database: Database, name: str, grid: Grid, classes: int = 0, chunk: int = CHUNK) -> Level:
+        """A cached reader, channels last, that writes nothing and does not see later writes."""
+        array = cache(lambda: zarr.open_array(_path(database, name) / "0", mode="r"))
+
+        def read(_: int, box: Box) -> NDArray[Any]:
+            return np.moveaxis(np.asarray(array()[..., *box.slices]).reshape(-1, *box.shape), 0, 2)
+
+        return Level(grid, read, np.full(classes or 1, NOT_COMPUTED, np.uint8), (chunk, chunk))
 
 
-def _ome_metadata(mpp: float) -> dict[str, Any]:
-    axes = [{"name": name, "type": "space", "unit": "micrometer"} for name in "yx"]
-    dataset = {"path": "0", "coordinateTransformations": [{"type": "scale", "scale": [mpp, mpp]}]}
+def _path(database: Database, name: str) -> Path:
+    return database.folder / "predictions" / f"{name}.zarr"
+
+
+def _ome_metadata(mpp: float, channel_axes: int) -> dict[str, Any]:
+    axes = [{"name": "c", "type": "channel"}] * channel_axes
+    axes += [{"name": name, "type": "space", "unit": "micrometer"} for name in "yx"]
+    dataset = {"path": "0", "coordinateTransformations": [{"type": "scale", "scale": [1] * channel_axes + [mpp, mpp]}]}
     return {"ome": {"version": "0.5", "multiscales": [{"name": "probability", "axes": axes, "datasets": [dataset]}]}}

@@ -11,8 +11,9 @@ from napari_her2 import __version__
 from napari_her2.cases.database import Database, now
 from napari_her2.cases.slides import SlideRecord
 
-Finding = tuple[shapely.Polygon, float]
+Finding = tuple[shapely.Geometry, float]
 """An outline and its score."""
+_OF_RUN = "FROM runs WHERE runs.id = ? AND slides.id = runs.slide_id"
 
 
 @dataclass(frozen=True)
@@ -28,13 +29,18 @@ class Run:
     gaps: shapely.Geometry | None
 
 
+def model_of(run: Run) -> str:
+    """The name of the run's model and the start of its checksum."""
+    return f"{run.settings['model']} {run.settings['model_checksum'][:12]}"
+
+
 def start_run(
     database: Database, slide: SlideRecord, assay: str, area: shapely.Geometry | None, settings: dict[str, Any]
 ) -> int:
     with database.writing() as connection:
         cursor = connection.execute(
             "INSERT INTO runs (slide_id, assay, area, mpp, settings, software, started) VALUES (?, ?, ?, ?, ?, ?, ?)",
-            [slide.id, assay, shapely.to_wkb(area), slide.mpp, json.dumps(settings), __version__, now()],
+            [slide.id, assay, shapely.to_wkb(area), slide.mpp or 0, json.dumps(settings), __version__, now()],
         )
         return int(cursor.lastrowid or 0)
 
@@ -46,13 +52,20 @@ def finish_run(
     findings: Iterable[Finding] = (),
     gaps: shapely.Geometry | None = None,
 ) -> None:
-    rows = [(run_id, outline.wkb, score) for outline, score in findings]
+    findings = list(findings)
+    outlines = shapely.to_wkb([outline for outline, _ in findings])
+    rows = [(run_id, outline, score) for outline, (_, score) in zip(outlines, findings, strict=True)]
     with database.writing() as connection:
         connection.executemany("INSERT INTO findings (run_id, outline, score) VALUES (?, ?, ?)", rows)
         connection.execute(
             "UPDATE runs SET finished = ?, outcome = ?, gaps = ? WHERE id = ?",
             [now(), json.dumps(outcome), shapely.to_wkb(gaps), run_id],
         )
+        # A slide goes to the assay that last succeeded on it, so a click on the wrong button is put right by the next.
+        if "reason" not in outcome:
+            connection.execute(f"UPDATE slides SET assay = runs.assay {_OF_RUN}", [run_id])
+        elif outcome.get("wrong_assay"):
+            connection.execute(f"UPDATE slides SET assay = nullif(slides.assay, runs.assay) {_OF_RUN}", [run_id])
 
 
 def list_runs(database: Database, slide: SlideRecord, assay: str) -> list[Run]:

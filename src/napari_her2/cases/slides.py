@@ -10,7 +10,8 @@ from pathlib import Path
 import shapely
 
 from napari_her2.cases.database import Database
-from napari_her2.errors import SlideError, SlideMovedError
+from napari_her2.errors import Her2Error, SlideError, SlideMovedError
+from napari_her2.geometry.regions import valid_area
 from napari_her2.slides.opening import open_slide
 from napari_her2.slides.slide import Slide
 
@@ -38,6 +39,12 @@ class SlideRecord:
     @property
     def canvas(self) -> shapely.Polygon:
         return shapely.box(0, 0, self.width, self.height)
+
+    def clip(self, region: shapely.Geometry) -> shapely.Geometry:
+        """What lies on the slide of something that a person drew."""
+        if not (area := valid_area(region, self.canvas)).area:
+            raise Her2Error(f"That lies outside {self.name}, or has no area.")
+        return area
 
     def open(self) -> Slide:
         """The slide itself, with the pixel size that the case remembers."""

@@ -7,6 +7,7 @@ import typer
 
 from napari_her2 import __version__
 from napari_her2.cli import output
+from napari_her2.cli.analysing import analyse_slides
 from napari_her2.errors import Her2Error
 
 app = typer.Typer(
@@ -18,6 +19,10 @@ app = typer.Typer(
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Mpp = Annotated[float | None, typer.Option(help="Microns per pixel, where the file lacks them or is wrong.")]
+Slides = Annotated[list[Path], typer.Argument(metavar="SLIDE...")]
+Roi = Annotated[Path | None, typer.Option(help="Analyse only what this file outlines.")]
+ModelName = Annotated[str, typer.Option(help="A bundled model's name, or a model file.")]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
 CaseFolder = Annotated[Path, typer.Option("--case", help="The case's folder; made if it does not exist.")]
 
 
@@ -57,36 +62,73 @@ def info(
 
 @app.command()
 def segment(
-    files: Annotated[list[Path], typer.Argument(metavar="SLIDE...")],
+    files: Slides,
     folder: CaseFolder,
     mpp: Mpp = None,
-    roi: Annotated[Path | None, typer.Option(help="Analyse only what this file outlines.")] = None,
-    model: Annotated[str, typer.Option(help="A bundled model's name, or a model file.")] = "metastasis",
-    device: Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")] = "auto",
+    roi: Roi = None,
+    model: ModelName = "metastasis",
+    device: Device = "auto",
     as_json: Json = False,
 ) -> None:
     """Find and measure metastases on H&E slides of lymph nodes."""
-    from napari_her2.results.case import open_case
-    from napari_her2.slides.opening import open_slide
-
-    slides = [open_slide(file, mpp) for file in files]
-
-    from napari_her2.inference.model import load_model
-    from napari_her2.metastasis.segmenting import check_input
-    from napari_her2.results.analyses import region_of, segment_metastases
-
-    regions = [roi and region_of(slide, roi) for slide in slides]
-    loaded = load_model(model, device)
-    case = open_case(folder, create=True)
-    for slide in slides:
-        check_input(case.calibrated(slide), loaded)
-    for slide in slides:  # all at once, so that an interrupted command leaves no case that looks complete
-        case.add_slide(slide)
-    results = []
-    for slide, region in zip(slides, regions, strict=True):
-        with output.progress_bar(slide.name) as report:
-            results.append(segment_metastases(slide, case, roi=region, model=loaded, progress=report))
+    case, results = analyse_slides("metastasis", files, folder, mpp, roi, model, device)
     output.print_nodes(results, case.stage(), as_json)
+
+
+@app.command()
+def grade(
+    files: Slides,
+    folder: CaseFolder,
+    mpp: Mpp = None,
+    roi: Roi = None,
+    model: ModelName = "ihc",
+    device: Device = "auto",
+    as_json: Json = False,
+) -> None:
+    """Grade HER2 IHC slides."""
+    output.print_grades(analyse_slides("ihc", files, folder, mpp, roi, model, device)[1], as_json)
+
+
+@app.command()
+def count(
+    files: Annotated[list[Path], typer.Argument(metavar="IMAGE...", help="The fields of one case.")],
+    folder: CaseFolder,
+    kit: Annotated[str | None, typer.Option(help="pathvysion, dako, zytolight or ventana.")] = None,
+    her2: Annotated[str | None, typer.Option(help="HER2's colour, or its channel's name or number.")] = None,
+    cen17: Annotated[str | None, typer.Option(help="The same for CEN17.")] = None,
+    counterstain: Annotated[str | None, typer.Option(help="The nuclei's channel, unless it is named DAPI.")] = None,
+    ihc: Annotated[str | None, typer.Option(metavar="SCORE", help="The IHC score of the same block.")] = None,
+    nucleus_px: Annotated[float | None, typer.Option(help="A nucleus's width, in place of the measured one.")] = None,
+    mpp: Mpp = None,
+    roi: Annotated[Path | None, typer.Option(help="A file that outlines the invasive tumour.")] = None,
+    model: ModelName = "nuclei",
+    device: Device = "auto",
+    as_json: Json = False,
+) -> None:
+    """Count HER2 and CEN17 signals per nucleus in FISH or DISH."""
+    from napari_her2.guidelines.kits import choose_kit
+
+    choose_kit(kit, her2, cen17)
+
+    from napari_her2.results.analyses import count_signals
+
+    with output.progress_bar(folder.name) as report:
+        result = count_signals(
+            files,
+            folder,
+            kit=kit,
+            her2=her2,
+            cen17=cen17,
+            counterstain=counterstain,
+            ihc=ihc,
+            roi=roi,
+            mpp=mpp,
+            nucleus_px=nucleus_px,
+            model=model,
+            device=device,
+            progress=report,
+        )
+    output.print_count(result, as_json)
 
 
 @app.command()
@@ -122,7 +164,7 @@ def show(folder: Annotated[Path, typer.Argument(metavar="CASE")], as_json: Json 
     if as_json:
         output.print_json(case.to_json())
     else:
-        output.print_nodes(case.node_results(), case.stage(), as_json=False)
+        output.print_summary(case.summary())
 
 
 @app.command()
@@ -156,7 +198,7 @@ def models(as_json: Json = False) -> None:
     """List the bundled models and the architectures."""
     from napari_her2.inference.model import bundled_models
     from napari_her2.networks.architectures import ARCHITECTURES
-    from napari_her2.networks.fcn import count_parameters
+    from napari_her2.networks.building import count_parameters
     from napari_her2.networks.modelfile import read_model
 
     cards = {name: read_model(path)[1] for name, path in bundled_models().items()}

@@ -10,10 +10,13 @@ from typing import TYPE_CHECKING, Any
 from typer import echo
 
 if TYPE_CHECKING:
+    from napari_her2.ihc.result import IhcResult
+    from napari_her2.ish.result import IshResult
     from napari_her2.metastasis.result import SlideResult
     from napari_her2.metastasis.staging import Stage
     from napari_her2.networks.modelfile import ModelCard
     from napari_her2.progress import Progress
+    from napari_her2.results.summary import Summary
     from napari_her2.slides.slide import Slide
 
 _LISTED = 10
@@ -62,18 +65,51 @@ def print_nodes(results: Sequence[SlideResult], stage: Stage, as_json: bool) -> 
     return None
 
 
-def print_models(cards: dict[str, ModelCard], parameters: dict[str, int], as_json: bool) -> None:
+def print_grades(results: list[IhcResult], as_json: bool) -> None:
+    from napari_her2.results.summary import graded_json
+
     if as_json:
-        listed = [{"name": name, **card.model_dump(mode="json", exclude={"settings"})} for name, card in cards.items()]
+        return print_json(graded_json(results))
+    for result in results:
+        echo(f"{result.slide.name}{f' ({result.state})' if result.score else ''}: {result.headline()}")
+        shares = ", ".join(f"{label} {share:.1%}" for label, share in (result.fractions or {}).items())
+        for line in [f"Of the tumour: {shares}."] * bool(result.score) + result.details():
+            echo(f"  {line}")
+    return None
+
+
+def print_count(result: IshResult, as_json: bool) -> None:
+    if as_json:
+        return print_json(result.to_json())
+    echo(f"ISH{f' ({result.state})' if result.group else ''}: {result.headline()}")
+    for line in filter(None, [result.verdict.comment, *result.prompts, *result.facts()]):
+        echo(f"  {line}")
+    return None
+
+
+def print_summary(summary: Summary) -> None:
+    if summary.nodes or not (summary.ihc or summary.ish):
+        print_nodes(summary.nodes, summary.stage, as_json=False)
+    print_grades(summary.ihc, as_json=False)
+    if summary.ish:
+        print_count(summary.ish, as_json=False)
+    if summary.ihc or summary.ish:
+        echo(summary.her2_headline())
+
+
+def print_models(cards: dict[str, ModelCard], parameters: dict[str, int | None], as_json: bool) -> None:
+    if as_json:
+        listed = [
+            {"name": name, **card.model_dump(mode="json", exclude={"settings"}), "classes": card.reported_classes}
+            for name, card in cards.items()
+        ]
         sizes = [{"name": name, "parameters": count} for name, count in parameters.items()]
         return print_json({"models": listed, "architectures": sizes})
     for name, card in cards.items():
-        echo(f"{name}: {card.architecture} at {card.mpp:g} µm a pixel, classes {', '.join(card.classes)}")
-        for line in (*card.training_data, *(f"{figure}: {value:g}" for figure, value in card.figures.items())):
-            echo(f"  {line}")
+        echo("\n  ".join([f"{name}:", *card.describe()]))
     echo("Architectures, with their parameters at three classes:")
     for name, count in parameters.items():
-        echo(f"  {name:18}{count:>12,}")
+        echo(f"  {name:18}{'needs the papers extra' if count is None else f'{count:>12,}'}")
     return None
 
 
@@ -95,7 +131,7 @@ def progress_bar(name: str) -> Iterator[Callable[[Progress], None]]:
             description = f"{name}: {step.stage.lower()}"
             if description != bar.tasks[0].description:
                 bar.reset(task, description=description)
-                if bar.disable and step.stage == "Segmenting":
+                if bar.disable and step.stage in ("Segmenting", "Grading", "Counting"):
                     echo(description, err=True)
             bar.update(task, completed=step.done, total=step.total)
 

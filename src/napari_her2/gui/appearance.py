@@ -3,23 +3,12 @@
 from collections.abc import Iterator
 
 from magicgui.widgets import ComboBox, Container, Slider
-from qtpy.QtWidgets import QBoxLayout, QLabel, QWidget
+from qtpy.QtWidgets import QWidget
 
-from napari_her2.gui.controls import column, row, text_label
-from napari_her2.gui.overlay import COLOURS, OPACITY
+from napari_her2.gui.controls import column, text_label
+from napari_her2.gui.overlay import OPACITY
 from napari_her2.gui.sketch import BRUSH_SIZES, Sketch
 from napari_her2.gui.workspace import Workspace
-
-
-def legend() -> QBoxLayout:
-    layout = row()
-    for label, colour in COLOURS.items():
-        swatch = QLabel()
-        swatch.setFixedSize(12, 12)
-        swatch.setStyleSheet(f"background: rgb{colour}; border: 1px solid grey;")
-        layout.addWidget(swatch)
-        layout.addWidget(text_label(label.title, wrap=False), 1)
-    return layout
 
 
 class AppearanceSection(QWidget):

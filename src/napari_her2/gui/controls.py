@@ -3,9 +3,20 @@
 import html
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QBoxLayout, QHBoxLayout, QLabel, QLayout, QPushButton, QSizePolicy, QVBoxLayout, QWidget
+from qtpy.QtWidgets import (
+    QBoxLayout,
+    QComboBox,
+    QHBoxLayout,
+    QLabel,
+    QLayout,
+    QPushButton,
+    QSizePolicy,
+    QVBoxLayout,
+    QWidget,
+)
 
 from napari_her2.errors import Her2Error
 
@@ -33,6 +44,26 @@ def button(text: str, action: Callable[[], object], tip: str = "") -> QPushButto
     widget.setFocusPolicy(Qt.FocusPolicy.NoFocus)
     widget.setToolTip(tip)
     widget.clicked.connect(lambda: action())
+    return widget
+
+
+def choice(options: dict[str, Any]) -> QComboBox:
+    """A list of texts that stand for values. It takes no focus either."""
+    widget = QComboBox()
+    widget.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    for text, value in options.items():
+        widget.addItem(text, value)
+    return widget
+
+
+def select(widget: QComboBox, value: str | None) -> None:
+    widget.setCurrentIndex(max(0, widget.findData(value and str(value))))
+
+
+def swatch(colour: tuple[int, int, int]) -> QLabel:
+    widget = QLabel()
+    widget.setFixedSize(12, 12)
+    widget.setStyleSheet(f"background: rgb{colour}; border: 1px solid grey;")
     return widget
 
 

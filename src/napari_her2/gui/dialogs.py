@@ -1,8 +1,18 @@
 """Questions to the user. Each gives nothing back if it is cancelled."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
-from qtpy.QtWidgets import QComboBox, QDialog, QDialogButtonBox, QDoubleSpinBox, QFileDialog, QFormLayout, QWidget
+from qtpy.QtWidgets import (
+    QComboBox,
+    QDialog,
+    QDialogButtonBox,
+    QDoubleSpinBox,
+    QFileDialog,
+    QFormLayout,
+    QLineEdit,
+    QWidget,
+)
 
 from napari_her2.annotations.reading import Meaning
 from napari_her2.geometry.units import COARSEST_MPP, MPP_AT_1X
@@ -44,6 +54,31 @@ def ask_meanings(parent: QWidget, names: list[str]) -> dict[str, Meaning] | None
     if not _ask(parent, "Import outlines", "What does each of these classes mark?", dict(choices)):
         return None
     return {name: Meaning(choice.currentText()) for name, choice in choices.items()}
+
+
+def ask_text(parent: QWidget, title: str, question: str, name: str) -> str:
+    field = QLineEdit()
+    return field.text().strip() if _ask(parent, title, question, {name: field}) else ""
+
+
+def ask_choice(parent: QWidget, title: str, question: str, name: str, options: Sequence[str]) -> int:
+    """The number of the option, from 1. None is chosen beforehand."""
+    field = QComboBox()
+    field.addItems(["choose…", *options])
+    return field.currentIndex() if _ask(parent, title, question, {name: field}) else 0
+
+
+def ask_probes(parent: QWidget, channels: Sequence[str]) -> list[str | None]:
+    """The channels of HER2, CEN17 and the counterstain."""
+    fields = {name: QComboBox() for name in ("HER2", "CEN17", "Counterstain")[: len(channels)]}
+    for field in fields.values():
+        field.addItems(["", *channels])
+    answered = _ask(parent, "Probes", "Which colour or channel shows each of these?", dict(fields))
+    return [(answered and field.currentText()) or None for field in fields.values()]
+
+
+def confirm(parent: QWidget, title: str, question: str) -> bool:
+    return _ask(parent, title, question, {})
 
 
 def _ask(parent: QWidget, title: str, question: str, fields: dict[str, QWidget]) -> bool:

@@ -1,6 +1,7 @@
 """The panel's section for slides and cases: opening, calibrating, importing and exporting."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from qtpy.QtCore import Qt
@@ -13,10 +14,11 @@ from napari_her2.gui import dialogs
 from napari_her2.gui.controls import Notice, button, column, plain_tip, row, text_label
 from napari_her2.gui.job import Job
 from napari_her2.gui.layers import Source
-from napari_her2.gui.reader import SLIDE_EXTENSIONS, SYNTHETIC_NODE, case_folder, is_ours
+from napari_her2.gui.reader import SAMPLES, SLIDE_EXTENSIONS, case_folder, is_ours
 from napari_her2.gui.sheet import Sheet
 from napari_her2.gui.sketch import Sketch
 from napari_her2.gui.workspace import SHOWN, Workspace
+from napari_her2.ish.probes import group_channel_files
 from napari_her2.progress import Progress, Work
 from napari_her2.reports.tables import export_tables
 from napari_her2.results import library
@@ -41,18 +43,22 @@ class FilesSection(QWidget):
         self._case = text_label()
         self.menu = QMenu(self)
         self._needing_slide = []
-        for title, action, needs_slide in (
+        entries: list[tuple[str, Callable[[], None], bool]] = [
             ("Open case…", self._choose_case, False),
             ("Open a DICOM or Zarr folder…", self._choose_folder, False),
             ("Open one file per channel…", self._choose_channels, False),
-            ("Open the synthetic sample", lambda: self.open_paths([SYNTHETIC_NODE]), False),
+            *(
+                (f"Open a synthetic sample: {name}", partial(self.open_paths, [path]), False)
+                for name, path in SAMPLES.items()
+            ),
             ("Add slides to this case…", self._add_slides, True),
             ("Start a case in a folder of my choice…", self._start_case, True),
             ("Take this slide out of the case", self._remove_slide, True),
             ("Import outlines as corrections…", self._import_corrections, True),
-            ("Import a region to segment…", self._import_region, True),
+            ("Import a region to analyse…", self._import_region, True),
             ("Export CSV, outlines and masks…", self._export, True),
-        ):
+        ]
+        for title, action, needs_slide in entries:
             entry = self.menu.addAction(title, self._guarded(action))
             self._needing_slide += [entry] * needs_slide
         more = button("Case and files", lambda: None)
@@ -79,13 +85,13 @@ class FilesSection(QWidget):
         """Open slides and cases. Slides that follow a case join it; one that fails does not stop the rest."""
         problems = []
         self._notice.say("")
-        for path in paths:
+        for files in group_channel_files(paths):
             try:
-                if folder := case_folder(path):
+                if folder := case_folder(files[0]):
                     problems += self._open_case(opened := open_case(folder))
                     case = opened
                 else:
-                    self._open(open_slide(path), case)
+                    self._open(open_slide(files), case)
             except Her2Error as error:
                 problems.append(str(error))
         if problems:
@@ -110,8 +116,8 @@ class FilesSection(QWidget):
                 problems.append(f"{error} Its results still count.")
         if sheets:
             self._workspace.activate(sheet := sheets.get(shown) or next(iter(sheets.values())))
-            if sheet.review and (current := sheet.review.queue.current):
-                self._workspace.look_at(current)
+            if sheet.queue and (current := sheet.queue.current):
+                self._workspace.look_at(current.bounds)
         return problems if case.slides else [f"The case {case.folder.name} has no slides."]
 
     def _locate(self, record: SlideRecord) -> Slide:
@@ -171,7 +177,7 @@ class FilesSection(QWidget):
 
     def _import_region(self) -> None:
         slide = self._sheet.slide
-        for path in dialogs.ask_files(self, "Import a region to segment", _OUTLINES)[:1]:
+        for path in dialogs.ask_files(self, "Import a region to analyse", _OUTLINES)[:1]:
             self._sketch.set_region(read_region(path, slide.grids[0].box, slide.scanned[:2]))
 
     def _export(self) -> None:

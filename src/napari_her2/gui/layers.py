@@ -1,12 +1,12 @@
 """A slide as napari's image layers."""
 
-import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from napari_her2.slides.display import Display
+from napari_her2.stains.dyes import channel_colours
 
 if TYPE_CHECKING:
     from napari_her2.results.case import Case
@@ -15,15 +15,6 @@ SOURCE = "napari-her2 slide"
 """The key of a `Source` in the metadata of each layer that shows a slide."""
 
 LayerData = tuple[Any, dict[str, Any], str]
-
-_DYES = {
-    "blue": r"dapi|hoechst|blue",
-    "green": r"fitc|green|gfp|488",
-    "red": r"orange|red|tritc|cy3|rhod|texas",
-    "cyan": r"aqua|cyan",
-    "magenta": r"cy5|647",
-    "yellow": r"gold|yellow",
-}
 
 
 @dataclass(eq=False)
@@ -39,12 +30,13 @@ def image_layers(source: Source) -> list[LayerData]:
     common = {"multiscale": True, "cache": False, "metadata": {SOURCE: source}}
     common |= calibration(slide.mpp, 2 + (slide.planes > 1))
     if slide.is_rgb:
-        settings = {"name": slide.name, "rgb": True, "contrast_limits": (0, 255), "interpolation2d": "linear"}
+        white = max(float(source.display.brightest.max()), 16) if source.display.is_dark else 255
+        settings = {"name": slide.name, "rgb": True, "contrast_limits": (0, white), "interpolation2d": "linear"}
         return [(source.display.arrays(), common | settings, "image")]
     layers: list[LayerData] = []
     several = len(slide.channels) > 1
     for index, (name, values, colour) in enumerate(
-        zip(slide.channels, slide.sample().T, _colours(slide.channels), strict=True)
+        zip(slide.channels, slide.sample().T, channel_colours(slide.channels), strict=True)
     ):
         finite = values[np.isfinite(values)]
         low, high = (float(finite.min()), float(finite.max())) if len(finite) else (0, 1)
@@ -64,9 +56,3 @@ def calibration(mpp: float | None, dimensions: int) -> dict[str, Any]:
         "scale": (1, mpp or 1, mpp or 1)[-dimensions:],
         "units": ("pixel", *["um" if mpp else "pixel"] * 2)[-dimensions:],
     }
-
-
-def _colours(names: tuple[str, ...]) -> list[str]:
-    known = [next((c for c, dye in _DYES.items() if re.search(dye, name, re.IGNORECASE)), None) for name in names]
-    spare = [colour for colour in _DYES if colour not in known] or list(_DYES)
-    return [colour or spare[index % len(spare)] for index, colour in enumerate(known)]

@@ -2,23 +2,18 @@
 
 from functools import partial
 
-import numpy as np
-from numpy.typing import NDArray
 from qtpy.QtCore import QEvent, QObject, QPointF, QRectF, Qt
-from qtpy.QtGui import QColor, QImage, QMouseEvent, QPainter, QPaintEvent, QPen, QPixmap, QTransform
+from qtpy.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen, QPixmap, QTransform
 from qtpy.QtWidgets import QFrame, QGridLayout, QWidget
 
+from napari_her2 import metastasis
 from napari_her2.gui.controls import button, text_label
 from napari_her2.gui.overlay import COLOURS, Label
+from napari_her2.gui.painting import pixmap
 from napari_her2.gui.workspace import Workspace
 
 POWERS = (1, 2, 4, 10, 20, 40)
 _MAP_SIDE = 160
-
-
-def pixmap(rgb: NDArray[np.uint8]) -> QPixmap:
-    height, width = rgb.shape[:2]
-    return QPixmap.fromImage(QImage(rgb.tobytes(), width, height, 3 * width, QImage.Format.Format_RGB888).copy())
 
 
 class OverviewMap(QWidget):
@@ -28,17 +23,20 @@ class OverviewMap(QWidget):
         super().__init__()
         self._workspace = workspace
         self._picture = QPixmap()
+        self._plain: tuple[object, QPixmap] = None, QPixmap()
         self._to_map = QTransform()
 
     def reload(self) -> None:
         if (sheet := self._workspace.active) is None:
             return
         box = sheet.slide.scanned
-        self._picture = pixmap(sheet.source.display.picture(box, _MAP_SIDE))
+        if sheet is not self._plain[0] or sheet.source.display.slow:
+            self._plain = sheet, pixmap(sheet.source.display.picture(box, _MAP_SIDE))
+        self._picture = self._plain[1].copy()
         self.setFixedSize(self._picture.size())
         scale = _MAP_SIDE / max(box.shape)
         self._to_map = QTransform.fromScale(scale, scale).translate(-box.left, -box.top)
-        if sheet.review:
+        if sheet.review and sheet.assay == metastasis.ASSAY:
             painter, result = QPainter(self._picture), sheet.review.result
             for label, finds in ((Label.CANDIDATE, result.candidates), (Label.TUMOUR, result.deposits)):
                 painter.setPen(QPen(QColor(*COLOURS[label]), 4))

@@ -3,19 +3,25 @@
 import inspect
 from collections.abc import Callable, Iterator
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import napari
 import zarr  # noqa: F401 - the readers leave it until it is needed, and the first zoom should not wait for it
 from qtpy.QtCore import QEvent, QObject, QSize, Qt
-from qtpy.QtWidgets import QComboBox, QSlider, QTabWidget, QWidget
+from qtpy.QtWidgets import QAbstractSpinBox, QComboBox, QSlider, QTabWidget, QWidget
 
-from napari_her2.gui.appearance import AppearanceSection, legend
+from napari_her2.gui.appearance import AppearanceSection
 from napari_her2.gui.controls import Notice, column, text_label
 from napari_her2.gui.files import FilesSection
 from napari_her2.gui.guards import route_opening, unwrapped
+from napari_her2.gui.ihc.page import IhcPage
+from napari_her2.gui.ihc.score import ScoreSection
+from napari_her2.gui.ish.page import IshPage
+from napari_her2.gui.ish.totals import TotalsSection
 from napari_her2.gui.navigator import Navigator
-from napari_her2.gui.nodes import NodesSection
-from napari_her2.gui.reviewing import ReviewSection
+from napari_her2.gui.nodes.page import NodesPage
+from napari_her2.gui.nodes.staging import NodesSection
+from napari_her2.gui.page import Page
 from napari_her2.gui.running import RunSection
 from napari_her2.gui.sheet import Sheet
 from napari_her2.gui.sketch import Sketch
@@ -31,31 +37,44 @@ class Panel(QWidget):
         self.navigator = Navigator(workspace)
         self.files = FilesSection(workspace, self.sketch, self.notice)
         self.running = RunSection(workspace, self.sketch, self.notice, self.files.ask_pixel_size)
-        self.reviewing = ReviewSection(workspace, self.sketch, self.notice)
-        self.nodes = NodesSection(workspace, self.reviewing.edit)
+        self.nodes = NodesPage(workspace, self.sketch, self.notice)
+        self.ihc = IhcPage(workspace, self.sketch, self.notice)
+        self.ish = IshPage(workspace, self.sketch, self.notice)
+        self.staging = NodesSection(workspace, self.nodes.edit)
+        self.score = ScoreSection(workspace, self.ihc)
+        self.totals = TotalsSection(workspace, self.ish)
+        self._assays: list[tuple[Page[Any], QWidget, str]] = [
+            (self.nodes, self.staging, "Nodes"),
+            (self.ihc, self.score, "Score"),
+            (self.ish, self.totals, "Totals"),
+        ]
         self.appearance = AppearanceSection(workspace, self.sketch)
         self.headline = text_label()
         self.headline.setStyleSheet("font-weight: bold;")
         self.stage = text_label()
         self._shown: Sheet | None = None
+        self._bound: WeakKeyDictionary[Any, Page[Any]] = WeakKeyDictionary()
         self._attached = True
 
-        settings = QWidget()
+        pages, sections, settings = QWidget(), QWidget(), QWidget()
+        pages.setLayout(column(*(page for page, _, _ in self._assays)))
+        sections.setLayout(column(*(section for _, section, _ in self._assays)))
         settings.setLayout(options := column(self.appearance, self.running.options.native))
         options.addStretch()
         self.tabs = QTabWidget()
         self.tabs.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        for title, page in (("Review", self.reviewing), ("Nodes", self.nodes), ("Settings", settings)):
-            self.tabs.addTab(page, title)
+        for title, tab in (("Review", pages), ("Nodes", sections), ("Settings", settings)):
+            self.tabs.addTab(tab, title)
         footer = text_label("For research. Not a medical device.")
-        layout = column(self.files, self.running, self.notice, self.headline, self.stage, legend(), self.tabs, footer)
+        layout = column(self.files, self.running, self.notice, self.headline, self.stage, self.tabs, footer)
         layout.setStretchFactor(self.tabs, 1)
         layout.setContentsMargins(6, 4, 6, 4)
         self.setLayout(layout)
-        self.setStyleSheet("QPushButton { padding: 4px 3px; min-width: 0; }")
+        self.setStyleSheet("QPushButton { padding: 4px 3px; min-width: 0; } QTabBar::tab { padding: 3px 6px; }")
 
-        for control in (*self.findChildren(QComboBox), *self.findChildren(QSlider)):
-            control.installEventFilter(self)
+        for kind in (QComboBox, QSlider, QAbstractSpinBox):
+            for control in self.findChildren(kind):
+                control.installEventFilter(self)
         workspace.changed.connect(self._reload)
         workspace.failed.connect(self.notice.say)
         route_opening(workspace.viewer, self.files.open_dropped)
@@ -66,7 +85,7 @@ class Panel(QWidget):
         return event.type() == QEvent.Type.Wheel
 
     def sizeHint(self) -> QSize:
-        return QSize(340, 600)
+        return QSize(376, 600)
 
     def event(self, event: QEvent) -> bool:
         # napari closes a panel by taking it out of its dock; the window closes by destroying the dock.
@@ -93,20 +112,24 @@ class Panel(QWidget):
         if sheet is not self._shown:
             self._shown = sheet
             self.sketch.set_region(None)
-        if sheet is None or sheet.case is None or sheet.review is None:
-            self.headline.setText("Not segmented yet." if sheet else "Open a slide, or drop one on the window.")
-            self.stage.setText("")
-        else:
-            result = sheet.review.result
-            self.headline.setText(f"{result.status.capitalize()}: " * bool(result.category) + result.headline())
-            self.stage.setText(f"Case: {self.workspace.stage}")
+        page = next((page for page, _, _ in self._assays if page.sheet), self.nodes)
+        for each, section, title in self._assays:
+            each.setVisible(each is page)
+            section.setVisible(each is page)
+            if each is page:
+                self.tabs.setTabText(1, title)
+        self.headline.setText(page.headline() if sheet else "Open a slide, or drop one on the window.")
+        self.stage.setText(self.workspace.stage if sheet and not self.ish.observer else "")
         if sheet is not None and sheet.running:
-            self.headline.setText("Segmenting: no result until it has finished.")
+            self.headline.setText("Analysing: no result until it has finished.")
             self.stage.setText("")
+        self.sketch.update()
         # On the layers, because a layer's own keys come before the viewer's.
         for layer in self.workspace.layers(sheet) if sheet else []:
-            if not layer.keymap:
-                for key, action in (self.reviewing.keys | {"H": self.appearance.hide_overlay}).items():
+            if not layer.keymap or self._bound.get(layer) is not page:
+                self._bound[layer] = page
+                layer.keymap.clear()
+                for key, action in (page.keys | {"H": self.appearance.hide_overlay}).items():
                     layer.bind_key(key, _without_layer(action), overwrite=True)
 
 

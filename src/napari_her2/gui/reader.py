@@ -14,7 +14,10 @@ from napari_her2.gui.layers import LayerData, Source, image_layers
 from napari_her2.slides.display import Display
 from napari_her2.slides.opening import is_slide_folder, open_slide
 
-SYNTHETIC_NODE = Path(__file__).parents[1] / "sample_data" / "synthetic-node.tif"
+SAMPLES = {
+    title: Path(__file__).parents[1] / "sample_data" / f"synthetic-{name}"
+    for title, name in (("lymph node", "node.tif"), ("HER2 IHC", "ihc.tif"), ("FISH, PathVysion", "fish.jpg"))
+}
 _EXTENSIONS = """.svs .tif .tiff .btf .tf8 .qptiff .ndpi .vms .vmu .mrxs .scn .bif .svslide .czi .dcm
 .jpg .jpeg .png .bmp"""
 SLIDE_EXTENSIONS = _EXTENSIONS.split()
@@ -54,7 +57,15 @@ def read(path: str | list[str]) -> list[LayerData]:
 
 
 def synthetic_node() -> list[LayerData]:
-    return read(str(SYNTHETIC_NODE))
+    return read(str(SAMPLES["lymph node"]))
+
+
+def synthetic_ihc() -> list[LayerData]:
+    return read(str(SAMPLES["HER2 IHC"]))
+
+
+def synthetic_fish() -> list[LayerData]:
+    return read(str(SAMPLES["FISH, PathVysion"]))
 
 
 def _paths(path: str | list[str]) -> list[Path]:

@@ -1,25 +1,36 @@
-"""The panel's section that segments."""
+"""The panel's section that runs the three analyses."""
 
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 from enum import Enum
+from functools import partial
+from pathlib import Path
 
 import shapely
-from magicgui.widgets import ComboBox, Container, FileEdit
+from magicgui.widgets import ComboBox, Container, SpinBox
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QProgressBar, QWidget
 
-from napari_her2.cases.database import Database
+from napari_her2 import ihc, ish, metastasis
 from napari_her2.errors import Her2Error
 from napari_her2.gui.controls import Notice, button, column, row, text_label
+from napari_her2.gui.ihc.heatmap import Heatmap
 from napari_her2.gui.job import CancelledError, Job
+from napari_her2.gui.kits import KitChoice
 from napari_her2.gui.overlay import Label
 from napari_her2.gui.sheet import Sheet
-from napari_her2.gui.sketch import Sketch, Tool
+from napari_her2.gui.sketch import Sketch
+from napari_her2.gui.tools import Tool
 from napari_her2.gui.workspace import Workspace
+from napari_her2.ihc.patches import GradedBlock
+from napari_her2.ish.probes import find_probes
+from napari_her2.ish.review import IshReview
 from napari_her2.metastasis.preview import Preview
 from napari_her2.progress import Progress, Work
-from napari_her2.slides.slide import Slide
+from napari_her2.results.case import open_case
+from napari_her2.results.library import chosen_model
+from napari_her2.results.requests import TASKS, Request
 
 
 class Scope(Enum):
@@ -34,44 +45,72 @@ class RunSection(QWidget):
         self._workspace, self._sketch, self._notice, self._calibrate = workspace, sketch, notice, calibrate
         self.job: Job | None = None
         self._found: deque[tuple[Label, shapely.Geometry]] = deque()
+        self._graded: Heatmap | None = None
+        self._followed: Sheet | None = None
         self.scope = ComboBox(choices=[(scope.value, scope) for scope in Scope])
         self.scope.native.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.model = FileEdit(
-            label="Model file", filter="*.safetensors", nullable=True, tooltip="Empty for the bundled one"
-        )
+        self.kit = KitChoice()
         self.device = ComboBox(label="Run on", choices=["auto", "cpu", "cuda", "mps"])
-        self.options = Container(widgets=[self.model, self.device])
-        self.start = button("Segment metastases", self._start)
-        self.start.setStyleSheet("QPushButton { font-weight: bold; padding: 6px; }")
+        self.nucleus_px = SpinBox(label="Nucleus width", max=400, tooltip="In pixels, for counting signals")
+        self.nucleus_px.native.setSpecialValueText("measured")
+        self.options = Container(widgets=[self.device, self.nucleus_px])
+        titles = {metastasis.ASSAY: "Segment metastases", ihc.ASSAY: "Grade HER2", ish.ASSAY: "Count signals"}
+        self.buttons = {assay: button(title, partial(self._start, assay)) for assay, title in titles.items()}
+        starting = row(*self.buttons.values())
+        for index, title in enumerate(titles.values()):
+            starting.setStretch(index, len(title) + 2)
         self.cancel = button("Cancel", self._cancel)
         self.bar = QProgressBar(maximum=1000, textVisible=False)
         self.status = text_label()
         self._progress = QWidget()
         self._progress.setLayout(column(row(self.bar, self.cancel), self.status))
         self._progress.hide()
-        self.setLayout(column(row(self.start, self.scope.native), self._progress))
+        choices = row(self.scope.native, self.kit)
+        choices.setStretch(1, 1)
+        self.setLayout(column(starting, choices, self._progress))
         self.scope.changed.connect(self._on_scope)
         sketch.region_changed.connect(self._on_region)
         workspace.changed.connect(self._reload)
 
-    def _start(self) -> None:
+    def _start(self, assay: str) -> None:
         sheet = self._workspace.active
         if sheet is None or self.job is not None:
             return
         with self._notice.on_error():
+            requests = self._requests(sheet, assay)
+            work = self._work(sheet.require_case().folder, requests, chosen_model(TASKS[assay]))
+            self._found.clear()
+            self._graded, self.job, sheet.running = None, Job(work, self, self._digest), True
+            self.job.ticked.connect(lambda: self._show_progress(sheet))
+            self.job.ended.connect(lambda: self._end(sheet, requests[0]))
+            self._show_progress(sheet)
+            self._workspace.changed.emit()
+
+    def _requests(self, sheet: Sheet, assay: str) -> list[Request]:
+        if assay != ish.ASSAY:
             if sheet.slide.mpp is None:
                 self._calibrate()
             sheet.slide.require_mpp()
-            area = self._area()
-            database = sheet.require_case().database
-            self._found.clear()
-            model = self.model.line_edit.value.strip() or "metastasis"
-            self.job = Job(self._work(database, sheet.slide, model, self.device.value, area), self, self._digest)
-            sheet.running = True
-            self.job.ticked.connect(lambda: self._show_progress(sheet))
-            self.job.ended.connect(lambda: self._end(sheet, area))
-            self._show_progress(sheet)
-            self._workspace.changed.emit()
+            return [Request(assay, sheet.slide, self._area())]
+        kit, area, width = self.kit.require(sheet.slide), self._area(), self.nucleus_px.value or None
+        find_probes(sheet.slide, kit)
+        drawn = self.scope.value is Scope.REGION
+        return [Request(assay, sheet.slide, area, kit, width, drawn)] + [
+            Request(assay, other.slide, None, kit, width) for other in self._waiting_fields(sheet) if area is None
+        ]
+
+    def _waiting_fields(self, sheet: Sheet) -> list[Sheet]:
+        """The case's other images that are plainly fields from the same camera, and have not been analysed."""
+
+        def form(each: Sheet) -> object:
+            return each.case and each.case.folder, each.slide.grids[0], each.slide.channels, each.slide.is_brightfield
+
+        others = [
+            other
+            for other in self._workspace.sheets
+            if other is not sheet and sheet.case and form(other) == form(sheet)
+        ]
+        return [other for other in others if other.case and other.case.record(other.slide).assay is None]
 
     def _area(self) -> shapely.Geometry | None:
         if self.scope.value is Scope.VIEW:
@@ -81,18 +120,27 @@ class RunSection(QWidget):
             raise Her2Error("Draw round the region on the slide first.")
         return self._sketch.region if self.scope.value is Scope.REGION else None
 
-    @staticmethod
-    def _work(database: Database, slide: Slide, model: str, device: str, area: shapely.Geometry | None) -> Work[int]:
-        yield Progress("Loading the model", 0, 0)
-        from napari_her2.inference.model import load_model  # torch takes seconds to import
-        from napari_her2.metastasis.segmenting import segment
+    def _work(self, folder: Path, requests: list[Request], name: str) -> Work[None]:
+        device = self.device.value
 
-        return (yield from segment(database, slide, load_model(model, device), area))
+        def work() -> Work[None]:
+            yield Progress("Loading the model", 0, 0)
+            from napari_her2.inference.model import load_model  # torch takes seconds to import
+            from napari_her2.results.running import run
+
+            model, case = load_model(name, device), open_case(folder)
+            for request in requests:
+                yield from run(case, request, model)
+
+        return work()
 
     def _digest(self, progress: Progress) -> None:
         if isinstance(progress.preview, Preview):
             finds = progress.preview.finds()
             self._found.extend((Label.TUMOUR if counted else Label.CANDIDATE, outline) for outline, counted in finds)
+        elif isinstance(progress.preview, GradedBlock):
+            self._graded = self._graded or Heatmap.blank(progress.preview.grid)
+            self._graded.fill_in(progress.preview)
 
     def _show_progress(self, sheet: Sheet) -> None:
         if self.job is None:
@@ -102,24 +150,26 @@ class RunSection(QWidget):
         self.status.setText(progress.stage if seconds is None else f"{progress.stage}, about {_rounded(seconds)} left")
         if isinstance(progress.preview, Preview):
             sheet.overlay.show_progress(progress.preview, [self._found.popleft() for _ in range(len(self._found))])
+        elif self._graded is not None:
+            sheet.overlay.show_grades(replace(self._graded))
 
     def _cancel(self) -> None:
         if self.job is not None:
             self.job.cancel()
 
-    def _end(self, sheet: Sheet, area: shapely.Geometry | None) -> None:
+    def _end(self, sheet: Sheet, request: Request) -> None:
         job, self.job, sheet.running = self.job, None, False
         error = job.error if job else None
         sheet.overlay.end_progress()
         with self._notice.on_error():
-            review = sheet.require_review()
-            review.refresh()
             if isinstance(error, Her2Error):
                 raise error
             if isinstance(error, CancelledError):
-                self._notice.say("Cancelled. What was computed is kept, so segmenting again carries on from there.")
-            elif error is None and area is not None and review.result.coverage.reason is None:
-                self._notice.say("The whole slide has been segmented, and a region does not replace that result.")
+                self._notice.say("Cancelled. What was computed is kept, so another run carries on from there.")
+            elif error is None:
+                self._notice.say(request.remark(sheet.require_case()))
+                if request.outlines_tumour:
+                    self._sketch.set_region(None)
         self._workspace.update()
         if error is not None and not isinstance(error, Her2Error | CancelledError):
             raise error
@@ -135,10 +185,16 @@ class RunSection(QWidget):
             self.scope.value = Scope.REGION
 
     def _reload(self) -> None:
-        if self.job is not None and not any(sheet.running for sheet in self._workspace.sheets):
+        sheet = self._workspace.active
+        if self.job is not None and not any(each.running for each in self._workspace.sheets):
             self.job.cancel()
-        self.start.setEnabled(self._workspace.active is not None and self.job is None)
+        for widget in self.buttons.values():
+            widget.setEnabled(sheet is not None and self.job is None)
         self._progress.setVisible(self.job is not None)
+        if sheet is not self._followed and sheet and isinstance(sheet.current_review, IshReview):
+            field = sheet.current_review.field(sheet.slide_id)
+            self.kit.follow(field.kit if field else None)
+        self._followed = sheet
 
 
 def _rounded(seconds: float) -> str:

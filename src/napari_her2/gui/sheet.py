@@ -2,11 +2,14 @@
 
 from typing import Any
 
+from napari_her2 import metastasis
 from napari_her2.gui.layers import Source
 from napari_her2.gui.overlay import Overlay
 from napari_her2.metastasis.review import SlideReview
 from napari_her2.results import library
 from napari_her2.results.case import Case
+from napari_her2.review.base import Review
+from napari_her2.review.queue import ReviewQueue
 from napari_her2.slides.slide import Slide
 
 
@@ -19,6 +22,10 @@ class Sheet:
         self.overlay = Overlay(source)
         self.case: Case | None = None
         self.review: SlideReview | None = None
+        self.assay = metastasis.ASSAY
+        self.slide_id = 0
+        self.current_review: Review[Any] | None = None
+        """That of the slide's assay."""
         self.running = False
         self.camera: tuple[Any, float] | None = None
 
@@ -32,13 +39,21 @@ class Sheet:
         self.slide, self.case, self.review = slide, case, case.review(record)
         self.source.case = case
         library.remember_case(slide, case)
+        self.follow_case()
         return self.review
+
+    def follow_case(self) -> None:
+        """Take up the assay that the case now has the slide under."""
+        if self.case is not None and (record := self.case.find(self.slide)):
+            self.assay, self.slide_id = record.assay or metastasis.ASSAY, record.id
+            self.current_review = self.case.any_review(record)
+
+    @property
+    def queue(self) -> ReviewQueue[Any] | None:
+        return getattr(self.current_review, "queue", None)
 
     def require_case(self) -> Case:
         case = self.case or library.new_case(self.slide)
         if self.case is None:
             self.join(case)
         return case
-
-    def require_review(self) -> SlideReview:
-        return self.review or self.join(self.require_case())

@@ -1,44 +1,30 @@
 """Drawing on the canvas. A stroke is painted by Qt while it is made, and touches the mask only when it ends."""
 
 import math
-from enum import Enum
+from collections.abc import Callable
 
 import shapely
 from qtpy.QtCore import QEvent, QObject, QPointF, QRectF, Qt, Signal
 from qtpy.QtGui import QColor, QCursor, QMouseEvent, QPainter, QPaintEvent, QPen, QPixmap, QPolygonF, QTransform
 from qtpy.QtWidgets import QWidget
 
-from napari_her2.geometry.regions import Point, polygons, valid_area
+from napari_her2.geometry.regions import Point, valid_area
 from napari_her2.gui.overlay import COLOURS, Label
+from napari_her2.gui.painting import BLUE, paint_outlines
+from napari_her2.gui.tools import Tool
 from napari_her2.gui.viewport import Viewport
 
 BRUSH_SIZES = range(4, 121)
-_BLUE = QColor("#0072b2")
 _PRESSES = (QEvent.Type.MouseButtonPress, QEvent.Type.MouseButtonDblClick)
 
 
-class Tool(Enum):
-    """Each with its button's text, its key and its hint."""
-
-    MOVE = ("Move", "Escape", "Drag to move the slide; with any other tool, hold Space")
-    BRUSH = ("Brush", "B", "Paint tumour")
-    ERASER = ("Eraser", "E", "Rub tumour out")
-    LASSO_ADD = ("Lasso +", "L", "Draw round tumour")
-    LASSO_REMOVE = ("Lasso −", "Shift-L", "Draw round what is not tumour")
-    DELETE = ("Delete", "D", "Click a deposit to reject all of it")
-    CHECKED = ("Checked", "C", "Draw round an area whose mask is right as it stands")
-    REGION = ("Region", "G", "Draw round the area to segment")
-
-    @property
-    def is_brush(self) -> bool:
-        return self in (Tool.BRUSH, Tool.ERASER)
-
-
 class Sketch(QWidget):
-    """A clear sheet over the canvas, which also shows the measured extent and the outlined regions."""
+    """A clear sheet over the canvas, on which the pages also draw their marks."""
 
     drawn = Signal(object, object)
     """The tool, and what it drew in level-0 pixels."""
+    clicked = Signal(object)
+    """The place of a click that neither drew nor moved anything."""
     tool_changed = Signal()
     region_changed = Signal()
 
@@ -49,9 +35,10 @@ class Sketch(QWidget):
         self.brush_size = 24
         """In screen pixels, whatever the zoom."""
         self.paused = False
-        self.extent: tuple[tuple[Point, Point], str] | None = None
         self.region: shapely.Geometry | None = None
-        self.checked: list[shapely.Geometry] = []
+        self.drawings: list[Callable[[QPainter, QTransform], None]] = []
+        """Each is given the transform from level-0 pixels to the screen."""
+        self._pressed = QPointF()
         self._stroke: list[QPointF] = []
         self._to_slide = QTransform()
         self._usual_cursor = viewport.canvas.cursor()
@@ -103,32 +90,17 @@ class Sketch(QWidget):
         painter = QPainter(self)
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         to_screen = (self._to_slide if self._stroke else self._viewport.to_slide()).inverted()[0]
-        for regions, style in (([self.region], Qt.PenStyle.SolidLine), (self.checked, Qt.PenStyle.DotLine)):
-            painter.setPen(QPen(_BLUE, 2, style))
-            for ring in shapely.get_rings(polygons(regions)) if any(regions) else []:
-                painter.drawPolyline(to_screen.map(QPolygonF([QPointF(x, y) for x, y in ring.coords])))
-        if self.extent:
-            start, end = (to_screen.map(QPointF(*point)) for point in self.extent[0])
-            self._paint_extent(painter, start, end, self.extent[1])
+        paint_outlines(painter, to_screen, [self.region])
+        for paint in self.drawings:
+            paint(painter, to_screen)
         if self._stroke:
-            colour = QColor(*COLOURS[Label.TUMOUR]) if self.tool in (Tool.BRUSH, Tool.LASSO_ADD) else QColor(_BLUE)
+            colour = QColor(*COLOURS[Label.TUMOUR]) if self.tool in (Tool.BRUSH, Tool.LASSO_ADD) else QColor(BLUE)
             colour.setAlpha(130 if self.tool.is_brush else 255)
             width = self.brush_size if self.tool.is_brush else 2
             painter.setPen(
                 QPen(colour, width, Qt.PenStyle.SolidLine, Qt.PenCapStyle.RoundCap, Qt.PenJoinStyle.RoundJoin)
             )
             painter.drawPolyline(QPolygonF([self._stroke[0] + QPointF(0.01, 0), *self._stroke]))
-
-    def _paint_extent(self, painter: QPainter, start: QPointF, end: QPointF, text: str) -> None:
-        for colour, width in (("white", 4), ("black", 1.5)):
-            painter.setPen(QPen(QColor(colour), width))
-            painter.drawLine(start, end)
-            for point in (start, end):
-                painter.drawEllipse(point, 2, 2)
-        box = QRectF(painter.fontMetrics().boundingRect(text)).adjusted(-4, -2, 4, 2)
-        box.moveBottomLeft(min(start, end, key=QPointF.y) + QPointF(6, -6))
-        painter.fillRect(box, QColor(255, 255, 255, 220))
-        painter.drawText(box, Qt.AlignmentFlag.AlignCenter, text)
 
     def _on_mouse(self, event: QMouseEvent) -> bool:
         left, position = event.button() == Qt.MouseButton.LeftButton, event.position()
@@ -138,6 +110,11 @@ class Sketch(QWidget):
                     self._stroke, self._to_slide = [position], self._viewport.to_slide()
                     self.update()
                 return self._viewport.usable
+            if event.type() in _PRESSES:
+                self._pressed = position
+            elif left and (position - self._pressed).manhattanLength() < 4 and self._viewport.usable:
+                place = self._viewport.to_slide().map(position)
+                self.clicked.emit((place.x(), place.y()))
             return False
         if (position - self._stroke[-1]).manhattanLength() >= 2:
             reach = self.brush_size + 4
@@ -150,14 +127,16 @@ class Sketch(QWidget):
             shape = self._shape([(point.x(), point.y()) for point in points])
             if shape.area and self.tool is Tool.REGION:
                 self.set_region(shape)
-            elif shape.area:
+            elif shape.length:
                 self.drawn.emit(self.tool, shape)
         return True
 
     def _shape(self, points: list[Point]) -> shapely.Geometry:
         pixel = math.sqrt(abs(self._to_slide.determinant()))
-        if self.tool is Tool.DELETE:
+        if self.tool.gesture == "click":
             return shapely.Point(points[0]).buffer(4 * pixel)
+        if self.tool.gesture == "line":
+            return shapely.LineString([points[0], *points])
         if self.tool.is_brush:
             return shapely.LineString([points[0], *points]).simplify(pixel / 2).buffer(self.brush_size / 2 * pixel, 6)
         return valid_area(shapely.Polygon(points if len(points) > 2 else None))

@@ -10,8 +10,7 @@ from napari_her2.errors import Her2Error
 from napari_her2.gui.guards import guard, redraw, show_layer_controls
 from napari_her2.gui.layers import SOURCE, Source, calibration, image_layers
 from napari_her2.gui.sheet import Sheet
-from napari_her2.gui.viewport import Viewport
-from napari_her2.metastasis.deposits import Deposit
+from napari_her2.gui.viewport import Bounds, Viewport
 from napari_her2.results import library
 
 SHOWN = "slide shown"
@@ -95,15 +94,15 @@ class Workspace(QObject):
             self.viewer.layers.remove(layer)
         self.sync()
 
-    def look_at(self, find: Deposit) -> None:
-        """Show all of a find with some of its setting, at no more than 20x."""
+    def look_at(self, bounds: Bounds, power: float = 20, fill: float = 0.6) -> None:
+        """Show all of something with some of its setting, at no more than a given magnification."""
         self._settling.stop()
         self._refit.stop()
-        self.viewport.fit(find.bounds, 0.6)
-        self.viewport.magnification = min(self.viewport.magnification, 20)
+        self.viewport.fit(bounds, fill)
+        self.viewport.magnification = min(self.viewport.magnification, power)
 
-    def is_in_view(self, find: Deposit) -> bool:
-        return self.viewport.usable and shapely.box(*self.viewport.bounds()).intersects(shapely.box(*find.bounds))
+    def is_in_view(self, bounds: Bounds) -> bool:
+        return self.viewport.usable and shapely.box(*self.viewport.bounds()).intersects(shapely.box(*bounds))
 
     def layers(self, sheet: Sheet) -> list[Any]:
         return [layer for layer in self.viewer.layers if layer.metadata.get(SOURCE) is sheet.source]
@@ -152,8 +151,8 @@ class Workspace(QObject):
                 if not sheet.slide.is_rgb:  # channels are switched and scaled there
                     show_layer_controls(self.viewer)
             self._overview.start()
-            if sheet.case and sheet.review:
-                sheet.case.database.set_bookmark(SHOWN, sheet.review.result.slide.id)
+            if sheet.case:
+                sheet.case.database.set_bookmark(SHOWN, sheet.slide_id)
         if sheet is not None and sheet.slide.is_rgb:  # in 3D the mask vanishes, and in a grid it lies beside the slide
             self.viewer.dims.ndisplay, self.viewer.canvas.grid.enabled = 2, False
         if sheet is None:
@@ -173,10 +172,11 @@ class Workspace(QObject):
         """Show the active slide's current result, whichever program has changed it."""
         if (sheet := self.active) is not None:
             try:
-                self.stage = sheet.case.stage().headline() if sheet.case else ""
+                sheet.follow_case()
+                self.stage = sheet.case.summary().headline() if sheet.case else ""
             except Her2Error as error:
                 self.stage = str(error)
-            sheet.overlay.show_result(sheet.review.result if sheet.review else None)
+            sheet.overlay.show_result(sheet.current_review and sheet.current_review.result)
         self.changed.emit()
 
     def _take_up(self, source: Source) -> Sheet:

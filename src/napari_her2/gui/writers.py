@@ -5,13 +5,18 @@ from typing import Any
 
 from napari_her2.errors import Her2Error
 from napari_her2.gui.overlay import RESULT
+from napari_her2.ihc.exchange import export_grades
+from napari_her2.ihc.result import IhcResult
 from napari_her2.metastasis.exchange import export_geojson, export_mask
 from napari_her2.metastasis.result import SlideResult
 
 
 def write_outlines(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
     path += "" if path.lower().endswith("json") else ".geojson"  # napari suggests the layer's name, dots and all
-    export_geojson(_result(attributes), Path(path))
+    if isinstance(graded := attributes["metadata"].get(RESULT), IhcResult):
+        export_grades(graded, Path(path))
+    else:
+        export_geojson(_result(attributes), Path(path))
     return [path]
 
 
@@ -26,7 +31,6 @@ def write_mask(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
 
 
 def _result(attributes: dict[str, Any]) -> SlideResult:
-    result: SlideResult | None = attributes["metadata"].get(RESULT)
-    if result is None:
-        raise Her2Error(f"The layer '{attributes['name']}' holds no result of napari-her2 to save.")
+    if not isinstance(result := attributes["metadata"].get(RESULT), SlideResult):
+        raise Her2Error(f"The layer '{attributes['name']}' holds nothing to save in this form: use the panel's export.")
     return result

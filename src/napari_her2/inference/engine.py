@@ -6,9 +6,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
+import shapely
 from numpy.typing import NDArray
 
-from napari_her2.geometry.frames import Box
+from napari_her2.geometry.frames import Box, Grid
 from napari_her2.geometry.pyramid import Pixels
 from napari_her2.inference.resampling import Resampled
 from napari_her2.inference.runner import Runner
@@ -24,7 +25,7 @@ _CALL_COST = 8_000
 class Block:
     box: Box
     probabilities: NDArray[np.float32]
-    """Classes, y, x. Meaningful only where `analysed`."""
+    """Classes, y, x. Meaningful only where `analysed`. A grader gives one value a patch in both."""
     analysed: NDArray[np.bool_]
     gaps: tuple[Box, ...]
     """Parts of the image that could not be decoded."""
@@ -32,6 +33,13 @@ class Block:
 
 def every_cell(image: Resampled) -> NDArray[np.bool_]:
     return np.ones(image.grid.box.scaled(1 / CELL).shape, bool)
+
+
+def squares_to_run(grid: Grid, cells: NDArray[np.bool_], area: shapely.Geometry | None, side: int) -> list[Box]:
+    """The squares of `side` pixels that hold any of `cells` and reach into `area`."""
+    squares = [box.clipped(grid.box) for box in grid.box.tiles(side) if cells[box.scaled(1 / CELL).slices].any()]
+    shapely.prepare(area)
+    return [box for box in squares if area is None or area.intersects(shapely.box(*grid.bounds(box)))]
 
 
 def run_blocks(
@@ -48,11 +56,13 @@ def run_blocks(
 
     def compute(square: Box, parts: list[tuple[Box, Pixels]]) -> Block:
         box = square.scaled(CELL).clipped(image.grid.box)
-        probabilities = np.zeros((runner.classes, *box.shape), np.float32)
+        scored, side = box.scaled(1 / runner.patch), CELL // runner.patch
+        probabilities = np.zeros((runner.classes, *scored.shape), np.float32)
         for part, pixels in parts:
-            kept = part.clipped(box)
-            probabilities[:, *kept.within(box)] = runner(pixels.values)[:, *kept.within(part)]
-        analysed = cells[square.slices].repeat(CELL, 0).repeat(CELL, 1)[: box.height, : box.width]
+            own = part.scaled(1 / runner.patch)
+            kept = own.clipped(scored)
+            probabilities[:, *kept.within(scored)] = runner(pixels.values)[:, *kept.within(own)]
+        analysed = cells[square.slices].repeat(side, 0).repeat(side, 1)[: scored.height, : scored.width]
         return Block(box, probabilities, analysed, tuple(gap for _, pixels in parts for gap in pixels.gaps))
 
     readers = ThreadPoolExecutor(_READ_AHEAD, "napari-her2-read")
@@ -63,6 +73,13 @@ def run_blocks(
             yield compute(square, pending.popleft().result())
     finally:
         readers.shutdown(cancel_futures=True)
+
+
+def score_whole(image: Resampled, runner: Runner) -> NDArray[np.float32]:
+    probabilities = np.empty((runner.classes, *image.grid.box.scaled(1 / runner.patch).shape), np.float32)
+    for block in run_blocks(image, runner, every_cell(image)):
+        probabilities[:, *block.box.scaled(1 / runner.patch).slices] = block.probabilities
+    return probabilities
 
 
 def _cover(cells: NDArray[np.bool_], box: Box, margin: int) -> list[Box]:

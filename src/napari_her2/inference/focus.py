@@ -1,5 +1,7 @@
 """Whether a slide shows the detail that a model needs."""
 
+from collections.abc import Iterator
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -15,11 +17,16 @@ _LEAST_DETAIL = 0.02
 """Sharp sections at 1 µm a pixel give over 0.05, and most fall below this under a Gaussian blur of 3 µm."""
 
 
+def sampled_cells(image: Resampled, cells: NDArray[np.bool_]) -> Iterator[NDArray[np.uint8]]:
+    places = np.argwhere(cells).tolist()
+    for row, column in places[:: len(places) // _SAMPLES + 1]:
+        yield image.read(Box(column, row, column + 1, row + 1).scaled(CELL)).values
+
+
 def is_out_of_focus(image: Resampled, cells: NDArray[np.bool_]) -> bool:
     """True if even the sharper places of a sample are blurred. A blurred part of a sharp slide goes unnoticed."""
-    places, details = np.argwhere(cells).tolist(), []
-    for row, column in places[:: len(places) // _SAMPLES + 1]:
-        pixels = image.read(Box(column, row, column + 1, row + 1).scaled(CELL)).values
+    details = []
+    for pixels in sampled_cells(image, cells):
         density = np.log(256 / (pixels[..., 1] + np.float32(1)))
         if np.median(density) > _STAINED:
             fine, coarse = (cv2.GaussianBlur(density, (0, 0), sigma) for sigma in (0.8, 1.6))

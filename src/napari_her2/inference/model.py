@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -12,11 +13,14 @@ from numpy.typing import ArrayLike, NDArray
 from napari_her2.errors import Her2Error, ModelError, PixelSizeError
 from napari_her2.geometry.pyramid import ArrayPyramid, Pyramid
 from napari_her2.geometry.units import require_plausible
+from napari_her2.guidelines.patches import seven_classes
 from napari_her2.inference.devices import choose_device
-from napari_her2.inference.engine import every_cell, run_blocks
+from napari_her2.inference.engine import score_whole
+from napari_her2.inference.nuclei import probabilities_at, typical_width
 from napari_her2.inference.resampling import Resampled
 from napari_her2.inference.runner import Runner
 from napari_her2.networks.modelfile import ModelCard, read_model
+from napari_her2.stains.counterstain import NUCLEUS_PIXELS, counterstain_of
 
 _BUNDLED = Path(__file__).parents[1] / "models"
 MAX_ENLARGEMENT = 1.35
@@ -32,7 +36,8 @@ class Model:
 
     @property
     def classes(self) -> tuple[str, ...]:
-        return self.card.classes
+        """Those of `predict`. A grader's seven are derived from the outputs that its card names."""
+        return self.card.reported_classes
 
     def view(self, pyramid: Pyramid, mpp: float) -> Resampled:
         """An image of `mpp` microns a pixel as this model must see it."""
@@ -43,22 +48,45 @@ class Model:
             )
         return Resampled(pyramid, self.card.mpp / mpp)
 
-    def predict(self, image: ArrayLike, mpp: float) -> NDArray[np.float32]:
-        """Probabilities (classes, height, width) for an 8-bit RGB image of `mpp` microns a pixel."""
+    def provenance(self) -> dict[str, Any]:
+        """What a run records about its model."""
+        return {
+            "model": self.name,
+            "model_checksum": self.checksum,
+            "device": str(self.runner.device),
+            "precision": str(self.runner.precision).removeprefix("torch."),
+        }
+
+    def predict(self, image: ArrayLike, mpp: float | None = None) -> NDArray[np.float32]:
+        """Probabilities (classes, height, width) for an 8-bit RGB image of `mpp` microns a pixel.
+
+        A grader gives (classes, rows, columns) of patches. A nuclei model takes its scale from the nuclei, and also takes a single channel of any depth.
+        """
         pixels = np.asarray(image)
+        if self.card.task == "nuclei":
+            planes = self._predict_nuclei(pixels)
+            return np.stack([cv2.resize(plane, pixels.shape[1::-1]) for plane in planes], dtype=np.float32)
         if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] != 3 or not pixels.size:
             raise Her2Error(
                 f"The image must be 8-bit RGB of shape (height, width, 3), not {pixels.dtype} {pixels.shape}."
             )
+        if mpp is None:
+            raise PixelSizeError("This model needs the size of the image's pixels: give mpp.")
         view = self.view(ArrayPyramid(pixels), mpp)
-        probabilities = np.empty((len(self.classes), *view.grid.box.shape), np.float32)
-        for block in run_blocks(view, self.runner, every_cell(view)):
-            probabilities[:, *block.box.slices] = block.probabilities
+        probabilities = score_whole(view, self.runner)
+        if self.card.task == "ihc":
+            return seven_classes(probabilities, self.card.classes)[0]
         if view.ratio == 1:
             return probabilities
         height, width = pixels.shape[:2]
-        planes = [cv2.resize(plane, None, fx=view.ratio, fy=view.ratio) for plane in probabilities]
-        return np.stack([plane[:height, :width] for plane in planes], dtype=np.float32)
+        enlarged = [cv2.resize(plane, None, fx=view.ratio, fy=view.ratio) for plane in probabilities]
+        return np.stack([plane[:height, :width] for plane in enlarged], dtype=np.float32)
+
+    def _predict_nuclei(self, pixels: NDArray[Any]) -> NDArray[np.float32]:
+        if pixels.shape[2:] not in ((), (1,), (3,)) or pixels.ndim < 2 or not pixels.size:
+            raise Her2Error(f"The image must have one channel or be RGB, channels last, not of shape {pixels.shape}.")
+        stain = counterstain_of(pixels)
+        return probabilities_at(self.runner, stain, typical_width(self.runner, stain) or NUCLEUS_PIXELS)
 
 
 def bundled_models() -> dict[str, Path]:

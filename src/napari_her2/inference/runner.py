@@ -12,17 +12,18 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from napari_her2.errors import DeviceError, ModelError
 from napari_her2.inference.devices import fastest_precision, is_out_of_memory
+from napari_her2.networks.building import Network
 from napari_her2.networks.fcn import FCN, normalise
 
 _SMALLEST_SIDE = 64
 
 
 class Runner:
-    def __init__(self, network: FCN, device: torch.device) -> None:
+    def __init__(self, network: Network, device: torch.device) -> None:
         self.device = device
         self.precision = fastest_precision(device)
-        self.margin, self.stride = network.margin, network.stride
-        self.classes = network.conv8.out_channels
+        self.margin, self.stride, self.patch = network.margin, network.stride, network.patch
+        self.classes = network.classes
         try:
             self._network = _streamlined(network).to(device, self.precision, memory_format=torch.channels_last)  # type: ignore[call-overload]
         except torch.OutOfMemoryError as error:
@@ -79,12 +80,13 @@ class _Subpixel(nn.Module):
         return functional.pixel_shuffle(functional.conv2d(scores, self.weight, padding=1), self.stride[0])
 
 
-def _streamlined(network: FCN) -> FCN:
+def _streamlined(network: Network) -> Network:
     """A copy that computes the same with fewer passes over memory."""
     network = copy.deepcopy(network).eval()
     for layers in [module for module in network.modules() if isinstance(module, nn.Sequential)]:
         for index, (first, second) in enumerate(itertools.pairwise(list(layers))):
             if isinstance(first, nn.Conv2d) and isinstance(second, nn.BatchNorm2d):
                 layers[index], layers[index + 1] = fuse_conv_bn_eval(first, second), nn.Identity()
-    network.deconvolutions = nn.ModuleList(_Subpixel(layer) for layer in network.deconvolutions)  # type: ignore[arg-type]
+    if isinstance(network, FCN):
+        network.deconvolutions = nn.ModuleList(_Subpixel(layer) for layer in network.deconvolutions)  # type: ignore[arg-type]
     return network

@@ -23,6 +23,8 @@ MAX_SLIDE_MM2 = 10_000
 _FAINT, _CLEAR = 0.022, 0.12
 """Optical densities. Tissue may be faint if it has texture, which shading and haze lack."""
 _SMALLEST_MM2 = 0.001
+_LEAST_MM2, _LEAST_SHARE = 0.1, 0.05
+"""Less than both of these is dust or a floater, not a section."""
 _LEVELS = 250
 """Densities are held in 8 bits, at this many steps to 1."""
 
@@ -39,6 +41,14 @@ class Tissue:
     def mm2(self, area: shapely.Geometry | None = None) -> float:
         inside = self.mask if area is None else self.mask & rasterise([area], self.grid.box, self.grid.step)
         return area_mm2(int(np.count_nonzero(inside)), self.mpp)
+
+    def lack(self, area: shapely.Geometry | None) -> str | None:
+        """Why there is nothing to analyse, if so."""
+        if self.mm2() < min(_LEAST_MM2, _LEAST_SHARE * area_mm2(self.mask.size, self.mpp)):
+            return "No tissue was found on it."
+        if not len(self.density):
+            return "Its pixels cannot be decoded."
+        return None if self.mm2(area) else "The chosen region holds no tissue."
 
     def cells(self, grid: Grid) -> NDArray[np.bool_]:
         """The engine's cells on `grid` that hold any tissue."""

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from napari_her2.annotations.masks import write_mask
-from napari_her2.annotations.qupath import feature, geojson_text
+from napari_her2.annotations.qupath import feature, write_geojson
 from napari_her2.errors import Her2Error
 from napari_her2.geometry.frames import Box
 from napari_her2.metastasis.result import SlideResult
@@ -29,8 +29,7 @@ def export_geojson(result: SlideResult, path: Path) -> None:
         for deposit in result.finds
     ]
     features.append(feature(result.not_analysed, origin, "Not analysed", NOT_ANALYSED_COLOUR, {}, metadata))
-    with replacing(path) as partial:
-        partial.write_text(geojson_text(features, metadata), "utf-8")
+    write_geojson(path, features, metadata)
 
 
 def export_mask(result: SlideResult, path: Path) -> None:

@@ -6,48 +6,11 @@ from typing import Any
 
 import shapely
 
-from napari_her2.cases.runs import Run
+from napari_her2.cases.coverage import Coverage
 from napari_her2.cases.slides import SlideRecord
-from napari_her2.geometry.units import area_mm2
 from napari_her2.guidelines.nodes import Category, worst
 from napari_her2.metastasis.deposits import Deposit
-
-
-@dataclass(frozen=True)
-class Coverage:
-    """How much of the slide the model has seen."""
-
-    reason: str | None
-    """Why the runs do not speak for the whole slide; None when they do."""
-    tissue_mm2: float | None = None
-    region: shapely.Geometry | None = None
-    """Where the runs covered only a part."""
-    gaps: shapely.Geometry | None = None
-    model: str | None = None
-    """The name and the start of the checksum of the last run's model."""
-
-
-def coverage(slide: SlideRecord, standing: list[Run], every: list[Run]) -> Coverage:
-    assessed = [run for run in standing if "reason" not in run.outcome]
-    if not assessed:
-        if standing:
-            return Coverage(standing[-1].outcome["reason"])
-        if every and every[-1].finished:
-            return Coverage("Its pixel size has changed since it was segmented, so segment it again.")
-        return Coverage("Its segmentation has not finished." if every else "It has not been segmented.")
-    last = assessed[-1]
-    gaps = shapely.union_all([run.gaps for run in assessed])
-    tissue = last.outcome["tissue_mm2"] if len(assessed) == 1 else None
-    region = None if last.area is None else shapely.union_all([run.area for run in assessed])
-    reason = None
-    if region is not None:
-        reason = "Only a region of it was analysed."
-    elif gaps.area:
-        reason = f"{area_mm2(gaps.area, last.mpp):.2g} mm² of its tissue could not be read."
-    elif scenes := last.outcome["other_scenes"]:
-        reason = f"{slide.name} holds {scenes + 1} scans, and only one was analysed."
-    model = f"{last.settings['model']} {last.settings['model_checksum'][:12]}"
-    return Coverage(reason, tissue, region, gaps if gaps.area else None, model)
+from napari_her2.review.base import review_state
 
 
 @dataclass(frozen=True)
@@ -114,7 +77,7 @@ class SlideResult:
 
     @property
     def status(self) -> str:
-        return "reviewed" if self.reviewed else "provisional"
+        return review_state(self.reviewed)
 
     def node_of(self, deposit: Deposit) -> str | None:
         return self.deposit_nodes.get(deposit, self.node)
@@ -123,7 +86,8 @@ class SlideResult:
         """The result in a sentence or two."""
         reason = self.reason[0].lower() + self.reason[1:] if self.reason else ""
         if self.category is None:
-            found = "No deposit in the part analysed. " if self.coverage.region or self.coverage.gaps else ""
+            partial = self.coverage.region or self.coverage.gaps
+            found = "No deposit in the part analysed. " if partial and not self.deposits else ""
             return f"{found}Not assessable: {reason}"
         if self.override:
             finding = (

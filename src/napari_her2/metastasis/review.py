@@ -6,6 +6,7 @@ from typing import Any
 import shapely
 from scipy.special import expit, logit
 
+from napari_her2.cases.coverage import coverage
 from napari_her2.cases.database import Database
 from napari_her2.cases.runs import Run, list_runs, read_findings, standing_runs
 from napari_her2.cases.slides import slide_record
@@ -16,7 +17,8 @@ from napari_her2.guidelines.nodes import Category
 from napari_her2.metastasis import ASSAY
 from napari_her2.metastasis.deposits import Deposit, DepositFinder
 from napari_her2.metastasis.mask import Change, Mask, Piece
-from napari_her2.metastasis.result import SlideResult, coverage
+from napari_her2.metastasis.result import SlideResult
+from napari_her2.review.base import Review
 from napari_her2.review.log import Edit, EditLog
 from napari_her2.review.queue import ReviewQueue
 
@@ -26,10 +28,7 @@ _OVERRULING = {"add", "remove", "accept", "reject", "checked", "import"}
 """Edits that say: inside `area` the tumour is exactly `outline`, whatever any run finds, before or after."""
 
 
-class SlideReview:
-    """Every method that changes something has saved it, and brought `result` up to date, when it returns."""
-
-    result: SlideResult
+class SlideReview(Review[SlideResult]):
     mask: Mask
 
     def __init__(self, database: Database, slide_id: int, only_run: int | None = None) -> None:
@@ -37,7 +36,7 @@ class SlideReview:
         self._database, self._slide_id, self._only_run = database, slide_id, only_run
         self.log = EditLog(database, slide_id, ASSAY)
         self.queue = ReviewQueue(database, f"{ASSAY} {slide_id}", lambda: self.result.finds)
-        self._basis: dict[str, Any] = {}
+        self._basis = {}
         self._seen: object = None
         self._changes: list[Change] = []
         self.refresh()
@@ -87,24 +86,10 @@ class SlideReview:
             raise Her2Error(f"The sensitivity must be a whole number from {SENSITIVITIES[0]} to {SENSITIVITIES[-1]}.")
         self._record(Edit("sensitivity", details={"steps": steps}))
 
-    def mark_reviewed(self) -> None:
-        """Sign the result as last refreshed. If another program has changed it since, the person must look again."""
-        seen = self.result
-        self.refresh()
-        if self.result is not seen:
-            raise Her2Error("Another program has just changed this slide's result: look at it again first.")
-        if seen.candidates and seen.category is not Category.MACRO:
-            raise Her2Error("Accept or reject the candidates first: any of them could change the result.")
-        self.log.mark_reviewed(self._basis)
-        self.refresh()
-
-    def undo(self) -> None:
-        self.log.undo()
-        self.refresh()
-
-    def redo(self) -> None:
-        self.log.redo()
-        self.refresh()
+    def unfinished(self) -> str | None:
+        if self.result.candidates and self.result.category is not Category.MACRO:
+            return "Accept or reject the candidates first: any of them could change the result."
+        return None
 
     def find_at(self, place: shapely.Geometry) -> Deposit | None:
         """The first deposit or candidate that reaches into `place`."""
@@ -120,7 +105,6 @@ class SlideReview:
         return [edit.area for edit in self.log.edits if edit.kind == "checked"]
 
     def refresh(self) -> None:
-        """Catch up with the case on disk, replaying only what has changed."""
         slide = slide_record(self._database, self._slide_id)
         runs = list_runs(self._database, slide, ASSAY)
         standing = standing_runs([run for run in runs if self._only_run in (None, run.id)], slide.mpp)
@@ -144,10 +128,10 @@ class SlideReview:
         override = {} if self._only_run else self.log.last("category")
         self.result = SlideResult(
             slide,
-            coverage(slide, standing, runs),
+            coverage(slide, standing, runs, "segmented"),
             deposits,
             tuple(found[len(deposits) :]),
-            reviewed=self.log.is_reviewed(basis),
+            reviewed=bool(self.signature),
             overrides={override["measured"]: Category(override["category"])} if override.get("category") else {},
             node=self.log.last("node").get("node"),
             deposit_nodes=self._deposit_nodes(deposits),
@@ -192,11 +176,4 @@ class SlideReview:
         slide = self.result.slide
         if slide.mpp is None:
             raise missing_pixel_size(slide.name)
-        area, tumour = valid_area(area, slide.canvas), valid_area(tumour, slide.canvas)
-        if not area.area:
-            raise Her2Error(f"That lies outside {slide.name}, or has no area.")
-        self._record(Edit(kind, area, tumour, details))
-
-    def _record(self, edit: Edit) -> None:
-        self.log.append(edit)
-        self.refresh()
+        self._record(Edit(kind, slide.clip(area), valid_area(tumour, slide.canvas), details))

@@ -1,6 +1,5 @@
 """One run of a model over a slide or a region of it."""
 
-import hashlib
 from contextlib import closing
 from functools import partial
 
@@ -8,20 +7,18 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from napari_her2 import __version__
 from napari_her2.cases.database import Database
-from napari_her2.cases.predictions import CHUNK, NOT_COMPUTED, Prediction, decode, encode
+from napari_her2.cases.predictions import CHUNK, NOT_COMPUTED, Prediction, decode, encode, prediction_name
 from napari_her2.cases.runs import Finding, finish_run, start_run
 from napari_her2.cases.slides import add_slide
-from napari_her2.errors import AnnotationError, ModelError
-from napari_her2.geometry.frames import Box, Grid
-from napari_her2.geometry.regions import polygons, valid_area
-from napari_her2.geometry.units import area_mm2
-from napari_her2.inference.engine import CELL, run_blocks
+from napari_her2.errors import ModelError
+from napari_her2.geometry.frames import Box
+from napari_her2.geometry.regions import polygons
+from napari_her2.inference.engine import CELL, run_blocks, squares_to_run
 from napari_her2.inference.focus import is_out_of_focus
 from napari_her2.inference.model import Model
 from napari_her2.inference.resampling import Resampled
-from napari_her2.inference.tissue import Tissue, find_tissue
+from napari_her2.inference.tissue import find_tissue
 from napari_her2.metastasis import ASSAY
 from napari_her2.metastasis.preview import Preview
 from napari_her2.metastasis.tracing import candidate_floor, join_scores, scored_outlines, window_pixels
@@ -31,10 +28,6 @@ from napari_her2.slides.brightfield import Brightfield
 from napari_her2.slides.level import Level
 from napari_her2.slides.slide import Slide
 from napari_her2.stains.recognition import looks_like_h_and_e
-
-_LEAST_TISSUE_MM2 = 0.1
-_LEAST_TISSUE_SHARE = 0.05
-"""Less than both of these is dust or a floater, not a section."""
 
 
 def check_input(slide: Slide, model: Model) -> None:
@@ -51,25 +44,20 @@ def segment(database: Database, slide: Slide, model: Model, area: shapely.Geomet
     """
     check_input(slide, model)
     mpp = slide.require_mpp()
-    if area is not None:
-        area = valid_area(area, shapely.box(0, 0, slide.width, slide.height))
-        if not area.area:
-            raise AnnotationError(f"The region to analyse lies outside {slide.name}.")
-    card, name = model.card, _prediction_name(slide, model)
-    settings = card.model_dump(include={"threshold", "confident_score", "candidate_score"}) | {
-        "model": model.name,
-        "model_checksum": model.checksum,
-        "device": str(model.runner.device),
-        "precision": str(model.runner.precision).removeprefix("torch."),
-        "prediction": name,
-    }
+    area = slide.part(area)
+    card, name = model.card, prediction_name(slide, model.checksum)
+    settings = card.model_dump(include={"threshold", "confident_score", "candidate_score"})
+    settings |= model.provenance() | {"prediction": name}
     run_id = start_run(database, add_slide(database, slide.with_mpp(mpp), ASSAY), ASSAY, area, settings)
     if not slide.is_rgb:
         finish_run(database, run_id, {"reason": "It is not a bright-field colour image, and the model needs H&E."})
         return run_id
     image = Brightfield(slide)
     tissue = yield from find_tissue(image, mpp)
-    if reason := _why_not_assessable(tissue, area):
+    reason = tissue.lack(area)
+    if not reason and not looks_like_h_and_e(tissue.density):
+        reason = "Its stain does not look like H&E, which the model needs."
+    if reason:
         finish_run(database, run_id, {"reason": reason})
         return run_id
 
@@ -78,7 +66,7 @@ def segment(database: Database, slide: Slide, model: Model, area: shapely.Geomet
     if is_out_of_focus(view, cells):
         finish_run(database, run_id, {"reason": "It is out of focus."})
         return run_id
-    chunks = _chunks(view.grid, cells, area)
+    chunks = squares_to_run(view.grid, cells, area, CHUNK)
     prediction = Prediction(database, name, view.grid, mpp)
     yield from _predict(view, model, mpp, prediction, cells, chunks)
     findings, gaps = yield from _outline(prediction.snapshot(), card.threshold, mpp, cells, chunks)
@@ -91,32 +79,8 @@ def segment(database: Database, slide: Slide, model: Model, area: shapely.Geomet
     return run_id
 
 
-def _prediction_name(slide: Slide, model: Model) -> str:
-    # The identity samples a file, so its time of change guards against an edit between the samples.
-    changed = [path.stat().st_mtime_ns for path in slide.content or slide.paths]
-    inputs = (slide.identity, changed, slide.mpp, model.checksum, __version__)
-    return hashlib.sha256(repr(inputs).encode()).hexdigest()[:16]
-
-
-def _why_not_assessable(tissue: Tissue, area: shapely.Geometry | None) -> str | None:
-    least = min(_LEAST_TISSUE_MM2, _LEAST_TISSUE_SHARE * area_mm2(tissue.mask.size, tissue.mpp))
-    if tissue.mm2() < least:
-        return "No tissue was found on it."
-    if not len(tissue.density):
-        return "Its pixels cannot be decoded."
-    if not looks_like_h_and_e(tissue.density):
-        return "Its stain does not look like H&E, which the model needs."
-    return None if tissue.mm2(area) else "The chosen region holds no tissue."
-
-
 def _cells_of(chunk: Box) -> tuple[slice, slice]:
     return chunk.scaled(1 / CELL).slices
-
-
-def _chunks(grid: Grid, cells: NDArray[np.bool_], area: shapely.Geometry | None) -> list[Box]:
-    chunks = [chunk.clipped(grid.box) for chunk in grid.box.tiles(CHUNK) if cells[_cells_of(chunk)].any()]
-    shapely.prepare(area)
-    return [chunk for chunk in chunks if area is None or area.intersects(shapely.box(*grid.bounds(chunk)))]
 
 
 def _missing(stored: Level, cells: NDArray[np.bool_], chunk: Box) -> NDArray[np.bool_]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from napari_her2.guidelines.nodes import Category, pn_range
 from napari_her2.metastasis.result import SlideResult
+from napari_her2.review.base import review_state
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Stage:
 
     @property
     def status(self) -> str:
-        return "reviewed" if self.reviewed else "provisional"
+        return review_state(self.reviewed)
 
     def headline(self) -> str:
         if self.reason:

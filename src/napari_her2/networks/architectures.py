@@ -1,4 +1,4 @@
-"""The named settings of the one fully convolutional network."""
+"""The named networks: settings of the one fully convolutional network, and published classifiers."""
 
 from typing import Literal, Self
 
@@ -23,8 +23,11 @@ class Architecture(BaseModel):
     conv6_kernel: Literal[3, 7] = 3
     conv6_dilation: PositiveInt = 3
     dropout: float = 0.5
-    decoder: Literal["2s", "32s"] = "2s"
+    decoder: Literal["2s", "32s", "none"] = "2s"
+    """Without one, the network gives one score for each square of its stride: a patch."""
     loss: Literal["cross-entropy", "soft-weight"] = "cross-entropy"
+    library: Literal["alexnet", "googlenet", "vgg16", "resnet101", "densenet201"] | None = None
+    """A published classifier of patches, which takes the place of all the above."""
 
     def with_soft_weights(self) -> Self:
         return self.model_copy(update={"loss": "soft-weight"})
@@ -41,4 +44,22 @@ ARCHITECTURES = {
     "compact-d-fcn2s": Architecture(
         stem=24, stages=((32,), (48, 64)), neck=(96, 96), padded=False, batch_norm=True, head=128, dropout=0.1
     ),
+    "compact-dsl-fcn2s": Architecture(
+        stem=16, stages=((32,),), neck=(48,) * 5, padded=False, batch_norm=True, head=64, dropout=0, loss="soft-weight"
+    ),
+    "compact-grader": Architecture(
+        stem=20,
+        stages=((24,), (40, 48), (64,)),
+        padded=False,
+        batch_norm=True,
+        head=96,
+        conv6_dilation=1,
+        dropout=0.05,
+        decoder="none",
+    ),
+    "alexnet": Architecture(library="alexnet"),
+    "googlenet": Architecture(library="googlenet"),
+    "vgg16": Architecture(library="vgg16"),
+    "resnet101": Architecture(library="resnet101"),
+    "densenet201": Architecture(library="densenet201"),
 }

@@ -36,7 +36,7 @@ class FCN(nn.Module):
 
     def __init__(self, architecture: Architecture, classes: int) -> None:
         super().__init__()
-        self.architecture = architecture
+        self.architecture, self.classes = architecture, classes
         self.stride = 1
         self._channels = 3
         self._origin = 0  # input pixels before the first cell of the current feature map
@@ -55,12 +55,12 @@ class FCN(nn.Module):
         self.conv6 = self._head(architecture.conv6_kernel, architecture.conv6_dilation)
         self.conv7 = self._head(1, 1)
         self.conv8 = nn.Conv2d(architecture.head, classes, 1)
-        # One more cell of context, because upsampling blends each cell with its neighbours.
-        self.margin = self._origin + (self._touched + 1) * self.stride
+        fine, self.patch = architecture.decoder == "2s", self.stride if architecture.decoder == "none" else 1
+        # One more cell of context where upsampling blends each cell with its neighbours.
+        self.margin = self._origin + (self._touched + (self.patch == 1)) * self.stride
 
-        fine = architecture.decoder == "2s"
         self.skips = nn.ModuleList(Skip(width, classes) for width in widths[:-1] if fine)
-        factors = [2] * len(widths) if fine else [self.stride]
+        factors = [2] * len(widths) if fine else [self.stride] * (self.patch == 1)
         self.deconvolutions = nn.ModuleList(_bilinear_deconvolution(classes, factor) for factor in factors)
 
     def forward(self, image: Tensor, margin: int | None = None) -> Tensor:
@@ -81,7 +81,8 @@ class FCN(nn.Module):
             if skipped:
                 skip, skip_origin = skipped.pop()
                 scores = scores + _crop(skip, (origin - skip_origin) // stride, *scores.shape[2:])
-        return _crop(scores, margin - origin, image.shape[2] - 2 * margin, image.shape[3] - 2 * margin)
+        height, width = ((side - 2 * margin) // self.patch for side in image.shape[2:])
+        return _crop(scores, (margin - origin) // self.patch, height, width)
 
     def score_tile(self, tile: Tensor) -> Tensor:
         """Logits for a whole normalised tile the paper's way, with zeros in place of context."""
@@ -121,12 +122,6 @@ def normalise(pixels: Tensor) -> Tensor:
     deviation = torch.tensor(IMAGENET_DEVIATION, device=pixels.device).repeat(width)
     rows = pixels.reshape(batch, height, width * 3).to(torch.float32, copy=True).sub_(mean).div_(deviation)
     return rows.view(batch, height, width, 3).permute(0, 3, 1, 2)
-
-
-def count_parameters(architecture: Architecture, classes: int = 3) -> int:
-    """The size of an architecture; the paper counts at three classes."""
-    with torch.device("meta"):
-        return sum(parameter.numel() for parameter in FCN(architecture, classes).parameters())
 
 
 def _bilinear_deconvolution(classes: int, factor: int) -> nn.ConvTranspose2d:

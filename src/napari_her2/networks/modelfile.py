@@ -9,8 +9,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from safetensors import SafetensorError, safe_open
 
 from napari_her2.errors import ModelError
+from napari_her2.guidelines.patches import CLASSES
 from napari_her2.networks.architectures import Architecture
-from napari_her2.networks.fcn import FCN
+from napari_her2.networks.building import Network, build_network
 from napari_her2.writing import replacing
 
 FORMAT_VERSION = 1
@@ -36,8 +37,20 @@ class ModelCard(BaseModel):
     training_data: tuple[str, ...] = ()
     figures: dict[str, float] = {}
 
+    @property
+    def reported_classes(self) -> tuple[str, ...]:
+        return CLASSES if self.task == "ihc" else self.classes
 
-def write_model(path: Path, network: FCN, card: ModelCard) -> None:
+    def describe(self) -> list[str]:
+        scale = "the scale of the nuclei" if self.task == "nuclei" else f"{self.mpp:g} µm a pixel"
+        return [
+            f"{self.architecture} at {scale}, classes {', '.join(self.reported_classes)}",
+            *self.training_data,
+            *(f"{figure}: {value:g}" for figure, value in self.figures.items()),
+        ]
+
+
+def write_model(path: Path, network: Network, card: ModelCard) -> None:
     """Replace `path` in one step, so that a crash leaves the earlier model whole."""
     weights = {name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}
     metadata = {"format_version": str(FORMAT_VERSION), _CARD_KEY: card.model_dump_json()}
@@ -45,7 +58,7 @@ def write_model(path: Path, network: FCN, card: ModelCard) -> None:
         partial.write_bytes(safetensors.torch.save(weights, metadata))
 
 
-def read_model(path: Path) -> tuple[FCN, ModelCard]:
+def read_model(path: Path) -> tuple[Network, ModelCard]:
     try:
         with safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
@@ -53,7 +66,7 @@ def read_model(path: Path) -> tuple[FCN, ModelCard]:
             raise ModelError(f"{path.name} was made by a newer napari-her2: upgrade to use it.")
         card = ModelCard.model_validate_json(metadata[_CARD_KEY])
         with torch.device("meta"):
-            network = FCN(card.settings, len(card.classes))
+            network = build_network(card.settings, len(card.classes))
         weights = safetensors.torch.load_file(path)
         network.load_state_dict(weights, assign=True)
     except (OSError, SafetensorError, KeyError, ValueError, ValidationError, RuntimeError) as error:

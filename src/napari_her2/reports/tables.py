@@ -6,48 +6,134 @@ from pathlib import Path
 from typing import Any
 
 from napari_her2 import __version__
+from napari_her2.guidelines.patches import CLASSES
+from napari_her2.ihc.result import IhcResult
+from napari_her2.ish.result import IshResult
+from napari_her2.ish.tally import Tally, cut
 from napari_her2.metastasis.result import SlideResult
-from napari_her2.metastasis.staging import stage
 from napari_her2.results.case import Case
+from napari_her2.review.base import review_state
 from napari_her2.writing import replacing
 
-_COLUMNS = {
-    "cases": "case pn_stage pn_stage_at_least pn_stage_reason node_slides deposits candidates status software",
+Row = dict[str, Any]
+_SHARES = {label: "share_" + label.replace("+", "").replace(".", "_") for label in CLASSES[1:]}
+_TOTALS = ["nuclei_counted", "her2_total", "cen17_total", "ratio", "her2_per_nucleus", "group"]
+COLUMNS = {
+    "cases": f"""case pn_stage pn_stage_at_least pn_stage_reason node_slides deposits candidates status software
+        her2_status her2_comment ihc_score ihc_confirmed_score ish_status ish_reason {" ".join(_TOTALS)}
+        ratio_low ratio_high her2_per_nucleus_low her2_per_nucleus_high ish_ihc_score nuclei_with_clusters
+        {" ".join(f"{kind}_{name}" for kind in ("automatic", "second", "amplified") for name in _TOTALS)}
+        kit models reviewers""",
     "slides": "case slide category complete reason largest_deposit_mm tumour_mm2 tissue_mm2 mpp model status",
     "deposits": "case slide kind category size_mm area_mm2 score confirmed node x_px y_px status",
+    "ihc": f"""case slide score score_low score_high final_score paper_score note needs_review complete reason
+        {" ".join(_SHARES.values())} tumour_mm2 tissue_mm2 possible_controls area_confirmed mpp model status""",
+    "nuclei": """case image nucleus counted skip_reason her2 cen17 her2_automatic cen17_automatic her2_estimated
+        cen17_estimated her2_second cen17_second corrected x_px y_px area_px2 status""",
 }
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def export_tables(cases: Sequence[Case], folder: Path) -> list[Path]:
-    """Write one table each of the cases, their node slides, and their deposits and candidates."""
-    rows: dict[str, list[list[Any]]] = {table: [] for table in _COLUMNS}
+    """Write the tables of `COLUMNS`, each over all the cases."""
+    rows: dict[str, list[Row]] = {table: [] for table in COLUMNS}
     for case in cases:
-        for table, row in _rows(case.node_results()):
-            rows[table].append([case.folder.name, *row])
-    for table, columns in _COLUMNS.items():
+        for table, row in _rows(case):
+            rows[table].append(row | {"case": case.folder.name})
+    for table, columns in COLUMNS.items():
+        names = columns.split()
         # Without the byte-order mark, Excel garbles accents.
         with replacing(folder / f"{table}.csv") as path, path.open("w", encoding="utf-8-sig", newline="") as file:
-            csv.writer(file).writerows([columns.split(), *([_cell(value) for value in row] for row in rows[table])])
-    return [folder / f"{table}.csv" for table in _COLUMNS]
+            csv.writer(file).writerows([names, *([_cell(row.get(name)) for name in names] for row in rows[table])])
+    return [folder / f"{table}.csv" for table in COLUMNS]
 
 
-def _rows(results: list[SlideResult]) -> Iterator[tuple[str, list[Any]]]:
-    staged = stage(results)
-    counts = [sum(len(r.deposits) for r in results), sum(len(r.candidates) for r in results)]
-    looked = any(result.tumour_mm2 is not None for result in results)
-    summary = [staged.value, staged.at_least, staged.reason, len(results), *(counts if looked else [None, None])]
-    yield "cases", [*summary, staged.status, __version__]
-    for result in results:
-        facts, name = result.to_json(), result.slide.name
-        largest = max((deposit.size_mm for deposit in result.deposits), default=None)
-        verdict = [facts[key] for key in ("category", "complete", "reason")]
-        sizes = [facts[key] for key in ("tumour_mm2", "tissue_mm2", "mpp", "model")]
-        yield "slides", [name, *verdict, largest, *sizes, result.status]
-        for kind in ("deposit", "candidate"):
-            for find in facts[f"{kind}s"]:
-                keys = ("category", "size_mm", "area_mm2", "score", "confirmed", "node", "x", "y")
-                yield "deposits", [name, kind, *(find[key] for key in keys), result.status]
+def _rows(case: Case) -> Iterator[tuple[str, Row]]:
+    summary = case.summary()
+    nodes, ish, verdict = summary.nodes, summary.ish, summary.her2
+    row: Row = {
+        "pn_stage": summary.stage.value,
+        "pn_stage_at_least": summary.stage.at_least,
+        "pn_stage_reason": summary.stage.reason,
+        "node_slides": len(nodes),
+        "status": review_state(summary.reviewed),
+        "software": __version__,
+        "her2_status": verdict and verdict.status,
+        "her2_comment": summary.her2_comment,
+        "ihc_score": max((result.score for result in summary.ihc if result.score), default=None),
+        "ihc_confirmed_score": summary.ihc_score,
+        "models": "; ".join(summary.models),
+        "reviewers": "; ".join(dict.fromkeys(mark.author for _, mark in summary.signatures if mark)),
+    }
+    if any(result.tumour_mm2 is not None for result in nodes):
+        row |= {kind: sum(len(getattr(result, kind)) for result in nodes) for kind in ("deposits", "candidates")}
+    yield "cases", row | (_ish_columns(ish) if ish else {})
+    for result in nodes:
+        yield from _node_rows(result)
+    for graded in summary.ihc:
+        yield "ihc", _ihc_row(graded)
+    if ish:
+        yield from (("nuclei", row) for row in _nucleus_rows(ish))
+
+
+def _node_rows(result: SlideResult) -> Iterator[tuple[str, Row]]:
+    facts, shared = result.to_json(), {"slide": result.slide.name, "status": result.status}
+    yield "slides", facts | shared | {"largest_deposit_mm": max((d.size_mm for d in result.deposits), default=None)}
+    for kind in ("deposit", "candidate"):
+        for find in facts[f"{kind}s"]:
+            yield "deposits", find | shared | {"kind": kind, "x_px": find["x"], "y_px": find["y"]}
+
+
+def _ihc_row(result: IhcResult) -> Row:
+    low, high = result.range or (None, None)
+    shares = {_SHARES[label]: round(share, 5) for label, share in (result.fractions or {}).items()}
+    facts = {
+        "slide": result.slide.name,
+        "score_low": low,
+        "score_high": high,
+        "possible_controls": len(result.suspects),
+    }
+    return result.to_json() | shares | facts | {"status": result.state}
+
+
+def _ish_columns(result: IshResult) -> Row:
+    def totals(tally: Tally, prefix: str) -> Row:
+        row = tally.to_json()
+        row |= {name: row[name] and float(cut(row[name], 3)) for name in ("ratio", "her2_per_nucleus")}
+        return {prefix + name: row[name] for name in _TOTALS} | ({} if result.group else {prefix + "group": None})
+
+    row = totals(result.tally, "") | totals(result.automatic, "automatic_")
+    row |= totals(result.second_tally, "second_") if result.second else {}
+    row |= totals(result.populations[0], "amplified_") if result.populations else {}
+    for name, interval in (("ratio", result.tally.ratio_interval), ("her2_per_nucleus", result.tally.her2_interval)):
+        row[f"{name}_low"], row[f"{name}_high"] = interval or (None, None)
+    return row | {
+        "ish_status": result.status,
+        "ish_reason": result.verdict.comment,
+        "ish_ihc_score": result.ihc,
+        "nuclei_with_clusters": result.clusters[0] if result.counted else None,
+        "kit": "; ".join(dict.fromkeys(field.kit for field in result.fields if field.kit)),
+    }
+
+
+def _nucleus_rows(result: IshResult) -> Iterator[Row]:
+    for field in result.fields:
+        for nucleus, skip in field.nuclei.items():
+            row: Row = {
+                "image": field.slide.name,
+                "nucleus": nucleus.number,
+                "counted": skip is None,
+                "skip_reason": skip,
+                "corrected": nucleus.decided,
+                "x_px": round(nucleus.point[0]),
+                "y_px": round(nucleus.point[1]),
+                "area_px2": round(nucleus.outline.area),
+                "status": result.state,
+            }
+            pairs = (nucleus.counts, nucleus.automatic, nucleus.estimated, result.second_counts(nucleus))
+            for suffix, pair in zip(("", "_automatic", "_estimated", "_second"), pairs, strict=True):
+                row[f"her2{suffix}"], row[f"cen17{suffix}"] = pair or (None, None)
+            yield row
 
 
 def _cell(value: Any) -> Any:

@@ -1,55 +1,158 @@
 """Analyses from start to finish."""
 
 import tempfile
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import TypeAlias
 
 import shapely
 
+from napari_her2 import ish
 from napari_her2.annotations.reading import read_region
+from napari_her2.errors import SlideError
 from napari_her2.geometry.regions import valid_area
+from napari_her2.guidelines.her2 import Score
+from napari_her2.guidelines.kits import choose_kit
+from napari_her2.ihc.grading import grade
+from napari_her2.ihc.result import IhcResult
+from napari_her2.ihc.review import IhcReview
 from napari_her2.inference.model import Model, load_model
+from napari_her2.ish.probes import group_channel_files
+from napari_her2.ish.result import IshResult
 from napari_her2.metastasis.result import SlideResult
 from napari_her2.metastasis.review import SlideReview
 from napari_her2.metastasis.segmenting import segment
 from napari_her2.progress import Progress, finish
 from napari_her2.results.case import Case, open_case
+from napari_her2.results.requests import Request
+from napari_her2.results.running import check, run
 from napari_her2.slides.opening import SlidePath, open_slide
 from napari_her2.slides.slide import Slide
 
-Region: TypeAlias = shapely.Geometry | tuple[float, float, float, float] | str | PathLike[str]
+Named: TypeAlias = str | PathLike[str]
+Region: TypeAlias = shapely.Geometry | tuple[float, float, float, float] | Named
+Report: TypeAlias = Callable[[Progress], object]
 
 
 def segment_metastases(
     slide: Slide | SlidePath,
-    case: Case | str | PathLike[str] | None = None,
+    case: Case | Named | None = None,
     *,
     roi: Region | None = None,
     mpp: float | None = None,
-    model: Model | str | PathLike[str] = "metastasis",
+    model: Model | Named = "metastasis",
     device: str = "auto",
-    progress: Callable[[Progress], object] | None = None,
+    progress: Report | None = None,
 ) -> SlideResult:
     """Find and measure the tumour on an H&E slide of lymph nodes, with the case's corrections applied.
 
     Without a case nothing is kept. `roi` limits the run to a geometry or a (left, top, right, bottom) in
     level-0 pixels, or to the outlines in a file; the result then speaks for that region alone.
     """
-    slide = (slide if isinstance(slide, Slide) else open_slide(slide)).with_mpp(mpp)
-    area = None if roi is None else region_of(slide, roi)
-    model = model if isinstance(model, Model) else load_model(model, device)
-    with ExitStack() as cleanup:
-        if not isinstance(case, Case):
-            case = open_case(case or cleanup.enter_context(tempfile.TemporaryDirectory()), create=True)
+    slide = _opened(slide, mpp)
+    area, model = region_of(slide, roi), _loaded(model, device)
+    with _working_in(case) as case:
         run_id = finish(segment(case.database, case.calibrated(slide), model, area), progress)
-        result = case.review(slide).result
-        return result if area is None else SlideReview(case.database, result.slide.id, run_id).result
+        return (
+            case.review(slide).result
+            if area is None
+            else SlideReview(case.database, case.record(slide).id, run_id).result
+        )
 
 
-def region_of(slide: Slide, roi: Region) -> shapely.Geometry:
+def grade_ihc(
+    slide: Slide | SlidePath,
+    case: Case | Named | None = None,
+    *,
+    roi: Region | None = None,
+    mpp: float | None = None,
+    model: Model | Named = "ihc",
+    device: str = "auto",
+    progress: Report | None = None,
+) -> IhcResult:
+    """Grade a HER2 IHC slide, with the case's corrections applied. The arguments are those of `segment_metastases`."""
+    slide = _opened(slide, mpp)
+    area, model = region_of(slide, roi), _loaded(model, device)
+    with _working_in(case) as case:
+        run_id = finish(grade(case.database, case.calibrated(slide), model, area), progress)
+        return (
+            case.ihc_review(slide) if area is None else IhcReview(case.database, case.record(slide).id, run_id)
+        ).result
+
+
+def count_signals(
+    images: Slide | SlidePath | Sequence[Slide | SlidePath],
+    case: Case | Named | None = None,
+    *,
+    kit: str | None = None,
+    her2: str | None = None,
+    cen17: str | None = None,
+    counterstain: str | None = None,
+    ihc: str | None = None,
+    roi: Region | None = None,
+    mpp: float | None = None,
+    nucleus_px: float | None = None,
+    model: Model | Named = "nuclei",
+    device: str = "auto",
+    progress: Report | None = None,
+) -> IshResult:
+    """Count HER2 and CEN17 in each nucleus. The result pools all the case's fields, corrections applied.
+
+    `her2`, `cen17` and `counterstain` name a colour or a channel where the kit does not say it. `roi` outlines
+    the invasive tumour, and `nucleus_px` overrides the width of a nucleus that is otherwise measured.
+    """
+    probes, score = choose_kit(kit, her2, cen17, counterstain), None if ihc is None else Score.of(ihc)
+    slides = open_fields(images, mpp)
+    areas, model = [region_of(slide, roi) for slide in slides], _loaded(model, device)
+    requests = [
+        Request(ish.ASSAY, *pair, probes, nucleus_px, outlines_tumour=True) for pair in zip(slides, areas, strict=True)
+    ]
+    for request in requests:
+        check(request, model)
+    with _working_in(case) as case:
+        for slide in slides[1:]:  # so that an interrupted call leaves no case that looks complete
+            case.add_slide(slide, ish.ASSAY)
+        for request in requests:
+            finish(run(case, request, model), progress)
+        review = case.ish_review()
+        if score and score != review.given_ihc:
+            review.set_ihc(score)
+        return review.result
+
+
+def open_fields(images: Slide | SlidePath | Sequence[Slide | SlidePath], mpp: float | None = None) -> list[Slide]:
+    """Each image once, with files of single channels put together."""
+    listed = [images] if isinstance(images, Slide | str | PathLike) else images
+    slides = [image.with_mpp(mpp) for image in listed if isinstance(image, Slide)]
+    paths = [Path(image) for image in listed if not isinstance(image, Slide)]
+    slides += [open_slide(files, mpp) for files in group_channel_files(paths)]
+    if not slides:
+        raise SlideError("No image was given to count.")
+    return list({slide.identity: slide for slide in slides}.values())
+
+
+def region_of(slide: Slide, roi: Region | None) -> shapely.Geometry | None:
     if isinstance(roi, str | PathLike):
         return read_region(Path(roi), slide.grids[0].box, slide.scanned[:2])
-    return valid_area(roi if isinstance(roi, shapely.Geometry) else shapely.box(*roi))
+    return (
+        None if roi is None else slide.part(valid_area(roi if isinstance(roi, shapely.Geometry) else shapely.box(*roi)))
+    )
+
+
+def _opened(slide: Slide | SlidePath, mpp: float | None) -> Slide:
+    return (slide if isinstance(slide, Slide) else open_slide(slide)).with_mpp(mpp)
+
+
+def _loaded(model: Model | Named, device: str) -> Model:
+    return model if isinstance(model, Model) else load_model(model, device)
+
+
+@contextmanager
+def _working_in(case: Case | Named | None) -> Iterator[Case]:
+    if case:
+        yield case if isinstance(case, Case) else open_case(case, create=True)
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            yield open_case(folder, create=True)

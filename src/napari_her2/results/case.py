@@ -1,21 +1,29 @@
 """A case: its slides, their reviews and the combined result."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from napari_her2 import metastasis
+from napari_her2 import ihc, ish, metastasis
 from napari_her2.annotations.reading import Corrections, Meaning, read_corrections
 from napari_her2.cases.copying import copy_work
 from napari_her2.cases.database import Database
 from napari_her2.cases.slides import SlideRecord, add_slide, list_slides, remove_slide
 from napari_her2.errors import CaseError
+from napari_her2.guidelines.her2 import Score
+from napari_her2.ihc.exchange import export_grades
+from napari_her2.ihc.review import IhcReview
+from napari_her2.ish.exchange import export_nuclei
+from napari_her2.ish.review import IshReview
 from napari_her2.metastasis.exchange import export_geojson, export_mask
 from napari_her2.metastasis.result import SlideResult
 from napari_her2.metastasis.review import SlideReview
 from napari_her2.metastasis.staging import Stage, stage
+from napari_her2.results.summary import Summary
+from napari_her2.review.base import Review
 from napari_her2.slides.slide import Slide
 
 
@@ -23,6 +31,8 @@ class Case:
     def __init__(self, database: Database) -> None:
         self.database = database
         self._reviews: dict[int, SlideReview] = {}
+        self._ihc_reviews: dict[int, IhcReview] = {}
+        self._ish_review: IshReview | None = None
 
     @property
     def folder(self) -> Path:
@@ -35,6 +45,11 @@ class Case:
     def find(self, slide: Slide | SlideRecord) -> SlideRecord | None:
         return next((record for record in self.slides if record.identity == slide.identity), None)
 
+    def record(self, slide: Slide | SlideRecord) -> SlideRecord:
+        if (record := self.find(slide)) is None:
+            raise CaseError(f"{slide.name} is not part of the case {self.folder.name}.")
+        return record
+
     def calibrated(self, slide: Slide) -> Slide:
         """The slide with the pixel size that this case remembers, unless a person has just given another."""
         record = self.find(slide)
@@ -43,20 +58,38 @@ class Case:
     def add_slide(self, slide: Slide, assay: str | None = None) -> SlideRecord:
         """Enter a slide. One that the case knows by its content keeps its results, wherever it now lies."""
         record = add_slide(self.database, slide, assay)
-        if record.id in self._reviews:
-            self._reviews[record.id].refresh()
+        if review := self._reviews.get(record.id) or self._ihc_reviews.get(record.id):
+            review.refresh()
         return record
 
     def remove_slide(self, slide: Slide | SlideRecord) -> None:
-        remove_slide(self.database, self._record(slide))
+        remove_slide(self.database, self.record(slide))
 
     def adopt(self, slide: Slide, other: "Case") -> None:
         """Enter a slide with a copy of the work done on it in another case."""
-        copy_work(other.database, other._record(slide), self.database, self.add_slide(slide))
+        copy_work(other.database, other.record(slide), self.database, self.add_slide(slide))
 
     def review(self, slide: Slide | SlideRecord) -> SlideReview:
         """A node slide's current result, and the means to correct it."""
-        return self._review(self._record(slide).id)
+        return self._review(self.record(slide).id)
+
+    def ihc_review(self, slide: Slide | SlideRecord) -> IhcReview:
+        """The same for a HER2 IHC slide."""
+        return self._ihc_review(self.record(slide).id)
+
+    def ish_review(self) -> IshReview:
+        """The same for all the case's ISH fields together."""
+        if self._ish_review is None:
+            self._ish_review = IshReview(self.database, self._confirmed_ihc)
+        else:
+            self._ish_review.refresh()
+        return self._ish_review
+
+    def any_review(self, record: SlideRecord) -> Review[Any]:
+        """That of the slide's own assay."""
+        if record.assay == ish.ASSAY:
+            return self.ish_review()
+        return self._ihc_review(record.id) if record.assay == ihc.ASSAY else self._review(record.id)
 
     def annotate(
         self, slide: Slide, path: str | PathLike[str], meanings: Mapping[str, Meaning | None] | None = None
@@ -75,35 +108,61 @@ class Case:
     def stage(self) -> Stage:
         return stage(self.node_results())
 
+    def summary(self) -> Summary:
+        slides = self.slides
+        nodes = [self._review(record.id) for record in slides if record.assay in (None, metastasis.ASSAY)]
+        graded = [self._ihc_review(record.id) for record in slides if record.assay == ihc.ASSAY]
+        counted = self.ish_review() if any(record.assay == ish.ASSAY for record in slides) else None
+        marks = [(review.result.slide.name, review.signature) for review in nodes]
+        marks += [(review.result.slide.name, review.signature) for review in graded]
+        marks += [("ISH", counted.signature)] if counted else []
+        return Summary(
+            [r.result for r in nodes], [r.result for r in graded], counted.result if counted else None, marks
+        )
+
     def to_json(self) -> dict[str, Any]:
-        results = self.node_results()
-        staged = stage(results)
-        nodes = {"slides": [result.to_json() for result in results], **staged.to_json()}
-        return {
-            "case": str(self.folder),
-            "metastasis": nodes if results else None,
-            "ihc": None,
-            "ish": None,
-            "her2_status": None,
-            "reason": "The case holds no HER2 assay.",
-            "reviewed": staged.reviewed,
-        }
+        return {"case": str(self.folder), **self.summary().to_json()}
 
     def export(self, folder: str | PathLike[str], geojson: bool = True, masks: bool = True) -> list[Path]:
-        """Write each node slide's outlines and mask into `folder`."""
-        results = self.node_results()
-        stems = Counter(result.slide.path.stem.casefold() for result in results)
-        # Not plain SLIDE.geojson, which is what people call their own outlines.
-        writers = [(".metastases.geojson", export_geojson)] * geojson + [(".metastases.ome.tif", export_mask)] * masks
-        written = []
-        for result in results:
-            stem = result.slide.path.stem
-            stem += f"-{result.slide.identity[:8]}" if stems[stem.casefold()] > 1 else ""
-            for suffix, write in writers:
-                if write is export_geojson or result.slide.mpp:
-                    written.append(Path(folder) / (stem + suffix))
-                    write(result, written[-1])
-        return written
+        """Write each slide's outlines, and each node slide's mask, into `folder`."""
+        writers = self.exports(geojson, masks)
+        for name, write in writers.items():
+            write(Path(folder) / name)
+        return [Path(folder) / name for name in writers]
+
+    def exports(self, geojson: bool, masks: bool) -> dict[str, Callable[[Path], None]]:
+        """The name of each file of outlines or mask, with what writes it."""
+        summary, stems = self.summary(), Counter(record.path.stem.casefold() for record in self.slides)
+
+        def name(slide: SlideRecord, suffix: str) -> str:
+            # Not plain SLIDE.geojson, which is what people call their own outlines.
+            return slide.path.stem + f"-{slide.identity[:8]}" * (stems[slide.path.stem.casefold()] > 1) + suffix
+
+        writers: dict[str, Callable[[Path], None]] = {}
+        for result in summary.nodes:
+            if geojson:
+                writers[name(result.slide, ".metastases.geojson")] = partial(export_geojson, result)
+            if masks and result.slide.mpp:
+                writers[name(result.slide, ".metastases.ome.tif")] = partial(export_mask, result)
+        if geojson:
+            writers |= {name(graded.slide, ".her2.geojson"): partial(export_grades, graded) for graded in summary.ihc}
+        if geojson and (counted := summary.ish):
+            writers |= {name(f.slide, ".nuclei.geojson"): partial(export_nuclei, counted, f) for f in counted.fields}
+        return writers
+
+    def _confirmed_ihc(self) -> Score | None:
+        """Where slides of several blocks differ, only a person knows which block the ISH is of."""
+        scores = {
+            self._ihc_review(record.id).result.confirmed_score for record in self.slides if record.assay == ihc.ASSAY
+        }
+        return scores.pop() if len(scores) == 1 else None
+
+    def _ihc_review(self, slide_id: int) -> IhcReview:
+        if slide_id in self._ihc_reviews:
+            self._ihc_reviews[slide_id].refresh()
+        else:
+            self._ihc_reviews[slide_id] = IhcReview(self.database, slide_id)
+        return self._ihc_reviews[slide_id]
 
     def _review(self, slide_id: int) -> SlideReview:
         if slide_id in self._reviews:
@@ -111,11 +170,6 @@ class Case:
         else:
             self._reviews[slide_id] = SlideReview(self.database, slide_id)
         return self._reviews[slide_id]
-
-    def _record(self, slide: Slide | SlideRecord) -> SlideRecord:
-        if (record := self.find(slide)) is None:
-            raise CaseError(f"{slide.name} is not part of the case {self.folder.name}.")
-        return record
 
 
 def open_case(folder: str | PathLike[str], create: bool = False) -> Case:

@@ -9,6 +9,7 @@ import platformdirs
 from napari_her2.cases.database import is_case
 from napari_her2.results.case import Case, open_case
 from napari_her2.slides.slide import Slide
+from napari_her2.writing import replacing
 
 
 def cases_folder() -> Path:
@@ -42,3 +43,22 @@ def _own_folder(slide: Slide) -> Path:
 
 def _note(slide: Slide) -> Path:
     return cases_folder() / ".last-case" / slide.identity[:32]
+
+
+def models_folder() -> Path:
+    return cases_folder() / "models"
+
+
+def chosen_model(task: str) -> str:
+    """The model that the panel uses for a task: the file that the user has adopted, or else the bundled one."""
+    try:
+        return (models_folder() / f".chosen-{task}").read_text("utf-8")
+    except (FileNotFoundError, NotADirectoryError):
+        return task
+
+
+def choose_model(task: str, path: Path | None) -> None:
+    """None goes back to the bundled model."""
+    note = models_folder() / f".chosen-{task}"
+    with replacing(note) as partial:
+        partial.write_text(str(path.resolve()) if path else task, "utf-8")

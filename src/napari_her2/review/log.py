@@ -1,4 +1,4 @@
-"""The ordered log of a person's edits to one assay of one slide."""
+"""The ordered log of a person's edits to one assay."""
 
 import getpass
 import json
@@ -10,7 +10,8 @@ import shapely
 
 from napari_her2.cases.database import Database, now
 
-_OURS = "slide_id = :slide AND assay = :assay"
+_OF_SLIDE = "slide_id = :slide AND assay = :assay"
+_OF_CASE = "slide_id IN (SELECT id FROM slides WHERE assay = :assay AND NOT removed) AND assay = :assay"
 
 
 @dataclass(frozen=True)
@@ -23,13 +24,18 @@ class Edit:
     outline: shapely.Geometry | None = None
     """What the person says is there."""
     details: dict[str, Any] = field(default_factory=dict)
+    slide_id: int = field(default=0, compare=False)
+    """Needed only in a log over several slides."""
+    author: str = field(default="", compare=False)
+    time: str = field(default="", compare=False)
 
 
 class EditLog:
     """Every change is on the disk when its call returns. No row is ever deleted."""
 
-    def __init__(self, database: Database, slide_id: int, assay: str) -> None:
-        self._database = database
+    def __init__(self, database: Database, slide_id: int | None, assay: str) -> None:
+        """Without `slide_id`, one log runs over all the case's slides of the assay."""
+        self._database, self._ours = database, _OF_CASE if slide_id is None else _OF_SLIDE
         self._key: dict[str, Any] = {"slide": slide_id, "assay": assay}
         self._ids: list[int] = []
         self.edits: list[Edit] = []
@@ -38,6 +44,7 @@ class EditLog:
 
     def append(self, edit: Edit) -> None:
         values = self._key | {
+            "on": self._key["slide"] or edit.slide_id,
             "kind": edit.kind,
             "author": os.environ.get("NAPARI_HER2_AUTHOR") or getpass.getuser(),
             "time": now(),
@@ -46,10 +53,10 @@ class EditLog:
             "outline": shapely.to_wkb(edit.outline),
         }
         with self._database.writing() as connection:
-            connection.execute(f"UPDATE edits SET state = 'dropped' WHERE {_OURS} AND state = 'undone'", self._key)
+            connection.execute(f"UPDATE edits SET state = 'dropped' WHERE {self._ours} AND state = 'undone'", self._key)
             connection.execute(
                 """INSERT INTO edits (slide_id, assay, kind, author, time, details, area, outline)
-                VALUES (:slide, :assay, :kind, :author, :time, :details, :area, :outline)""",
+                VALUES (:on, :assay, :kind, :author, :time, :details, :area, :outline)""",
                 values,
             )
 
@@ -62,12 +69,12 @@ class EditLog:
     def refresh(self) -> int:
         """Catch up with the disk, whoever wrote to it. Returns how many of the edits held before still stand."""
         with self._database.reading() as connection:
-            query = f"SELECT id FROM edits WHERE {_OURS} AND state = :state ORDER BY id"
+            query = f"SELECT id FROM edits WHERE {self._ours} AND state = :state ORDER BY id"
             ids = [row[0] for row in connection.execute(query, self._key | {"state": "live"})]
             self.can_redo = connection.execute(query, self._key | {"state": "undone"}).fetchone() is not None
             kept = len(os.path.commonprefix([ids, self._ids]))
             rows = connection.execute(
-                f"SELECT * FROM edits WHERE {_OURS} AND state = 'live' AND id > :last ORDER BY id",
+                f"SELECT * FROM edits WHERE {self._ours} AND state = 'live' AND id > :last ORDER BY id",
                 self._key | {"last": ids[kept - 1] if kept else 0},
             )
             self.edits[kept:] = [
@@ -76,6 +83,7 @@ class EditLog:
                     shapely.from_wkb(row["area"]),
                     shapely.from_wkb(row["outline"]),
                     json.loads(row["details"]),
+                    *(row[name] for name in ("slide_id", "author", "time")),
                 )
                 for row in rows
             ]
@@ -86,17 +94,16 @@ class EditLog:
         """The details of the latest edit of a kind that concerns the whole slide; empty if there is none."""
         return next((edit.details for edit in reversed(self.edits) if edit.kind == kind and edit.area is None), {})
 
-    def mark_reviewed(self, basis: dict[str, Any]) -> None:
-        """`basis` names what the result rests on besides the edits, such as the runs."""
-        self.append(Edit("reviewed", details=basis))
+    def signature(self, basis: dict[str, Any]) -> Edit | None:
+        """The mark of review, if it stands. `basis` names what the result rests on besides the edits.
 
-    def is_reviewed(self, basis: dict[str, Any]) -> bool:
-        """Any later edit, or a change of basis, withdraws the mark."""
-        return self.edits[-1:] == [Edit("reviewed", details=basis)]
+        Any later edit, or a change of basis, withdraws the mark.
+        """
+        return self.edits[-1] if self.edits[-1:] == [Edit("reviewed", details=basis)] else None
 
     def _switch(self, end: str, old: str, new: str) -> None:
         with self._database.writing() as connection:
-            chosen = f"SELECT {end}(id) FROM edits WHERE {_OURS} AND state = :old"
+            chosen = f"SELECT {end}(id) FROM edits WHERE {self._ours} AND state = :old"
             connection.execute(
                 f"UPDATE edits SET state = :new WHERE id = ({chosen})",
                 self._key | {"old": old, "new": new},

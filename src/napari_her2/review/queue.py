@@ -28,18 +28,18 @@ class ReviewQueue(Generic[Item]):
         self._database, self._name = database, name
         self.entries = entries
         place = database.bookmark(name)
-        self._place: Point | None = (place[0], place[1]) if place else None
+        self.place: Point | None = (place[0], place[1]) if place else None
 
     @property
     def current(self) -> Item | None:
-        return self.at(self._place) if self._place else None
+        return self.at(self.place) if self.place else None
 
     def at(self, point: Point) -> Item | None:
         return next((entry for entry in self.entries() if entry.holds(point)), None)
 
     def go_to(self, entry: Item | None) -> None:
-        self._place = entry.point if entry else None
-        self._database.set_bookmark(self._name, self._place)
+        self.place = entry.point if entry else None
+        self._database.set_bookmark(self._name, self.place)
 
     def step(self, direction: int = 1) -> None:
         """Go to the next entry or, for -1, the one before, going round at the ends."""

@@ -3,18 +3,19 @@
 import io
 import threading
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageCms
+from PIL import Image, ImageCms, ImageColor
 
 from napari_her2.geometry.frames import Box, Grid
 from napari_her2.slides.brightfield import to_8_bit
 from napari_her2.slides.lazy import LazyLevel
 from napari_her2.slides.level import Level
 from napari_her2.slides.slide import Slide
+from napari_her2.stains.dyes import channel_colours
 
 _SMALLEST_SIDE = 512
 _AT_ONCE_PIXELS = 20_000_000
@@ -68,12 +69,30 @@ class Display:
         """A small RGB picture of a box of level 0, at most `side` pixels long."""
         scale = side / max(box.shape)
         level = max((i for i, grid in enumerate(self.grids) if grid.step * scale <= 1), default=0)
-        pixels = self.read(level, box.scaled(1 / self.grids[level].step).clipped(self.grids[level].box))
-        if not self.slide.is_rgb:
-            grey = np.nan_to_num(pixels.max(axis=2, keepdims=True).astype(np.float32))
-            pixels = to_8_bit(grey.repeat(3, axis=2), max(float(grey.max()), 1e-9))
+        part = box.scaled(1 / self.grids[level].step).clipped(self.grids[level].box)
+        pixels = self._composite(level, part) if self.is_dark else self.read(level, part)
         size = (max(1, round(box.width * scale)), max(1, round(box.height * scale)))
         return np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.HAMMING))
+
+    @cached_property
+    def is_dark(self) -> bool:
+        """Fluorescence, whose channels are each scaled to be seen."""
+        return not self.slide.is_rgb or (
+            self.slide.width * self.slide.height < _AT_ONCE_PIXELS and self.slide.is_fluorescence
+        )
+
+    @cached_property
+    def brightest(self) -> NDArray[np.float32]:
+        """For each channel, as it is read for display, leaving out the few brightest pixels."""
+        sample = np.nan_to_num(self.slide.sample().astype(np.float32), posinf=0)
+        scale = 255 / self.slide.white if self.slide.is_rgb else 1
+        return np.asarray(np.maximum(np.percentile(sample, 99.98, axis=0) * scale, 1e-9), np.float32)
+
+    def _composite(self, level: int, box: Box) -> NDArray[np.uint8]:
+        planes = np.max([self.read(level, box, plane) for plane in range(self.slide.planes)], axis=0)
+        names = channel_colours(self.slide.channels) if planes.shape[2] > 1 else ["white"]
+        tints = np.array([ImageColor.getrgb("lime" if name == "green" else name) for name in names], np.float32)
+        return to_8_bit(np.nan_to_num(planes / self.brightest).astype(np.float32) @ tints, 255)
 
     def _add(self, grid: Grid, read: Reader) -> None:
         self.grids.append(grid)

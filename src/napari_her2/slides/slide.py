@@ -8,13 +8,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import shapely
 from numpy.typing import NDArray
 
+from napari_her2.errors import AnnotationError
 from napari_her2.geometry.frames import Box, Grid
 from napari_her2.geometry.pyramid import Pixels
+from napari_her2.geometry.regions import valid_area
 from napari_her2.geometry.units import missing_pixel_size, require_plausible
 from napari_her2.slides.identity import identify
 from napari_her2.slides.level import Level
+from napari_her2.stains.recognition import looks_brightfield
 
 if TYPE_CHECKING:
     import dask.array
@@ -103,6 +107,21 @@ class Slide:
             return 255
         brightest = float(np.nanmax(self.sample()))
         return 1 if brightest <= 1.5 else 2 ** max(8, math.ceil(math.log2(brightest + 1))) - 1
+
+    @cached_property
+    def is_brightfield(self) -> bool:
+        return self.is_rgb and looks_brightfield(self.sample(), self.white)
+
+    @property
+    def is_fluorescence(self) -> bool:
+        """Dark nearly throughout, which even the strongest stain is not."""
+        return not self.is_brightfield and np.percentile(self.sample().min(axis=1), 90) < 0.4 * self.white
+
+    def part(self, area: shapely.Geometry | None) -> shapely.Geometry | None:
+        """What lies on the slide of an area to analyse; None stands for all of it."""
+        if area is not None and not (area := valid_area(area, shapely.box(*self.grids[0].box))).area:
+            raise AnnotationError(f"The region to analyse lies outside {self.name}.")
+        return area
 
     def sample(self) -> NDArray[Any]:
         """Pixels (n, channel) from across the coarsest level and the planes, for statistics."""

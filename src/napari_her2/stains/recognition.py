@@ -1,10 +1,31 @@
-"""Telling H&E from other stains."""
+"""Telling stains and kinds of microscopy apart."""
+
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 _EOSIN_LEAD = 0.15
 _H_AND_E_SHARE = 0.7
+
+
+def looks_brightfield(pixels: NDArray[Any], white: float) -> bool:
+    """Judge RGB pixels (n, 3). Most light passes through a stained section, while fluorescence has a dark ground."""
+    pixels = pixels[:: len(pixels) // 20_000 + 1]
+    pixels = (
+        pixels[pixels.any(axis=1)] if (pixels.min(axis=1) > 0.75 * white).mean() > 0.05 else pixels
+    )  # black padding
+    return bool(
+        np.percentile(pixels.min(axis=1), 75) > 0.3 * white and np.percentile(pixels.max(axis=1), 20) > 0.35 * white
+    )
+
+
+def has_red_signals(places: Iterable[NDArray[np.uint8]]) -> bool:
+    """Whether many RGB samples of tissue hold magenta, as those of DISH do. DAB absorbs blue at least as much as green."""
+    densities = (-np.log(pixels + np.float32(16)) for pixels in places)
+    magenta = [(d[..., 1] - np.maximum(d[..., 0] + 0.1, d[..., 2]) > 0.16).sum() >= 3 for d in densities]
+    return bool(np.mean(magenta) > 0.3)
 
 
 def looks_like_h_and_e(density: NDArray[np.float64]) -> bool:

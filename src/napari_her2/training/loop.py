@@ -2,15 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
-from napari_her2.networks.architectures import Architecture
 from napari_her2.networks.fcn import FCN, normalise
-from napari_her2.networks.loss import pixel_losses, soft_weights
-from napari_her2.training.mosaics import MosaicSampler, Source
+from napari_her2.networks.loss import pixel_losses
+from napari_her2.networks.modelfile import ModelCard
+from napari_her2.training.fields import Field
 from napari_her2.training.optimiser import Muon
 
 
@@ -20,7 +24,6 @@ class Schedule:
     learning_rate: float = 4e-3
     weight_decay: float = 0.1
     report_every: int = 500
-    seed: int = 0
 
     def rate(self, step: int) -> float:
         """Rises over the first fiftieth of the steps, then falls in a line to nearly nothing."""
@@ -36,28 +39,35 @@ class Checkpoint:
     """A running average of the weights, which training goes on changing."""
 
 
-def train(
-    architecture: Architecture, classes: int, sources: list[Source], schedule: Schedule, device: torch.device
-) -> Iterator[Checkpoint]:
-    """Train a new network."""
-    torch.manual_seed(schedule.seed)
-    network = FCN(architecture, classes).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+class Sampler(Protocol):
+    def draw(self) -> Field:
+        """A mosaic whose sides are multiples of the network's stride."""
+
+    def remember(self, losses: NDArray[np.float32]) -> None:
+        """Note the loss that each pixel of the last mosaic had."""
+
+
+def new_network(card: ModelCard, seed: int) -> FCN:
+    torch.manual_seed(seed)
+    return FCN(card.settings, len(card.classes))
+
+
+def train(network: FCN, sampler: Sampler, schedule: Schedule, device: torch.device) -> Iterator[Checkpoint]:
+    """Train `network` in place."""
+    torch.set_flush_denormal(True)
+    network.train().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     decay = min(0.997, 1 - 1 / (1 + schedule.steps / 20))
     average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(decay), use_buffers=True)
     optimisers = _optimisers(network, schedule)
-    sampler = MosaicSampler(sources, schedule.seed)
     context = [(network.margin, network.margin)] * 2 + [(0, 0)]
     recent = []
     for step in range(1, schedule.steps + 1):
         mosaic = sampler.draw()
-        weights = mosaic.weights
-        if architecture.loss == "soft-weight":
-            weights = weights * soft_weights(mosaic.mask)
         image, mask, weight = (
             torch.from_numpy(layer)[None].to(device)
-            for layer in (np.pad(mosaic.image, context, mode="wrap"), mosaic.mask, weights)
+            for layer in (np.pad(mosaic.image, context, mode="wrap"), mosaic.mask, mosaic.weights)
         )
-        losses = pixel_losses(network(normalise(image)), mask.long(), weight)
+        losses = pixel_losses(network(normalise(image)), *_targets(mask, weight, network.patch))
         loss = losses.mean()
         network.zero_grad()
         loss.backward()
@@ -65,11 +75,20 @@ def train(
             optimiser.param_groups[0]["lr"] = schedule.rate(step)
             optimiser.step()
         average.update_parameters(network)
-        sampler.remember(mosaic, losses[0].detach().cpu().numpy())
+        sampler.remember(losses[0].detach().cpu().numpy())
         recent.append(loss.item())
         if step % schedule.report_every == 0 or step == schedule.steps:
             yield Checkpoint(step, float(np.mean(recent)), average.module.eval())  # type: ignore[arg-type]
             recent.clear()
+
+
+def _targets(mask: Tensor, weights: Tensor, patch: int) -> tuple[Tensor, Tensor]:
+    """A grader is given probabilities for each pixel, and learns their mean over each patch."""
+    if patch == 1:
+        return mask.long(), weights
+    pooled = functional.avg_pool2d(mask.permute(0, 3, 1, 2) * weights[:, None], patch)
+    known = pooled.sum(1)
+    return pooled / known[:, None].clamp(min=1e-6), known**2
 
 
 def _optimisers(network: FCN, schedule: Schedule) -> list[torch.optim.Optimizer]:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_her2.training.augment import blot, imitate, reframe, rescan, restain
+from napari_her2.training.fields import Field
 from napari_her2.training.patches import Patches
 
 TILE = 80
@@ -31,15 +32,6 @@ class Source:
     mining: float = 0.0
 
 
-@dataclass(frozen=True)
-class Mosaic:
-    image: NDArray[np.uint8]
-    mask: NDArray[np.uint8]
-    weights: NDArray[np.float32]
-    picks: list[tuple[int, int]]
-    """Source and patch number of each tile, row by row."""
-
-
 class MosaicSampler:
     """Draws mosaics, and remembers each patch's last loss to find the hard ones."""
 
@@ -49,16 +41,19 @@ class MosaicSampler:
         shares = np.array([source.share for source in sources])
         self._shares = shares / shares.sum()
         self._losses = [np.full(len(source.patches), _UNSEEN_LOSS) for source in sources]
+        self.picks: list[tuple[int, int]] = []
+        """Source and patch number of each tile of the last mosaic, row by row."""
+        self._weights = np.zeros(0, np.float32)
 
-    def draw(self) -> Mosaic:
-        picks = [self._pick() for _ in range(SIDE * SIDE)]
-        image, mask, weights = (_join(np.stack(layer)) for layer in zip(*map(self._tile, picks), strict=True))
-        return Mosaic(image, mask, weights, picks)
+    def draw(self) -> Field:
+        self.picks = [self._pick() for _ in range(SIDE * SIDE)]
+        image, mask, weights = (_join(np.stack(layer)) for layer in zip(*map(self._tile, self.picks), strict=True))
+        self._weights = weights
+        return Field(image, mask, weights)
 
-    def remember(self, mosaic: Mosaic, losses: NDArray[np.float32]) -> None:
-        """Note the loss that each pixel of `mosaic` had."""
-        loss, weight = (layer.reshape(SIDE, TILE, SIDE, TILE).sum((1, 3)) for layer in (losses, mosaic.weights))
-        for (source, index), value in zip(mosaic.picks, (loss / (weight + 1)).ravel(), strict=True):
+    def remember(self, losses: NDArray[np.float32]) -> None:
+        loss, weight = (layer.reshape(SIDE, TILE, SIDE, TILE).sum((1, 3)) for layer in (losses, self._weights))
+        for (source, index), value in zip(self.picks, (loss / (weight + 1)).ravel(), strict=True):
             self._losses[source][index] = min(value, 1.0)
 
     def _pick(self) -> tuple[int, int]:

@@ -6,9 +6,9 @@ from magicgui.widgets import CheckBox, ComboBox, Container, LineEdit, Widget
 from qtpy.QtWidgets import QWidget
 
 from napari_her2.gui.controls import column, text_label
-from napari_her2.gui.reviewing import Action
 from napari_her2.gui.workspace import Workspace
 from napari_her2.guidelines.nodes import Category
+from napari_her2.metastasis.review import SlideReview
 
 _HINT = (
     "Give slides and deposits of one node the same name. Until they have names, the stage is a range "
@@ -17,7 +17,7 @@ _HINT = (
 
 
 class NodesSection(QWidget):
-    def __init__(self, workspace: Workspace, edit: Callable[[Action], None]) -> None:
+    def __init__(self, workspace: Workspace, edit: Callable[[Callable[[SlideReview], object]], None]) -> None:
         super().__init__()
         self._workspace, self._edit = workspace, edit
         self.slide_node = LineEdit(label="Slide's node")

@@ -1,0 +1,41 @@
+"""What `segment` and `grade` share."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from napari_her2.cli.output import progress_bar
+
+if TYPE_CHECKING:
+    from napari_her2.results.case import Case
+
+
+def analyse_slides(
+    assay: str, files: list[Path], folder: Path, mpp: float | None, roi: Path | None, model: str, device: str
+) -> tuple[Case, list[Any]]:
+    from napari_her2.results.case import open_case
+    from napari_her2.slides.opening import open_slide
+
+    slides = [open_slide(file, mpp) for file in files]
+
+    from napari_her2.cases.database import is_case
+    from napari_her2.inference.model import load_model
+    from napari_her2.results.analyses import grade_ihc, region_of, segment_metastases
+    from napari_her2.results.requests import Request
+    from napari_her2.results.running import check
+
+    requests, loaded = [Request(assay, slide, region_of(slide, roi)) for slide in slides], load_model(model, device)
+    for request in requests:
+        check(
+            replace(request, slide=open_case(folder).calibrated(request.slide)) if is_case(folder) else request, loaded
+        )
+    case = open_case(folder, create=True)
+    for slide in slides:  # all at once, so that an interrupted command leaves no case that looks complete
+        case.add_slide(slide, assay)
+    analyse, results = grade_ihc if assay == "ihc" else segment_metastases, []
+    for request in requests:
+        with progress_bar(request.slide.name) as report:
+            results.append(analyse(request.slide, case, roi=request.area, model=loaded, progress=report))
+    return case, results

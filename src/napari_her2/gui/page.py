@@ -1,0 +1,155 @@
+"""What the three assays' pages of the panel share: stepping, drawing tools, undo and signing."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, ClassVar, Generic, TypeVar
+
+import shapely
+from qtpy.QtCore import QModelIndex, Qt
+from qtpy.QtWidgets import QAbstractItemView, QGridLayout, QPushButton, QWidget
+
+from napari_her2.errors import Her2Error
+from napari_her2.gui.controls import Notice, button
+from napari_her2.gui.sheet import Sheet
+from napari_her2.gui.sketch import Sketch
+from napari_her2.gui.tools import Tool
+from napari_her2.gui.workspace import Workspace
+from napari_her2.review.base import Review
+from napari_her2.review.queue import ReviewQueue
+
+AnyReview = TypeVar("AnyReview", bound=Review[Any])
+
+
+class Page(QWidget, Generic[AnyReview]):
+    assay: ClassVar[str]
+    power: ClassVar[float] = 20
+    """The highest magnification at which an entry of the queue is shown."""
+    fill: ClassVar[float] = 0.6
+    """How much of the view it may take."""
+
+    def __init__(self, workspace: Workspace, sketch: Sketch, notice: Notice, tools: Sequence[Tool]) -> None:
+        super().__init__()
+        self._workspace, self._sketch, self._notice = workspace, sketch, notice
+        self.keys: dict[str, Callable[[], object]] = {
+            "N": partial(self._step, 1),
+            "Shift-N": partial(self._step, -1),
+            "Control-Y": partial(self.edit, Review.redo),
+            "Control-Z": partial(self.edit, Review.undo),
+            "Control-Shift-Z": partial(self.edit, Review.redo),
+            "[": lambda: sketch.set_brush_size(int(sketch.brush_size / 1.25)),
+            "]": lambda: sketch.set_brush_size(int(sketch.brush_size * 1.25) + 1),
+            "Space": self._pause_tool,
+            **{tool.key: partial(sketch.choose, tool) for tool in (*tools, Tool.REGION)},
+        }
+        self.next = button("Next (N)", self.keys["N"], "Shift+N goes back")
+        self.undo = button("Undo", self.keys["Control-Z"], "Ctrl+Z")
+        self.redo = button("Redo", self.keys["Control-Shift-Z"], "Ctrl+Shift+Z")
+        self.reviewed = button("Mark reviewed", partial(self.edit, Review.mark_reviewed))
+        self.tools = {t: button(t.text, self.keys[t.key], f"{t.hint} ({t.key.replace('-', '+')})") for t in tools}
+        self._grid = QGridLayout()
+        self._grid.setSpacing(3)
+        widgets = [*self.tools.values(), self.undo, self.redo]
+        for index, widget in enumerate(widgets):
+            self._grid.addWidget(widget, *divmod(index, 6 if len(widgets) == 6 else 5))
+            widget.setMinimumWidth(48)
+            widget.setCheckable(index < len(tools))
+        sketch.drawn.connect(self._on_drawn)
+        sketch.tool_changed.connect(self._show_tool)
+        workspace.changed.connect(self._on_changed)
+        self._show_tool()
+
+    @property
+    def sheet(self) -> Sheet | None:
+        """The slide shown, if it is of this page's assay."""
+        sheet = self._workspace.active
+        return sheet if sheet is not None and sheet.assay == self.assay else None
+
+    @property
+    def review(self) -> AnyReview | None:
+        return self.sheet.current_review if self.sheet else None  # type: ignore[return-value]
+
+    @property
+    def queue(self) -> ReviewQueue[Any] | None:
+        return self.sheet.queue if self.sheet else None
+
+    def headline(self) -> str:
+        raise NotImplementedError
+
+    def edit(self, action: Callable[[AnyReview], object]) -> None:
+        """Apply a change to the slide shown, then show its consequences."""
+        if (sheet := self.sheet) is not None:
+            with self._notice.on_error():
+                if sheet.running:  # the overlay shows the run, so an edit would be made blind
+                    raise Her2Error("Wait until this slide is analysed, or cancel the run.")
+                sheet.require_case()
+                if (review := self.review) is not None:
+                    action(review)
+            self._workspace.update()
+
+    def _decision(self, text: str, key: str, decision: Callable[[AnyReview, Any], None], tip: str) -> QPushButton:
+        def once() -> Iterator[None]:
+            """As a generator it is not repeated while its key is held, which would run through the whole list."""
+            self._decide(decision)
+            yield
+
+        self.keys[key] = once
+        return button(text, partial(self._decide, decision), tip)
+
+    def _listing(self, view: QAbstractItemView, entry: Callable[[int], Any]) -> None:
+        def on_clicked(index: QModelIndex) -> None:
+            self._move(lambda queue: queue.go_to(entry(index.row())))
+
+        view.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        view.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        view.setMinimumHeight(56)
+        view.clicked.connect(on_clicked)
+
+    def _step(self, direction: int) -> None:
+        self._move(lambda queue: queue.step(direction))
+
+    def _move(self, action: Callable[[ReviewQueue[Any]], object]) -> None:
+        if (queue := self.queue) is not None:
+            self.edit(lambda _: action(queue))
+            if current := queue.current:
+                self._workspace.look_at(current.bounds, self.power, self.fill)
+
+    def _decide(self, decision: Callable[[AnyReview, Any], None]) -> None:
+        def action(queue: ReviewQueue[Any]) -> None:
+            current, review = queue.current, self.review
+            if current is None:
+                queue.go_to(next((entry for entry in queue.entries() if not entry.decided), None))
+            elif review and self._workspace.is_in_view(
+                current.bounds
+            ):  # else it is first shown: nothing is decided unseen
+                queue.decide(partial(decision, review))
+
+        self._move(action)
+
+    def _draw(self, review: AnyReview, tool: Tool, shape: shapely.Geometry) -> None:
+        raise NotImplementedError
+
+    def _reload(self, review: AnyReview | None) -> None:
+        raise NotImplementedError
+
+    def _on_drawn(self, tool: Tool, shape: shapely.Geometry) -> None:
+        if tool in self.tools:
+            self.edit(lambda review: self._draw(review, tool, shape))
+
+    def _on_changed(self) -> None:
+        review = self.review
+        if self.sheet and self._sketch.tool not in (*self.tools, Tool.REGION):
+            self._sketch.choose(Tool.MOVE)
+        self.setEnabled(self.sheet is not None)
+        self.undo.setEnabled(bool(review and review.log.edits))
+        self.redo.setEnabled(bool(review and review.log.can_redo))
+        self.reviewed.setEnabled(bool(review and not review.signature))
+        self._reload(review)
+
+    def _pause_tool(self) -> Iterator[None]:
+        self._sketch.paused = True
+        yield
+        self._sketch.paused = False
+
+    def _show_tool(self) -> None:
+        for tool, widget in self.tools.items():
+            widget.setChecked(tool is self._sketch.tool)

@@ -1,0 +1,101 @@
+"""HER2 by IHC and by dual-probe ISH, after ASCO/CAP 2018 (affirmed 2023)."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from napari_her2.errors import Her2Error
+
+LEAST_NUCLEI = 20
+
+
+class Score(StrEnum):
+    ZERO = "0"
+    ONE = "1+"
+    TWO = "2+"
+    THREE = "3+"
+
+    @classmethod
+    def of(cls, text: object) -> "Score":
+        """Read a score with or without its plus."""
+        for score in cls:
+            if str(text).strip().removesuffix("+") == score.removesuffix("+"):
+                return score
+        raise Her2Error(f"'{text}' is not an IHC score: give 0, 1+, 2+ or 3+.")
+
+
+class Status(StrEnum):
+    POSITIVE = "positive"
+    NEGATIVE = "negative"
+    NEEDS_IHC = "needs_ihc"
+    NEEDS_ISH = "needs_ish"
+    NEEDS_RECOUNT = "needs_recount"
+    NEEDS_REVIEW = "needs_review"
+    NOT_ASSESSABLE = "not_assessable"
+
+    @property
+    def label(self) -> str:
+        return self.replace("_", " ").replace("ihc", "IHC").replace("ish", "ISH")
+
+
+class Verdict(NamedTuple):
+    status: Status
+    comment: str | None = None
+
+
+def ihc_score(tumour: int, one: int, two: int, three: int, focus_of_three: bool) -> Score:
+    """From the numbers of tumour patches in all and in each class. Exactly 10% does not pass."""
+    if 10 * three > tumour:
+        return Score.THREE
+    if 10 * (two + three) > tumour or focus_of_three:
+        return Score.TWO
+    if 10 * (one + two + three) > tumour:
+        return Score.ONE
+    return Score.ZERO
+
+
+def ish_group(her2: int, cen17: int, nuclei: int) -> int:
+    """From the totals, so that no rounding can cross a threshold."""
+    if her2 >= 2 * cen17:
+        return 1 if her2 >= 4 * nuclei else 2
+    if her2 >= 6 * nuclei:
+        return 3
+    return 4 if her2 >= 4 * nuclei else 5
+
+
+def needs_more_nuclei(her2: int, cen17: int, nuclei: int) -> bool:
+    """At a ratio of 1.8 to 2.2 the kits ask for a second 20."""
+    return 18 * cen17 <= 10 * her2 <= 22 * cen17 and nuclei < 2 * LEAST_NUCLEI
+
+
+def ish_status(group: int, ihc: Score | None, second_group: int | None) -> Verdict:
+    """`second_group` is that of a second observer's blinded count."""
+    if group in (1, 5):
+        return Verdict(Status.POSITIVE if group == 1 else Status.NEGATIVE)
+    if ihc is None:
+        return Verdict(Status.NEEDS_IHC, f"Group {group} is decided by the IHC score of the same block.")
+    if ihc is not Score.TWO:
+        return Verdict(Status.POSITIVE if ihc is Score.THREE else Status.NEGATIVE, f"Decided by IHC {ihc}.")
+    if second_group is None:
+        return Verdict(
+            Status.NEEDS_RECOUNT, f"With IHC 2+, a second observer must count {LEAST_NUCLEI} nuclei, blinded."
+        )
+    if second_group != group:
+        return Verdict(Status.NEEDS_REVIEW, f"The second count gave group {second_group}: this needs adjudication.")
+    return Verdict(Status.POSITIVE if group == 3 else Status.NEGATIVE, "IHC is 2+ and the second count agrees.")
+
+
+def her2_status(ihc: Score | None, ish: Verdict | None) -> Verdict | None:
+    """Both assays together. `ihc` is a score that a person gave or confirmed."""
+    low = "HER2-low." if ihc in (Score.ONE, Score.TWO) else None
+    if ish is not None and ish.status is Status.POSITIVE:
+        discordant = ihc in (Score.ZERO, Score.ONE)
+        return Verdict(Status.POSITIVE, f"Discordant: ISH is positive and IHC is {ihc}." if discordant else None)
+    if ish is not None and ish.status is Status.NEGATIVE:
+        if ihc is Score.THREE:
+            return Verdict(Status.NEEDS_REVIEW, "Discordant: IHC is 3+ and ISH is negative.")
+        return Verdict(Status.NEGATIVE, low)
+    if ihc is Score.THREE:
+        return Verdict(Status.POSITIVE, "IHC is 3+; ISH is not settled." if ish else None)
+    if ish is not None or ihc is None:  # an ISH that was begun may yet overturn a negative IHC
+        return ish
+    return Verdict(Status.NEEDS_ISH, "IHC 2+ is equivocal.") if ihc is Score.TWO else Verdict(Status.NEGATIVE, low)

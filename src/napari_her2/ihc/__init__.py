@@ -1,0 +1,3 @@
+"""HER2 by immunohistochemistry: grade the patches, apply the corrections, derive the score."""
+
+ASSAY = "ihc"

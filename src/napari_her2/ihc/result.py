@@ -1,0 +1,176 @@
+"""What a slide's graded patches and corrections add up to."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import shapely
+
+from napari_her2.cases.coverage import Coverage
+from napari_her2.cases.slides import SlideRecord
+from napari_her2.geometry.units import area_mm2
+from napari_her2.guidelines.her2 import Score
+from napari_her2.guidelines.patches import Grade
+from napari_her2.ihc.patches import Patches
+from napari_her2.ihc.pieces import Piece
+from napari_her2.ihc.regions import Region, open_focus, regions_to_review
+from napari_her2.ihc.scoring import Shares
+from napari_her2.review.base import review_state
+
+_MEANINGS = {Score.ZERO: "negative", Score.ONE: "negative", Score.TWO: "equivocal", Score.THREE: "positive"}
+
+
+@dataclass(frozen=True)
+class IhcResult:
+    slide: SlideRecord
+    coverage: Coverage
+    patches: Patches | None
+    shares: Shares
+    """Of the tumour that counts."""
+    pieces: tuple[Piece, ...]
+    invasive: shapely.Geometry | None
+    area_confirmed: bool
+    final_score: Score | None
+    """The pathologist's own."""
+    reviewed: bool
+
+    @cached_property
+    def reason(self) -> str | None:
+        """Why there is no score."""
+        if self.patches is None or (self.coverage.reason and self.shares.score is not Score.THREE and not self.partial):
+            return self.coverage.reason
+        if self.shares.score is None:
+            where = "outside what may be a control" if self.suspects else "in the area that counts"
+            return f"Too little tumour was found {where}; paint any that was missed."
+        return None
+
+    @property
+    def partial(self) -> bool:
+        """Whether the score speaks for a chosen region alone."""
+        return self.coverage.region is not None and self.coverage.gaps is None
+
+    @property
+    def score(self) -> Score | None:
+        return None if self.reason else self.shares.score
+
+    @cached_property
+    def range(self) -> tuple[Score, Score] | None:
+        """What the equivocal patches and the possible controls allow."""
+        in_play = [piece for piece in self.pieces if piece.counted or piece.suspect] if self.suspects else []
+        scores = [*(self.shares.range or ()), *(piece.score for piece in in_play if piece.score)]
+        return (min(scores), max(scores)) if self.score else None
+
+    @property
+    def suspects(self) -> list[Piece]:
+        return [piece for piece in self.pieces if piece.suspect]
+
+    @cached_property
+    def queue(self) -> list[Piece | Region]:
+        return [*self.suspects, *(regions_to_review(self.shares, self.patches) if self.patches else [])]
+
+    @cached_property
+    def needs_review(self) -> bool:
+        """Whether anything that is left can change the score."""
+        in_doubt = self.range is not None and self.range[0] != self.range[1]
+        return bool(
+            self.suspects or in_doubt or (self.score and self.patches and open_focus(self.shares, self.patches))
+        )
+
+    @property
+    def ultralow(self) -> bool:
+        return self.score is Score.ZERO and self.shares.foci(Grade.ONE) is not None
+
+    @property
+    def note(self) -> str | None:
+        score = self.final_score or self.score
+        if score is Score.ZERO:
+            return "0+, ultralow" if self.ultralow else None
+        return {Score.ONE: "HER2-low", Score.TWO: "ISH is next"}.get(score) if score else None
+
+    @property
+    def confirmed_score(self) -> Score | None:
+        """One that a person has given or signed, which alone may be used with ISH."""
+        return self.final_score or (self.score if self.reviewed else None)
+
+    @property
+    def fractions(self) -> dict[str, float] | None:
+        total = self.shares.total
+        return {grade.label: self.shares.counts[grade] / total for grade in Grade if grade} if total else None
+
+    @property
+    def paper_score(self) -> Score | None:
+        return self.shares.paper_score if self.score else None
+
+    @property
+    def state(self) -> str:
+        return review_state(self.reviewed)
+
+    def mm2(self, patches: int) -> float | None:
+        return (
+            round(area_mm2(patches, self.patches.step * self.slide.mpp), 4) if self.patches and self.slide.mpp else None
+        )
+
+    def headline(self) -> str:
+        if (score := self.final_score or self.score) is None:
+            return f"Not assessable: {(self.reason or '')[:1].lower()}{(self.reason or '')[1:]}"
+        text = f"{score}, {_MEANINGS[score]}" + (f" ({self.note})" if self.note else "")
+        if self.final_score:
+            return f"{text}, by the pathologist; computed: {self.score or 'none'}."
+        if self.range and self.range[0] != self.range[1]:
+            text += f", but anything from {self.range[0]} to {self.range[1]} until reviewed"
+        return f"{text}, in the region graded." if self.partial else f"{text}."
+
+    def details(self) -> list[str]:
+        """What a reader needs beside the headline."""
+        lines = []
+        if left_out := [piece for piece in self.suspects if not piece.counted]:
+            named = ", ".join(f"{piece.number} ({piece.score})" for piece in left_out)
+            lines.append(f"Left out as a possible control: piece {named}.")
+        elif self.suspects:
+            lines.append("The pieces of tissue differ in score: one may be a control.")
+        if self.score and self.coverage.reason and not self.partial:
+            lines.append(self.coverage.reason)
+        if self.score and self.patches and not self.suspects:
+            focus = open_focus(self.shares, self.patches)
+            settled = "" if self.needs_review else "Nothing that is left can change the score."
+            lines.append(f"A {focus[0].label} focus needs a look." if focus else settled)
+        if self.score and not self.area_confirmed:
+            lines.append("The invasive area is not confirmed.")
+        return [line for line in lines if line]
+
+    def to_json(self) -> dict[str, Any]:
+        patches, counted = self.patches, self.shares.grades > 0
+        confidence = (
+            round(float(np.mean(patches.confidence[counted])) / 100, 3) if patches and self.shares.total else None
+        )
+        return {
+            "path": str(self.slide.path),
+            "mpp": self.slide.mpp,
+            "model": self.coverage.model,
+            "score": self.score,
+            "score_range": self.range,
+            "final_score": self.final_score,
+            "paper_score": self.paper_score,
+            "note": self.note,
+            "fractions": self.fractions,
+            "mean_confidence": confidence,
+            "needs_review": self.needs_review,
+            "complete": self.coverage.reason is None,
+            "reason": self.reason or self.coverage.reason,
+            "tissue_mm2": self.coverage.tissue_mm2 and round(self.coverage.tissue_mm2, 4),
+            "tumour_mm2": self.mm2(self.shares.total),
+            "pieces": [
+                {
+                    "x": round(piece.point[0]),
+                    "y": round(piece.point[1]),
+                    "tissue_mm2": self.mm2(piece.tissue),
+                    "score": piece.score,
+                    "possible_control": piece.suspect,
+                    "counted": piece.counted,
+                }
+                for piece in self.pieces
+            ],
+            "area_confirmed": self.area_confirmed,
+            "reviewed": self.reviewed,
+        }

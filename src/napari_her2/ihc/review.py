@@ -1,0 +1,155 @@
+"""A graded slide with a person's corrections on top."""
+
+from dataclasses import replace
+
+import numpy as np
+import shapely
+
+from napari_her2.cases.coverage import Coverage, coverage
+from napari_her2.cases.database import Database
+from napari_her2.cases.runs import list_runs, standing_runs
+from napari_her2.cases.slides import SlideRecord, slide_record
+from napari_her2.errors import Her2Error
+from napari_her2.guidelines.her2 import Score
+from napari_her2.guidelines.patches import DOUBT, OTHER, Grade
+from napari_her2.ihc import ASSAY
+from napari_her2.ihc.patches import Patches, read_patches
+from napari_her2.ihc.pieces import Piece, find_pieces, judge_pieces
+from napari_her2.ihc.regions import Region
+from napari_her2.ihc.result import IhcResult
+from napari_her2.ihc.scoring import FOCUS, Shares
+from napari_her2.review.base import Review
+from napari_her2.review.invasive import EXCLUDED, INVASIVE, area_edit, invasive_area
+from napari_her2.review.log import Edit, EditLog
+from napari_her2.review.queue import ReviewQueue
+
+
+class IhcReview(Review[IhcResult]):
+    def __init__(self, database: Database, slide_id: int, only_run: int | None = None) -> None:
+        """With `only_run`, the result is that of one run on a region and speaks for that region alone."""
+        self._database, self._slide_id, self._only_run = database, slide_id, only_run
+        self.log = EditLog(database, slide_id, ASSAY)
+        self.queue = ReviewQueue[Piece | Region](database, f"{ASSAY} {slide_id}", lambda: self.result.queue)
+        self._loaded: object = None
+        self._seen: object = None
+        self._applied = 0
+        self._predicted: Patches | None = None
+        self._patches: Patches | None = None
+        self._pieces: list[Piece] = []
+        self.refresh()
+
+    def relabel(self, region: shapely.Geometry, label: str) -> None:
+        """Give the tissue patches whose middles lie in `region` a class, or "other" for not tumour."""
+        if label != OTHER:
+            Grade.of(label)
+        if self._patches is None:
+            raise Her2Error("Grade this slide first.")
+        self._record(Edit("relabel", self.result.slide.clip(region), details={"class": label}))
+
+    def outline_area(self, region: shapely.Geometry, invasive: bool = True) -> None:
+        """Mark a region as invasive tumour, or as something else."""
+        self._record(area_edit(self.result.slide, region, invasive))
+
+    def decide_piece(self, piece: Piece, control: bool) -> None:
+        """Leave a piece out as a control, or count it as the patient's."""
+        self._record(Edit(EXCLUDED if control else "patient", piece.outline))
+
+    def confirm_area(self) -> None:
+        """State that the tumour which now counts is all invasive."""
+        if self.result.suspects:
+            raise Her2Error("First decide which pieces of tissue are controls.")
+        self._record(Edit("area confirmed", details={"runs": self._basis["runs"]}))
+
+    def set_final_score(self, score: Score | str | None) -> None:
+        self._record(Edit("score", details={"score": None if score is None else Score.of(score)}))
+
+    def set_thresholds(self, doubt: float = DOUBT, focus: int = FOCUS) -> None:
+        """The confidence under which a patch is equivocal, and how many touching patches make a focus."""
+        if not 0.5 <= doubt <= 0.99 or focus not in range(1, 10_001):
+            raise Her2Error("The confidence must be from 0.5 to 0.99, and a focus from 1 to 10,000 patches.")
+        self._record(Edit("thresholds", details={"doubt": doubt, "focus": int(focus)}))
+
+    @property
+    def thresholds(self) -> tuple[float, int]:
+        given = self.log.last("thresholds")
+        return given.get("doubt", DOUBT), given.get("focus", FOCUS)
+
+    def unfinished(self) -> str | None:
+        result = self.result
+        if result.score and not result.area_confirmed:
+            return "Confirm the invasive area first: no model here can tell in-situ from invasive carcinoma."
+        if result.final_score or (result.score and not result.needs_review):
+            return None
+        return result.reason or "What is left in the list can change the score: decide it, or give your own score."
+
+    def refresh(self) -> None:
+        slide = slide_record(self._database, self._slide_id)
+        runs = list_runs(self._database, slide, ASSAY)
+        standing = standing_runs([run for run in runs if self._only_run in (None, run.id)], slide.mpp)
+        standing = [run for run in standing if run.outcome.get("grid") in (None, standing[-1].outcome.get("grid"))]
+        kept = self.log.refresh()
+        self._basis = {"runs": [run.finished for run in runs if run.finished], "mpp": slide.mpp}
+        if (slide, len(runs), self._basis) == self._seen and kept == self._applied == len(self.log.edits):
+            return
+        self._seen = (slide, len(runs), self._basis)
+        graded = [run for run in standing if "reason" not in run.outcome]
+        if (self._basis, self.thresholds[0]) != self._loaded:
+            self._loaded, kept = (self._basis, self.thresholds[0]), -1
+            self._predicted = read_patches(self._database, graded, self.thresholds[0]) if graded else None
+            self._pieces = find_pieces(self._predicted) if self._predicted else []
+        earlier = self._predicted if kept < self._applied else self._patches
+        self._patches = earlier and earlier.copy()
+        for edit in self.log.edits[0 if kept < self._applied else kept :]:
+            if edit.kind == "relabel" and self._patches:
+                label = edit.details["class"]
+                self._patches.relabel(edit.area, None if label == OTHER else Grade.of(label))
+        self._applied = len(self.log.edits)
+        covered = coverage(slide, standing, runs, "graded")
+        if graded and self._patches is None:
+            covered = Coverage("Its stored prediction is missing or damaged, so grade it again.")
+        self.result = self._result(slide, covered)
+
+    def _result(self, slide: SlideRecord, covered: Coverage) -> IhcResult:
+        patches, focus, area = self._patches, self.thresholds[1], invasive_area(slide, self.log.edits)
+        grades, tissue, pieces = np.zeros((0, 0), np.uint8), 0, []
+        if patches is not None:
+            counted = patches.grades > 0
+            if area is not None:
+                counted &= patches.mask_of(area)
+            grades = patches.grades * (counted & patches.tumour)
+            chosen = [
+                self._choice(piece, bool((counted[piece.window.slices] & piece.mask).any())) for piece in self._pieces
+            ]
+            pieces = judge_pieces(self._pieces, grades, chosen, focus)
+            for index, piece in enumerate(pieces):
+                if chosen[index] is None:
+                    own = (patches.grades * patches.tumour)[piece.window.slices] * piece.mask
+                    pieces[index] = replace(piece, counted=False, score=Shares(own, focus).score)
+                elif not piece.counted:
+                    counted[piece.window.slices] &= ~piece.mask
+            grades, tissue = grades * counted, int(np.count_nonzero(counted))
+        if area is not None and covered.gaps is not None and not (covered.gaps & area).area and covered.region is None:
+            covered = replace(covered, reason=None, gaps=None)
+        stated = [edit for edit in self.log.edits if edit.kind in (INVASIVE, EXCLUDED, "patient", "area confirmed")]
+        confirmed = stated[-1:] == [Edit("area confirmed", details={"runs": self._basis["runs"]})]
+        final = None if self._only_run else self.log.last("score").get("score")
+        return IhcResult(
+            slide,
+            covered,
+            patches,
+            Shares(grades, focus, tissue),
+            tuple(pieces),
+            area,
+            confirmed,
+            Score(final) if final else None,
+            bool(self.signature),
+        )
+
+    def _choice(self, piece: Piece, counted: bool) -> bool | None:
+        """An outline vouches for a piece only if it is not one sweep round several."""
+        for edit in self.log.edits if counted else []:
+            if edit.kind == "patient" and edit.area is not None and edit.area.intersects(shapely.Point(piece.point)):
+                return True
+            if edit.kind == INVASIVE and [p for p in self._pieces if p.outline.intersects(edit.area)] == [piece]:
+                return True
+        return False if counted else None

@@ -1,0 +1,153 @@
+"""Single nuclei from a nuclei model, at whatever magnification an image was taken."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from napari_her2.geometry.frames import Box
+from napari_her2.geometry.pyramid import ArrayPyramid
+from napari_her2.geometry.regions import polygons
+from napari_her2.inference.engine import score_whole
+from napari_her2.inference.resampling import Resampled
+from napari_her2.inference.runner import Runner
+from napari_her2.stains.counterstain import NUCLEUS_PIXELS, counterstain_view
+
+CLASSES = ("background", "nucleus", "border")
+"""A nucleus is its inner part and its border together. The border is what keeps touching nuclei apart."""
+WIDTHS = (10, 400)
+"""The range of typical nucleus widths, in pixels, that can be worked with."""
+_CORE, _SURE_CORE = 0.6, 0.75
+_SMALLEST = 0.06 * NUCLEUS_PIXELS**2
+_REACH = 0.4 * NUCLEUS_PIXELS
+_TRIAL_SIDE = 144
+
+
+@dataclass(frozen=True)
+class Nuclei:
+    labels: NDArray[np.int32]
+    """At the model's scale: 0 for background, and a number from 1 for each nucleus."""
+    scores: NDArray[np.float64]
+    zoom: tuple[float, float]
+    """Pixels of `labels` to one of the image, across and down."""
+
+    @property
+    def width(self) -> float:
+        """Of a typical nucleus, in pixels of the image."""
+        return _typical(np.bincount(self.labels.ravel())[1:]) / self.zoom[0]
+
+    def outlines(self) -> list[shapely.Polygon]:
+        """Smooth, and in pixels of the image."""
+        rings = []
+        for number, (rows, columns) in enumerate(ndimage.find_objects(self.labels), 1):
+            own = (self.labels[rows, columns] == number).view(np.uint8)
+            found, _ = cv2.findContours(
+                own, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE, offset=(columns.start, rows.start)
+            )
+            rings.append(max(found, key=len)[:, 0].repeat(1 + 2 * (len(found[0]) < 4), axis=0))
+        if not rings:
+            return []
+        lengths = np.array([len(ring) for ring in rings])
+        owners, starts = np.arange(len(rings)).repeat(lengths), (lengths.cumsum() - lengths).repeat(lengths)
+        before, after = (starts + (np.arange(len(owners)) - starts + step) % lengths[owners] for step in (-1, 1))
+        points = np.concatenate(rings) @ np.array([1, 1j]) + (0.5 + 0.5j)
+        for _ in range(2):
+            points = (points[before] + points + points[after]) / 3
+        # A contour runs through the middles of the outermost pixels, and smoothing has drawn it further in.
+        points += 0.52j * np.exp(1j * np.angle(points[after] - points[before]))
+        coordinates = np.column_stack([points.real, points.imag])
+        shapes = shapely.simplify(shapely.polygons(shapely.linearrings(coordinates, indices=owners)), 0.12, False)
+        for index in np.flatnonzero(
+            ~shapely.is_valid(shapes) | (shapely.get_type_id(shapes) != 3) | shapely.is_empty(shapes)
+        ):
+            shapes[index] = shapely.MultiPoint(coordinates[owners == index]).convex_hull
+        return polygons(shapely.transform(shapes, lambda xy: xy / self.zoom))
+
+
+def probabilities_at(runner: Runner, pixels: NDArray[Any], width: float) -> NDArray[np.float32]:
+    """At the model's scale, for a counterstain (y, x) or a bright-field picture whose nuclei are `width` wide."""
+    return score_whole(Resampled(ArrayPyramid(counterstain_view(rescaled(pixels, width))), 1), runner)
+
+
+def rescaled(pixels: NDArray[Any], width: float) -> NDArray[Any]:
+    zoom = NUCLEUS_PIXELS / width
+    size = [max(8, round(side * zoom)) for side in pixels.shape[1::-1]]
+    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC)
+
+
+def find_nuclei(runner: Runner, pixels: NDArray[Any], width: float, adjust: bool = False) -> Nuclei:
+    """With `adjust`, it looks again if the nuclei of the whole image prove to be of quite another width."""
+    probabilities = probabilities_at(runner, pixels, width)
+    height, across = probabilities.shape[1:]
+    nuclei = Nuclei(*separate(probabilities), (across / pixels.shape[1], height / pixels.shape[0]))
+    if adjust and len(nuclei.scores) >= 10 and abs(np.log(nuclei.width / width)) > np.log(1.3):
+        return find_nuclei(runner, pixels, float(np.clip(nuclei.width, *WIDTHS)))
+    return nuclei
+
+
+def separate(probabilities: NDArray[np.float32]) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
+    """Give each pixel of nucleus to the nearest inner part. Returns the labels and each nucleus's score."""
+    background, inner = (cv2.GaussianBlur(plane, (5, 5), 0.9) for plane in probabilities[:2])
+    cores = (inner > _CORE).view(np.uint8)
+    count, numbers = cv2.connectedComponents(cores, connectivity=4)
+    sure = np.bincount(numbers[inner > _SURE_CORE], minlength=count) > 0
+    gaps = (~sure[numbers]).view(np.uint8)
+    distance, nearest = cv2.distanceTransformWithLabels(gaps, cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_CCOMP)
+    inside = (background < 0.5) & (distance < _REACH)
+    owners = np.asarray(nearest, np.int32)[inside]
+    areas = np.bincount(owners, minlength=1)
+    kept = areas >= _SMALLEST
+    kept[0] = False
+    labels = np.zeros(inside.shape, np.int32)
+    labels[inside] = (kept.cumsum() * kept)[owners]
+    return labels, np.bincount(owners, 1 - background[inside], minlength=1)[kept] / areas[kept]
+
+
+def typical_width(runner: Runner, pixels: NDArray[Any]) -> float | None:
+    """How many pixels wide the nuclei are, or None where there are none.
+
+    The model looks at the busiest part of the image at several scales. At a wrong one it finds little that is
+    both sharp and of the size it expects.
+    """
+    best, width = 0.0, None
+    for guess in (160, 80, 40, 20):
+        if guess < min(pixels.shape[:2]):
+            merit, measured = _trial(runner, pixels, guess)
+            if merit > best:
+                best, width = merit, measured
+            elif best > 2 * merit and best > 0.1:
+                break
+    return width and float(np.clip(width, *WIDTHS))
+
+
+def _trial(runner: Runner, pixels: NDArray[Any], guess: float) -> tuple[float, float]:
+    part = pixels[_busiest(pixels, round(_TRIAL_SIDE * guess / NUCLEUS_PIXELS)).slices]
+    probabilities = probabilities_at(runner, part, guess)
+    labels, scores = separate(probabilities)
+    if not len(scores):
+        return 0, guess
+    areas = np.bincount(labels.ravel())[1:]
+    widths = 2 * np.sqrt(areas / np.pi)
+    sharpness = np.bincount(labels.ravel(), (probabilities[1] > 0.9).ravel())[1:] / areas
+    weights = areas * sharpness * np.exp(-0.5 * (np.log(widths / NUCLEUS_PIXELS) / 0.5) ** 2) + 1e-9
+    merit = weights.sum() / (probabilities[0] < 0.7).sum() * min(1, len(scores) / 4)
+    return merit, _typical(areas) * guess / NUCLEUS_PIXELS
+
+
+def _typical(areas: NDArray[np.int64]) -> float:
+    """The median width by area, which a crowd of lymphocytes or of slivers hardly lowers."""
+    return float(2 * np.sqrt(np.quantile(areas, 0.5, weights=areas, method="inverted_cdf") / np.pi))
+
+
+def _busiest(pixels: NDArray[Any], side: int) -> Box:
+    """The square in which brightness varies most."""
+    step = max(1, side // 24, max(pixels.shape) // 400)
+    coarse = cv2.medianBlur(cv2.extractChannel(pixels[::step, ::step].astype(np.float32), 0), 3)
+    activity = cv2.blur(np.sqrt(cv2.morphologyEx(coarse, cv2.MORPH_GRADIENT, np.ones((3, 3)))), (side // step + 1,) * 2)
+    middle = np.array(np.unravel_index(activity.argmax(), activity.shape)) * step
+    top, left = np.clip(middle - side // 2, 0, np.maximum(np.array(pixels.shape[:2]) - side, 0)).tolist()
+    return Box(left, top, left + side, top + side)

@@ -1,0 +1,102 @@
+"""The two probes, apart from each other and from the nuclei that they lie in."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+Plane = NDArray[np.float32]
+
+_LARGEST_CLUSTER = 0.45
+"""Of a nucleus's width. Whatever is wider than this in every direction is background."""
+
+
+@dataclass(frozen=True)
+class Dye:
+    """What is known of a dye's signals before the image is seen. Sizes are shares of a nucleus's width."""
+
+    radius: float
+    widest_single: float
+    """A round spot up to this wide is never a cluster."""
+    faintest: float
+    """Of the usual signal's contrast."""
+    least: float = 0
+    """The lowest contrast of a signal, where the image has a natural unit."""
+
+
+FLUORESCENT = Dye(1 / 60, 0.1, 0.3)
+CHROMOGENS = {"black": Dye(1 / 55, 0.14, 0.36, least=0.14), "red": Dye(1 / 30, 0.27, 0.28, least=0.14)}
+
+
+@dataclass(frozen=True)
+class Colour:
+    dye: Dye
+    signals: Plane
+    """What stands out in this colour alone."""
+    ground: Plane
+    """What it stands out from."""
+    whole: Plane
+    """The two as they were seen together."""
+
+
+def fluorescent_probes(channels: list[NDArray[Any]], inside: NDArray[np.bool_], width: float) -> list[Colour]:
+    """From the channels of two probes and the counterstain."""
+    (first, second, counterstain), grounds = zip(*(_split(c.astype(np.float32), width) for c in channels), strict=True)
+    own, other, chromatin = (_sample(plane, inside) for plane in (first, second, counterstain))
+    # The counterstain's texture shows in the probes' channels, most of all through a colour camera.
+    quiet = (own <= np.quantile(own, 0.85)) & (other <= np.quantile(other, 0.85))
+    x = chromatin[quiet] - chromatin[quiet].mean()
+    for plane, values in ((first, own), (second, other)):
+        plane -= np.float32(max(0, (x @ values[quiet]) / (x @ x + 1e-12))) * counterstain
+    own, other = _sample(first, inside), _sample(second, inside)
+    planes = [_without_bleed(first, second, own, other), _without_bleed(second, first, other, own)]
+    return [Colour(FLUORESCENT, plane, ground, plane + ground) for plane, ground in zip(planes, grounds, strict=False)]
+
+
+def chromogenic_probes(picture: NDArray[Any], inside: NDArray[np.bool_], width: float) -> dict[str, Colour]:
+    """Silver absorbs every colour alike, the red dye spares red, and haematoxylin spares blue."""
+    floor = np.float32(1 + 0.06 * picture.max())
+    (red, green, blue), grounds = zip(*(_split(-cv2.log(c + floor), width) for c in cv2.split(picture)), strict=True)
+    dye = np.maximum(green - red, 0)
+    # Dense haematoxylin is as dark as a cluster. Its hue gives it away, but JPEG keeps hue only for broad things.
+    window = np.ones((2 * round(0.1 * width) + 1,) * 2, np.uint8)
+    broad_red, broad_blue = (cv2.morphologyEx(plane, cv2.MORPH_OPEN, window) for plane in (red, blue))
+    broad_haematoxylin = np.clip((0.85 * broad_red - broad_blue) / 0.25, 0, broad_red)
+    silver = np.minimum(red, 1.6 * blue) - broad_haematoxylin
+    spread = np.asarray(cv2.dilate(cv2.blur(dye, (3, 3)), np.ones((3, 3), np.uint8)), np.float32)
+    # For the same reason a red signal comes out partly black, by as much as most of them do in this image.
+    redness, blackness = _sample(spread, inside), _sample(silver, inside)
+    strong = np.quantile(redness, 0.99)
+    echo = np.quantile(blackness[redness >= strong], 0.8)
+    silver = np.maximum(silver - echo * np.minimum(spread / (0.5 * strong + 0.05), 1), 0).astype(np.float32)
+    fringe = np.asarray(cv2.dilate(silver, np.ones((3, 3), np.uint8)), np.float32)
+    dye = np.maximum(dye - np.float32(0.15) * fringe, 0)
+    return {
+        "black": Colour(CHROMOGENS["black"], silver, grounds[0], red + grounds[0]),
+        "red": Colour(CHROMOGENS["red"], dye, grounds[1], green + grounds[1]),
+    }
+
+
+def _split(plane: NDArray[Any], width: float) -> tuple[Plane, Plane]:
+    smooth = cv2.GaussianBlur(plane, (0, 0), max(0.6, width / 80))
+    window = np.ones((2 * round(_LARGEST_CLUSTER * width / 2) + 1,) * 2, np.uint8)
+    ground = cv2.morphologyEx(smooth, cv2.MORPH_OPEN, window)
+    return np.asarray(smooth - ground, np.float32), np.asarray(ground, np.float32)
+
+
+def _sample(plane: Plane, inside: NDArray[np.bool_]) -> Plane:
+    return plane[::2, ::2][inside[::2, ::2]]
+
+
+def _without_bleed(target: Plane, source: Plane, in_target: Plane, in_source: Plane) -> Plane:
+    """Take off the share of the source's signals that shows in the target, as measured at the brightest of them.
+
+    Under JPEG what bleeds through is sharper than its source, so too much comes off around it, and is put back.
+    """
+    ground, (low, high) = np.median(in_target), np.quantile(in_source, (0.5, 0.998))
+    bright = in_source >= high
+    share = np.quantile((in_target[bright] - ground) / (in_source[bright] - low + 1e-12), 0.45)
+    reduced = target - np.float32(np.clip(share, 0, 0.7)) * np.maximum(source - np.float32(low), 0)
+    return np.asarray(np.maximum(reduced, np.minimum(target, ground)), np.float32)

@@ -1,0 +1,87 @@
+"""Which channels of an image show the nuclei and the two probes."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from napari_her2.errors import KitError
+from napari_her2.guidelines.kits import Kit
+from napari_her2.slides.brightfield import to_8_bit
+from napari_her2.slides.slide import Slide
+from napari_her2.stains.density import optical_density
+from napari_her2.stains.dyes import DYES, dye_colour
+from napari_her2.stains.recognition import looks_like_h_and_e
+
+_DYE_AT_END = re.compile(rf"(.*?)(?:^|[\W_]+)(?:spectrum|texas|sp)?[\W_]?(?:{'|'.join(DYES.values())})", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Probes:
+    names: tuple[str, str]
+    """Of HER2 and CEN17 in this image: "black" and "red" in DISH, else the names of their channels."""
+    channels: tuple[int, int, int] | None
+    """Of HER2, CEN17 and the counterstain; None in bright-field."""
+
+
+def find_probes(slide: Slide, kit: Kit) -> Probes:
+    """Refuses a kit that cannot be the one in the image."""
+    brightfield = slide.is_brightfield
+    if kit.brightfield != brightfield:
+        kinds = ("fluorescence", "bright-field")
+        raise KitError(
+            f"{slide.name} is a {kinds[brightfield]} image, and the kit {kit.label} is for {kinds[kit.brightfield]}."
+        )
+    if brightfield:
+        if _is_h_and_e(slide):
+            raise KitError(f"{slide.name} looks like H&E, which has no signals to count.")
+        if {kit.her2, kit.cen17} != {"black", "red"}:
+            raise KitError("In bright-field, one probe must be black and the other red.")
+        return Probes((kit.her2, kit.cen17), None)
+    if len(slide.channels) < 3:
+        raise KitError(f"{slide.name} lacks channels: FISH needs the counterstain and both probes, opened together.")
+    her2, cen17 = _channel(slide, kit.her2, "HER2"), _channel(slide, kit.cen17, "CEN17")
+    if her2 == cen17:
+        raise KitError(f"HER2 and CEN17 would both be read from the channel '{slide.channels[her2]}' of {slide.name}.")
+    others = [index for index in range(len(slide.channels)) if index not in (her2, cen17)]
+    named = kit.counterstain or others[1:] or "blue" in map(dye_colour, slide.channels)
+    counterstain = _channel(slide, kit.counterstain or "dapi", "the counterstain") if named else others[0]
+    if counterstain not in others:
+        raise KitError(f"The channel '{slide.channels[counterstain]}' is the counterstain, and cannot be a probe too.")
+    return Probes((slide.channels[her2], slide.channels[cen17]), (her2, cen17, counterstain))
+
+
+def _is_h_and_e(slide: Slide) -> bool:
+    """Against plain white: an H&E field may show no glass, and its eosin is far stronger than any tint."""
+    pixels = to_8_bit(slide.sample(), slide.white)
+    density = optical_density(pixels[:: len(pixels) // 20_000 + 1], np.full(3, 245.0))
+    stained = density[density.max(axis=1) > 0.25]
+    return looks_like_h_and_e(stained) and bool(np.median(stained[:, 1] - stained[:, 0]) > 0.2)
+
+
+def _channel(slide: Slide, wanted: str, role: str) -> int:
+    names, wanted = [name.lower() for name in slide.channels], wanted.lower()
+    colour = dye_colour(wanted)
+    for matches in (
+        [index for index, name in enumerate(names) if name == wanted],
+        [index for index in range(len(names)) if wanted == str(index + 1)],
+        [index for index, name in enumerate(names) if colour and wanted in name],
+        [index for index, name in enumerate(names) if colour and dye_colour(name) == colour],
+    ):
+        if len(matches) == 1:
+            return matches[0]
+    listed = ", ".join(f"{number}: {name}" for number, name in enumerate(slide.channels, 1))
+    raise KitError(
+        f"No single channel of {slide.name} is '{wanted}': name the one of {role}, or its number ({listed})."
+    )
+
+
+def group_channel_files(paths: Sequence[Path]) -> list[list[Path]]:
+    """Files whose names differ only in a dye at the end, as a_DAPI.tif and a_FITC.tif do, are one field."""
+    fields: dict[object, list[Path]] = {}
+    for path in dict.fromkeys(paths):
+        named = _DYE_AT_END.fullmatch(path.stem)
+        fields.setdefault((path.parent, named[1]) if named else path, []).append(path)
+    return list(fields.values())

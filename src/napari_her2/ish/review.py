@@ -1,0 +1,239 @@
+"""A case's ISH fields with a person's corrections on top. The fields are pooled, so they share one log."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import shapely
+
+from napari_her2.cases.database import Database
+from napari_her2.cases.runs import Run, list_runs, model_of
+from napari_her2.cases.slides import SlideRecord, list_slides
+from napari_her2.errors import Her2Error
+from napari_her2.geometry.regions import Point, polygons
+from napari_her2.guidelines.her2 import Score
+from napari_her2.ish import ASSAY
+from napari_her2.ish.field import Change, Field
+from napari_her2.ish.nucleus import Nucleus, Probe, Signal, Skip
+from napari_her2.ish.reshaping import cut_in_two, drawn_nucleus, merged
+from napari_her2.ish.result import FieldResult, IshResult, SecondCount
+from napari_her2.ish.tally import Tally
+from napari_her2.review.base import Review
+from napari_her2.review.invasive import area_edit, invasive_area
+from napari_her2.review.log import Edit, EditLog
+
+MOST_COPIES = 200
+
+
+class IshReview(Review[IshResult]):
+    def __init__(self, database: Database, confirmed_ihc: Callable[[], Score | None]) -> None:
+        self._database, self._confirmed_ihc = database, confirmed_ihc
+        self.log = EditLog(database, None, ASSAY)
+        self._fields: dict[int, Field] = {}
+        self._loaded: dict[int, object] = {}
+        self._changes: list[Change] = []
+        self._applied: list[Edit] = []
+        self._seen: object = None
+        self.refresh()
+
+    def field(self, slide_id: int) -> FieldResult | None:
+        return next((field for field in self.result.fields if field.slide.id == slide_id), None)
+
+    def nucleus_at(self, slide_id: int, point: Point) -> Nucleus | None:
+        """The nucleus that holds a point, or has it on its rim."""
+        if slide_id not in self._fields:
+            return None
+        place, field = shapely.Point(point), self._fields[slide_id]
+        return min(field.touching(place.buffer(field.reach + 1)), key=lambda n: n.outline.distance(place), default=None)
+
+    def add_signal(self, nucleus: Nucleus, probe: Probe, point: Point) -> None:
+        self._recount(nucleus, probe, (*nucleus.signals, Signal(*point, int(probe))), 1)
+
+    def remove_signal(self, nucleus: Nucleus, signal: Signal) -> None:
+        self._recount(nucleus, signal.probe, tuple(s for s in nucleus.signals if s is not signal), -signal.copies)
+
+    def toggle_signal(self, slide_id: int, probe: Probe, point: Point, reach: float) -> None:
+        """Remove the probe's signal within `reach` of a point, or if there is none add one."""
+        if (nucleus := self.nucleus_at(slide_id, point)) is None:
+            raise Her2Error("Click inside a nucleus; draw it first if it was missed.")
+        near = [s for s in nucleus.signals if s.probe == probe and math.dist(s[:2], point) <= reach]
+        if near:
+            self.remove_signal(nucleus, min(near, key=lambda signal: math.dist(signal[:2], point)))
+        else:
+            self.add_signal(nucleus, probe, point)
+
+    def set_count(self, nucleus: Nucleus, probe: Probe, count: int | None) -> None:
+        """Overrule the marks with a typed count; None goes back to the marks."""
+        typed = list(nucleus.typed)
+        typed[probe] = count if count is None else _copies(count)
+        self._decide("count", [nucleus], [replace(nucleus, typed=(typed[0], typed[1]))])
+
+    def set_included(self, nucleus: Nucleus, included: bool) -> None:
+        area = self._result_of(nucleus.slide_id).invasive
+        outside = area is not None and not shapely.intersects_xy(area, *nucleus.point)
+        chosen = replace(nucleus, included=included, despite_area=included and outside)
+        self._decide("include" if included else "exclude", [nucleus], [chosen])
+
+    def draw(self, slide_id: int, outline: shapely.Geometry) -> None:
+        """A nucleus that takes the place of those that it mostly covers."""
+        clipped = self._result_of(slide_id).slide.clip(outline)
+        self._decide("draw", *drawn_nucleus(self._fields[slide_id], clipped))
+
+    def split(self, slide_id: int, line: shapely.LineString) -> None:
+        self._result_of(slide_id)
+        self._decide("split", *cut_in_two(self._fields[slide_id], line))
+
+    def merge(self, slide_id: int, across: shapely.Geometry) -> None:
+        """Make one nucleus of those that `across` touches."""
+        self._result_of(slide_id)
+        self._decide("merge", *merged(self._fields[slide_id], across))
+
+    def outline_area(self, slide_id: int, region: shapely.Geometry, invasive: bool = True) -> None:
+        """Mark a region as invasive tumour, or as something else."""
+        field = self._result_of(slide_id)
+        edit = area_edit(field.slide, region, invasive)
+        if not any(earlier == edit and earlier.slide_id == slide_id for earlier in self.log.edits[-2:]):
+            self._record(edit)
+
+    def set_ihc(self, score: Score | str | None) -> None:
+        """The score of the same block. Without one, a score confirmed in this case is used."""
+        self._record(Edit("ihc", details={"score": None if score is None else Score.of(score)}))
+
+    @property
+    def given_ihc(self) -> Score | None:
+        return Score(score) if (score := self.log.last("ihc").get("score")) else None
+
+    def settle_colours(self, swap: bool) -> None:
+        """Confirm the probes' colours as they are shown, or swap them in every field."""
+        runs = {str(f.slide.id): self._runs(f.slide)[1][-1:] for f in self.result.fields}
+        seen = {key: last[0].settings["probes"] for key, last in runs.items() if last}
+        shown = {str(field.slide.id): field.colours[:: -1 if swap else 1] for field in self.result.fields}
+        self._record(Edit("colours", details={"counted": seen, "meant": shown}))
+
+    def choose_population(self, population: str | None) -> None:
+        """Count "all" the nuclei in spite of an amplified population, or the "amplified" ones alone."""
+        if population not in ("all", "amplified", None):
+            raise Her2Error("The population to count is 'all' or 'amplified'.")
+        self._record(Edit("population", details={"population": population, "runs": self._basis["runs"]}))
+
+    def count_again(self, nucleus: Nucleus, counts: tuple[int, int] | None, observer: str) -> None:
+        """Enter a second observer's HER2 and CEN17 counts for a nucleus, or with None withdraw them."""
+        if not observer.strip():
+            raise Her2Error("Give the second observer's name first.")
+        if counts and not all(map(_copies, counts)):
+            raise Her2Error("A nucleus counts only if it has both colours.")
+        details = {"counts": counts, "observer": observer.strip()}
+        self._record(Edit("second", nucleus.outline, details=details, slide_id=nucleus.slide_id))
+
+    def unfinished(self) -> str | None:
+        return self.result.verdict.comment if self.result.group is None or self.result.question else None
+
+    def refresh(self) -> None:
+        slides = [slide for slide in list_slides(self._database) if slide.assay == ASSAY]
+        runs = {slide.id: self._runs(slide) for slide in slides}
+        kept = self.log.refresh()
+        ihc = self.given_ihc or self._confirmed_ihc()
+        self._basis = {"runs": [run.finished for every, _ in runs.values() for run in every], "ihc": ihc}
+        if (slides, self._basis) == self._seen and kept == len(self._applied) == len(self.log.edits):
+            return
+        self._seen = (slides, self._basis)
+        settled = [self._load(slide, runs[slide.id][1]) for slide in slides]
+        self._replay(kept if all(unchanged for unchanged, _ in settled) else 0)
+
+        fields = [self._field_result(slide, *runs[slide.id]) for slide in slides]
+        before = Tally.of(n.counts for field in fields for n, skip in field.nuclei.items() if skip is None)
+        choice = self.log.last("population")
+        population = (
+            choice.get("population") if choice.get("runs") == self._basis["runs"] and before.populations() else None
+        )
+        if population == "amplified":
+            counted = [(field, n) for field in fields for n, skip in field.nuclei.items() if skip is None]
+            for (field, nucleus), amplified in zip(counted, before.amplified, strict=True):
+                field.nuclei[nucleus] = None if amplified else Skip.OTHER_POPULATION
+        automatic = Tally.of(n.counts for slide in slides for n in self._fields[slide.id].found if n.skip is None)
+        confirmed = all(confirmed for _, confirmed in settled)
+        second = self._second_counts()
+        self.result = IshResult(
+            tuple(fields), automatic, second, ihc, confirmed, population, before, bool(self.signature)
+        )
+
+    def _runs(self, slide: SlideRecord) -> tuple[list[Run], list[Run]]:
+        """All, and those that stand: the last of the whole image, then those of regions, in the latest colours."""
+        every = list_runs(self._database, slide, ASSAY)
+        done = [run for run in every if run.finished]
+        alike = [run for run in done if run.settings["probes"] == done[-1].settings["probes"]]
+        return every, alike[max((index for index, run in enumerate(alike) if run.area is None), default=0) :]
+
+    def _load(self, slide: SlideRecord, runs: list[Run]) -> tuple[bool, bool]:
+        """Returns whether the field is as it was, and whether a person has settled its colours."""
+        stated, counted = self.log.last("colours"), runs[-1].settings["probes"] if runs else None
+        settled = bool(counted) and stated.get("counted", {}).get(str(slide.id)) == counted
+        swapped = settled and stated["meant"][str(slide.id)] != counted
+        key = ([run.finished for run in runs], swapped)
+        if unchanged := self._loaded.get(slide.id) == key:
+            return unchanged, settled
+        self._replay_back_to(0)
+        self._fields[slide.id], self._loaded[slide.id] = Field(self._database, slide, runs, swapped), key
+        return False, settled
+
+    def _replay_back_to(self, kept: int) -> None:
+        while len(self._applied) > kept:
+            self._fields[self._applied.pop().slide_id].revert(self._changes.pop())
+
+    def _replay(self, kept: int) -> None:
+        self._replay_back_to(kept)
+        for edit in self.log.edits[len(self._applied) :]:
+            self._changes.append(self._fields[edit.slide_id].overrule(edit) if "nuclei" in edit.details else Change())
+            self._applied.append(edit)
+
+    def _field_result(self, slide: SlideRecord, every: list[Run], standing: list[Run]) -> FieldResult:
+        field, area = self._fields[slide.id], invasive_area(slide, self.log.edits)
+        nuclei = {nucleus: nucleus.skip for nucleus in field.nuclei}
+        if area is not None and nuclei:
+            inside = shapely.intersects_xy(area, *np.array([nucleus.point for nucleus in nuclei]).T)
+            outside = (n for n, within in zip(nuclei, inside, strict=True) if not within and not n.despite_area)
+            nuclei |= dict.fromkeys(outside, Skip.OUTSIDE)
+        gaps = shapely.union_all([run.gaps for run in standing]) & (slide.canvas if area is None else area)
+        problem = "Part of it cannot be read." if polygons(gaps) else None
+        problem = problem if standing else "Its count has not finished." if every else "It has not been counted."
+        last = standing[-1] if standing else None
+        reason = problem or (last.outcome.get("reason") if last and not nuclei else None)
+        facts = (last.settings["kit"], model_of(last), last.outcome["nucleus_px"]) if last else (None, None, None)
+        return FieldResult(slide, nuclei, area, field.colours, reason, problem is None, *facts)
+
+    def _second_counts(self) -> tuple[SecondCount, ...]:
+        counts: list[SecondCount] = []
+        for edit in self.log.edits:
+            if edit.kind == "second" and edit.area is not None:
+                middle = edit.area.point_on_surface()
+                counts = [c for c in counts if c.slide_id != edit.slide_id or not c.outline.intersects(middle)]
+                if pair := edit.details["counts"]:
+                    counts.append(SecondCount(edit.area, edit.slide_id, (pair[0], pair[1]), edit.details["observer"]))
+        return tuple(counts)
+
+    def _result_of(self, slide_id: int) -> FieldResult:
+        if (field := self.field(slide_id)) is None or not field.colours:
+            raise Her2Error("Count the signals in this image first.")
+        return field
+
+    def _recount(self, nucleus: Nucleus, probe: int, signals: tuple[Signal, ...], difference: int) -> None:
+        typed: list[Any] = list(nucleus.typed)
+        typed[probe] = None if typed[probe] is None else max(0, typed[probe] + difference)
+        self._decide("signals", [nucleus], [replace(nucleus, signals=signals, typed=(typed[0], typed[1]))])
+
+    def _decide(self, kind: str, old: list[Nucleus], new: list[Nucleus]) -> None:
+        self._record(self._fields[new[0].slide_id].decision(kind, old, new))
+
+    def _record(self, edit: Edit) -> None:
+        """What concerns the whole case is kept with its first field."""
+        if not self.result.fields:
+            raise Her2Error("The case has no ISH image.")
+        super()._record(edit if edit.slide_id else replace(edit, slide_id=self.result.fields[0].slide.id))
+
+
+def _copies(count: int) -> int:
+    if count not in range(MOST_COPIES + 1):
+        raise Her2Error(f"A count is a whole number from 0 to {MOST_COPIES}.")
+    return int(count)

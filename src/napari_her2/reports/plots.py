@@ -1,0 +1,82 @@
+"""Small plots as SVG, for the panel and the reports alike."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from napari_her2.ish.tally import Tally
+
+_MOST_HER2, _MOST_CEN17 = 30, 12
+_LEFT, _BOTTOM, _TOP, _RIGHT = 38, 30, 8, 12
+
+
+class _Axes:
+    def __init__(self, width: int, height: int, x: tuple[str, float], y: tuple[str, float]) -> None:
+        self._size, self._ranges = (width, height), (x[1], y[1])
+        self.parts = [f'<rect width="{width}" height="{height}" fill="white"/>']
+        for axis, (_, most) in enumerate((x, y)):
+            magnitude = 10 ** math.floor(math.log10(most / 6))
+            step = next(magnitude * factor for factor in (1, 2, 5, 10) if magnitude * factor >= most / 6)
+            for tick in np.arange(0, most * 1.001, max(step, 1) if most >= 3 else step):
+                ends = [(tick, 0), (tick, y[1])] if axis == 0 else [(0, tick), (x[1], tick)]
+                self.line(ends, "#e4e4e4")
+                across, down = self.place(*ends[0])
+                self.text(across - 5 * axis, down + 12 - 8 * axis, f"{tick:g}", "end" if axis else "middle")
+        self.text((width + _LEFT) / 2, height - 4, x[0])
+        self.parts.append(f'<g transform="translate(11,{(height - _BOTTOM) / 2}) rotate(-90)">')
+        self.text(0, 0, y[0])
+        self.parts.append("</g>")
+
+    def place(self, x: float, y: float) -> tuple[float, float]:
+        (width, height), (across, up) = self._size, self._ranges
+        return _LEFT + x / across * (width - _LEFT - _RIGHT), height - _BOTTOM - y / up * (height - _BOTTOM - _TOP)
+
+    def line(self, points: Sequence[tuple[float, float]], colour: str, style: str = "") -> None:
+        places = " ".join("{:.1f},{:.1f}".format(*self.place(*point)) for point in points)
+        self.parts.append(f'<polyline points="{places}" fill="none" stroke="{colour}" {style}/>')
+
+    def text(self, x: float, y: float, text: str, anchor: str = "middle") -> None:
+        self.parts.append(f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}">{text}</text>')
+
+    def svg(self) -> str:
+        width, height = self._size
+        frame = (
+            f'width="{width}" height="{height}" viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="10"'
+        )
+        return f'<svg xmlns="http://www.w3.org/2000/svg" {frame}>{"".join(self.parts)}</svg>'
+
+
+def counts_plot(tally: Tally, width: int, height: int) -> str:
+    """HER2 against CEN17. A disc's area is its number of nuclei, and the dashes are the guideline's thresholds."""
+    counts = np.minimum(tally.counts, (_MOST_HER2, _MOST_CEN17))
+    up, across = np.maximum(counts.max(axis=0, initial=0) + 1, (8, 5)).tolist()
+    names = [
+        f"{name} per nucleus" + f" ({most}: or more)" * (end > most)
+        for name, end, most in (("CEN17", across, _MOST_CEN17), ("HER2", up, _MOST_HER2))
+    ]
+    axes, dashed = _Axes(width, height, (names[0], across), (names[1], up)), 'stroke-dasharray="4,3"'
+    for points in ([(0, 0), (min(across, up / 2), min(2 * across, up))], [(0, 4), (across, 4)], [(3, 6), (across, 6)]):
+        axes.line(points, "#777777", dashed)
+    pairs, nuclei = np.unique(counts, axis=0, return_counts=True)
+    for (her2, cen17), count, amplified in zip(pairs, nuclei, Tally(pairs).amplified, strict=True):
+        (x, y), radius = axes.place(cen17, her2), max(2, 9 * math.sqrt(count / nuclei.max()))
+        colour = "#d55e00" if amplified else "#0072b2"
+        axes.parts.append(f'<circle cx="{x:.1f}" cy="{y:.1f}" r="{radius:.1f}" fill="{colour}" fill-opacity="0.75"/>')
+    return axes.svg()
+
+
+def curves_plot(curves: dict[str, list[tuple[float, float]]], names: tuple[str, str], width: int, height: int) -> str:
+    """Lines from zero on both axes, named in a legend."""
+    points = np.array([point for curve in curves.values() for point in curve] or [(1, 1)])
+    across, up = np.maximum(points.max(axis=0), 1e-6).tolist()
+    axes = _Axes(width, height, (names[0], across), (names[1], up * 1.05))
+    for index, ((name, curve), colour) in enumerate(zip(curves.items(), _COLOURS, strict=False)):
+        axes.line(curve, colour, 'stroke-width="1.6"')
+        axes.parts.append(f'<g fill="{colour}">')
+        axes.text(width - _RIGHT - 2, height - _BOTTOM - 5 - 12 * index, name, "end")
+        axes.parts.append("</g>")
+    return axes.svg()
+
+
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#000000", "#e69f00", "#56b4e9", "#777777")

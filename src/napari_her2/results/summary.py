@@ -1,0 +1,85 @@
+"""A case's three assays together, at one moment."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from napari_her2.guidelines.her2 import Score, Status, Verdict, her2_status
+from napari_her2.ihc.result import IhcResult
+from napari_her2.ish.result import IshResult
+from napari_her2.metastasis.result import SlideResult
+from napari_her2.metastasis.staging import Stage, stage
+from napari_her2.review.base import review_state
+from napari_her2.review.log import Edit
+
+
+@dataclass(frozen=True)
+class Summary:
+    nodes: list[SlideResult]
+    ihc: list[IhcResult]
+    ish: IshResult | None
+    signatures: list[tuple[str, Edit | None]]
+    """Each thing that can be reviewed, with the mark that stands on it."""
+
+    @cached_property
+    def stage(self) -> Stage:
+        return stage(self.nodes)
+
+    @property
+    def ihc_score(self) -> Score | None:
+        """The highest that a person has given or confirmed."""
+        scores = [result.confirmed_score for result in self.ihc] + [self.ish.ihc if self.ish else None]
+        return max(filter(None, scores), default=None)
+
+    @property
+    def her2(self) -> Verdict | None:
+        """A slide whose score nobody has confirmed can overturn a negative, and so holds it back."""
+        verdict = her2_status(self.ihc_score, self.ish.verdict if self.ish else None)
+        waiting = [result for result in self.ihc if result.confirmed_score is None]
+        if verdict and verdict.status is Status.NEGATIVE:
+            highest = [result.range[1] for result in waiting if result.range]
+            if Score.THREE in highest or (waiting and not self.ish):
+                return Verdict(Status.NEEDS_REVIEW, "An IHC slide that could change this has no confirmed score.")
+        return verdict
+
+    @property
+    def her2_comment(self) -> str | None:
+        if self.her2:
+            return self.her2.comment
+        return "The IHC score is not confirmed." if self.ihc else "The case holds no HER2 assay."
+
+    @property
+    def reviewed(self) -> bool:
+        return bool(self.signatures) and all(mark for _, mark in self.signatures)
+
+    @property
+    def models(self) -> list[str]:
+        used = [result.coverage.model for result in (*self.nodes, *self.ihc)]  # type: ignore[attr-defined]
+        return list(
+            dict.fromkeys(filter(None, used + [field.model for field in (self.ish.fields if self.ish else ())]))
+        )
+
+    def her2_headline(self) -> str:
+        if self.her2 is None:
+            return f"HER2: no status. {self.her2_comment}"
+        reviewed = all(result.reviewed for result in self.ihc) and (self.ish is None or self.ish.reviewed)
+        comment = "" if self.ish and self.her2 is self.ish.verdict else f" {self.her2.comment or ''}".rstrip()
+        return f"HER2 {self.her2.status.label}, {review_state(reviewed)}.{comment}"
+
+    def headline(self) -> str:
+        parts = [f"Nodes: {self.stage.headline()}"] if self.nodes else []
+        return " ".join(parts + ([self.her2_headline()] if self.ihc or self.ish else []))
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "metastasis": {"slides": [r.to_json() for r in self.nodes], **self.stage.to_json()} if self.nodes else None,
+            "ihc": graded_json(self.ihc) if self.ihc else None,
+            "ish": self.ish and self.ish.to_json(),
+            "her2_status": self.her2 and self.her2.status,
+            "reason": self.her2_comment,
+            "reviewed": self.reviewed,
+        }
+
+
+def graded_json(results: list[IhcResult]) -> dict[str, Any]:
+    return {"slides": [result.to_json() for result in results], "reviewed": all(result.reviewed for result in results)}
