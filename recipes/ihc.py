@@ -10,11 +10,13 @@ from metastasis import PCAM_MPP, carcinoma
 from napari_her2.inference.devices import choose_device
 from napari_her2.inference.model import load_model
 from napari_her2.networks.architectures import ARCHITECTURES
-from napari_her2.networks.modelfile import ModelCard, write_model
+from napari_her2.networks.cards import ModelCard
+from napari_her2.networks.modelfile import write_model
 from napari_her2.training.fields import Field, FieldSampler
 from napari_her2.training.grades import OUTPUTS, restain_ihc, soft_targets
-from napari_her2.training.loop import Schedule, new_network, train
+from napari_her2.training.loop import Schedule, Trainer, new_network
 from napari_her2.training.patches import read_class_folder
+from napari_her2.training.rehearsal import memorise
 
 CARD = ModelCard(
     task="ihc",
@@ -59,10 +61,12 @@ def main() -> None:
     parser.add_argument("--device", default="auto")
     options = parser.parse_args()
     sampler = FieldSampler(groups(options.data), restain_ihc, 0.15, seed=0, tile=96, targets=soft_targets(OUTPUTS))
-    network = new_network(CARD, seed=0)
-    for checkpoint in train(network, sampler, Schedule(options.steps), choose_device(options.device)):
-        write_model(options.out, checkpoint.network, CARD)
-        print(f"step {checkpoint.step}: loss {checkpoint.loss:.4f}", flush=True)
+    trainer = Trainer(new_network(CARD, seed=0), sampler, Schedule(options.steps), choose_device(options.device))
+    for loss in trainer.reports(500):
+        print(f"step {trainer.step}: loss {loss:.4f}", flush=True)
+        write_model(options.out, trainer.network, CARD)
+    trainer.network.memory = memorise(trainer.network, sampler)
+    write_model(options.out, trainer.network, CARD)
 
 
 if __name__ == "__main__":

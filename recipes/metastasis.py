@@ -11,11 +11,13 @@ from PIL import Image
 from napari_her2.inference.devices import choose_device
 from napari_her2.inference.model import Model, load_model
 from napari_her2.networks.architectures import ARCHITECTURES
-from napari_her2.networks.modelfile import ModelCard, write_model
-from napari_her2.training.loop import Schedule, new_network, train
+from napari_her2.networks.cards import ModelCard
+from napari_her2.networks.modelfile import read_model, write_model
+from napari_her2.training.loop import Schedule, Trainer, new_network
 from napari_her2.training.metrics import auc, dice
 from napari_her2.training.mosaics import MosaicSampler, Source
 from napari_her2.training.patches import CENTRE, centre_labelled, cut_patches, read_class_folder
+from napari_her2.training.rehearsal import memorise
 
 PCAM_MPP = 0.972
 CARD = ModelCard(
@@ -85,17 +87,20 @@ def main() -> None:
     parser.add_argument("--device", default="auto")
     parser.add_argument("--without-benign", action="store_true", help="for recipes/retraining_check.py")
     options = parser.parse_args()
-    schedule = Schedule(options.steps, report_every=1_500)
     sampler = MosaicSampler(sources(options.data, not options.without_benign), seed=0)
+    trainer = Trainer(new_network(CARD, seed=0), sampler, Schedule(options.steps), choose_device(options.device))
     latest, best = options.out.with_suffix(".latest"), -1.0
-    for checkpoint in train(new_network(CARD, seed=0), sampler, schedule, choose_device(options.device)):
-        write_model(latest, checkpoint.network, CARD)
+    for loss in trainer.reports(1_500):
+        write_model(latest, trainer.network, CARD)
         measured = figures(load_model(latest, options.device), options.data)
-        print(f"step {checkpoint.step}: loss {checkpoint.loss:.4f}, {measured}", flush=True)
+        print(f"step {trainer.step}: loss {loss:.4f}, {measured}", flush=True)
         if measured["held_out_carcinoma_dice"] > best:  # the paper's rule for choosing a checkpoint
             best = measured["held_out_carcinoma_dice"]
-            write_model(options.out, checkpoint.network, CARD.model_copy(update={"figures": measured}))
+            write_model(options.out, trainer.network, CARD.model_copy(update={"figures": measured}))
     latest.unlink()
+    network, card = read_model(options.out)
+    network.memory = memorise(network, MosaicSampler(sources(options.data, not options.without_benign), seed=1))
+    write_model(options.out, network, card)
 
 
 if __name__ == "__main__":

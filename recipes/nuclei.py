@@ -10,10 +10,12 @@ from nuclei_images import SIDE, as_dish, as_fish, crowd, read_outlined, whole_nu
 from napari_her2.inference.devices import choose_device
 from napari_her2.inference.nuclei import CLASSES
 from napari_her2.networks.architectures import ARCHITECTURES
-from napari_her2.networks.modelfile import ModelCard, write_model
+from napari_her2.networks.cards import ModelCard
+from napari_her2.networks.modelfile import write_model
 from napari_her2.training.fields import Field, FieldSampler
-from napari_her2.training.loop import Schedule, new_network, train
+from napari_her2.training.loop import Schedule, Trainer, new_network
 from napari_her2.training.nuclei import ZOOM_SPREAD, at_model_scale, nuclei_field, relight
+from napari_her2.training.rehearsal import memorise
 
 CARD = ModelCard(
     task="nuclei",
@@ -79,10 +81,12 @@ def main() -> None:
     parser.add_argument("--device", default="auto")
     options = parser.parse_args()
     sampler = FieldSampler(groups(options.data), relight, ZOOM_SPREAD, seed=0)
-    network = new_network(CARD, seed=0)
-    for checkpoint in train(network, sampler, Schedule(options.steps), choose_device(options.device)):
-        write_model(options.out, checkpoint.network, CARD)
-        print(f"step {checkpoint.step}: loss {checkpoint.loss:.4f}", flush=True)
+    trainer = Trainer(new_network(CARD, seed=0), sampler, Schedule(options.steps), choose_device(options.device))
+    for loss in trainer.reports(500):
+        print(f"step {trainer.step}: loss {loss:.4f}", flush=True)
+        write_model(options.out, trainer.network, CARD)
+    trainer.network.memory = memorise(trainer.network, sampler)
+    write_model(options.out, trainer.network, CARD)
 
 
 if __name__ == "__main__":

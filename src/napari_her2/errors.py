@@ -1,5 +1,7 @@
 """Errors meant for the user: each message is one sentence that names the cause."""
 
+from pathlib import Path
+
 
 class Her2Error(Exception):
     """Something the user can put right; shown without a traceback."""
@@ -39,6 +41,22 @@ class UnknownClassError(AnnotationError):
 
 class KitError(Her2Error):
     """The probes' colours are not given, or do not fit the image."""
+
+
+class TrainingError(Her2Error):
+    """Data cannot be trained on, or training has gone wrong."""
+
+
+class ManifestError(Her2Error):
+    """A cohort's list of slides cannot be understood."""
+
+
+class FileInTheWayError(Her2Error):
+    """An export would replace a file, and nobody has asked for that."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"{path} exists: choose another folder, or allow replacing it (--overwrite).")
+        self.path = path
 
 
 class CaseError(Her2Error):

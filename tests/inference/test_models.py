@@ -7,7 +7,7 @@ from making import noise
 from napari_her2 import Her2Error, load_model, open_slide
 from napari_her2.errors import DeviceError, ModelError, PixelSizeError
 from napari_her2.inference import devices
-from napari_her2.inference.model import bundled_models
+from napari_her2.networks.cards import bundled_models
 from napari_her2.networks.modelfile import read_model, write_model
 
 

@@ -6,6 +6,7 @@ import sqlite3
 from typing import Any
 
 from napari_her2.cases.database import Database
+from napari_her2.cases.runs import COHORT, Run, claim_slide
 from napari_her2.cases.slides import SlideRecord
 
 
@@ -18,12 +19,33 @@ def copy_work(source: Database, theirs: SlideRecord, target: Database, ours: Sli
         for edit in _rows(old, "edits", "slide_id", theirs.id):
             _insert(new, "edits", edit | {"id": None, "slide_id": ours.id})
         for run in _rows(old, "runs", "slide_id", theirs.id):
-            run_id = _insert(new, "runs", run | {"id": None, "slide_id": ours.id})
-            for finding in _rows(old, "findings", "run_id", run["id"]):
-                _insert(new, "findings", finding | {"run_id": run_id})
-            store = f"predictions/{json.loads(run['settings']).get('prediction')}.zarr"
-            if (source.folder / store).is_dir() and not (target.folder / store).exists():
-                shutil.copytree(source.folder / store, target.folder / store)
+            _copy_store(source, target, json.loads(run["settings"]), replace=False)
+            _copy_rows(old, new, run | {"slide_id": ours.id})
+
+
+def copy_run(source: Database, run: Run, target: Database, ours: SlideRecord, key: str) -> None:
+    """Add a finished run to a case as a cohort's run for the request `key`."""
+    with target.explained():
+        _copy_store(source, target, run.settings, replace=True)
+    with source.reading() as old, target.writing() as new:
+        (row,) = _rows(old, "runs", "id", run.id)
+        run_id = _copy_rows(old, new, row | {"slide_id": ours.id, "settings": json.dumps(run.settings | {COHORT: key})})
+        if "reason" not in run.outcome:
+            claim_slide(new, run_id, run.outcome)
+
+
+def _copy_store(source: Database, target: Database, settings: dict[str, Any], replace: bool) -> None:
+    """Stores of one name hold the same prediction, though perhaps different parts of it."""
+    store = f"predictions/{settings.get('prediction')}.zarr"
+    if (source.folder / store).is_dir() and (replace or not (target.folder / store).exists()):
+        shutil.copytree(source.folder / store, target.folder / store, dirs_exist_ok=True)
+
+
+def _copy_rows(old: sqlite3.Connection, new: sqlite3.Connection, run: dict[str, Any]) -> int:
+    run_id = _insert(new, "runs", run | {"id": None}) or 0
+    for finding in _rows(old, "findings", "run_id", run["id"]):
+        _insert(new, "findings", finding | {"run_id": run_id})
+    return run_id
 
 
 def _rows(connection: sqlite3.Connection, table: str, key: str, value: int) -> list[dict[str, Any]]:

@@ -25,6 +25,8 @@ def coverage(slide: SlideRecord, standing: list[Run], every: list[Run], done: st
     """`done` is the assay's word for analysed."""
     assessed = [run for run in standing if "reason" not in run.outcome]
     if not assessed:
+        if slide.is_placeholder:
+            return Coverage("Its file could not be opened.")
         if standing:
             return Coverage(standing[-1].outcome["reason"])
         if every and every[-1].finished:

@@ -1,6 +1,7 @@
 """Runs of a model on a slide, and what they found."""
 
 import json
+import sqlite3
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,8 @@ from napari_her2.cases.slides import SlideRecord
 
 Finding = tuple[shapely.Geometry, float]
 """An outline and its score."""
+COHORT = "cohort"
+"""The setting that marks a run made for a cohort, and says what was asked for."""
 _OF_RUN = "FROM runs WHERE runs.id = ? AND slides.id = runs.slide_id"
 
 
@@ -61,18 +64,22 @@ def finish_run(
             "UPDATE runs SET finished = ?, outcome = ?, gaps = ? WHERE id = ?",
             [now(), json.dumps(outcome), shapely.to_wkb(gaps), run_id],
         )
-        # A slide goes to the assay that last succeeded on it, so a click on the wrong button is put right by the next.
-        if "reason" not in outcome:
-            connection.execute(f"UPDATE slides SET assay = runs.assay {_OF_RUN}", [run_id])
-        elif outcome.get("wrong_assay"):
-            connection.execute(f"UPDATE slides SET assay = nullif(slides.assay, runs.assay) {_OF_RUN}", [run_id])
+        claim_slide(connection, run_id, outcome)
+
+
+def claim_slide(connection: sqlite3.Connection, run_id: int, outcome: dict[str, Any]) -> None:
+    """A slide goes to the assay that last succeeded on it, so a click on the wrong button is put right by the next."""
+    if "reason" not in outcome:
+        connection.execute(f"UPDATE slides SET assay = runs.assay {_OF_RUN}", [run_id])
+    elif outcome.get("wrong_assay"):
+        connection.execute(f"UPDATE slides SET assay = nullif(slides.assay, runs.assay) {_OF_RUN}", [run_id])
 
 
 def list_runs(database: Database, slide: SlideRecord, assay: str) -> list[Run]:
-    """Oldest first, unfinished ones included."""
+    """Oldest first, unfinished ones included. A cohort's run takes the place of its earlier ones."""
     with database.reading() as connection:
         rows = connection.execute("SELECT * FROM runs WHERE slide_id = ? AND assay = ? ORDER BY id", [slide.id, assay])
-        return [
+        runs = [
             Run(
                 row["id"],
                 shapely.from_wkb(row["area"]),
@@ -84,6 +91,8 @@ def list_runs(database: Database, slide: SlideRecord, assay: str) -> list[Run]:
             )
             for row in rows
         ]
+    superseded = [run.id for run in runs if COHORT in run.settings][:-1]
+    return [run for run in runs if run.id not in superseded]
 
 
 def standing_runs(runs: list[Run], mpp: float | None) -> list[Run]:

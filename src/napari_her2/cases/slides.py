@@ -15,6 +15,10 @@ from napari_her2.geometry.regions import valid_area
 from napari_her2.slides.opening import open_slide
 from napari_her2.slides.slide import Slide
 
+_UNOPENED = "unopened "
+_BY_HAND, _BY_COHORT = 1, 2
+"""The values of `removed`."""
+
 
 @dataclass(frozen=True)
 class SlideRecord:
@@ -39,6 +43,11 @@ class SlideRecord:
     @property
     def canvas(self) -> shapely.Polygon:
         return shapely.box(0, 0, self.width, self.height)
+
+    @property
+    def is_placeholder(self) -> bool:
+        """It stands for a file of a cohort that could not be opened."""
+        return self.identity.startswith(_UNOPENED)
 
     def clip(self, region: shapely.Geometry) -> shapely.Geometry:
         """What lies on the slide of something that a person drew."""
@@ -87,6 +96,7 @@ def add_slide(database: Database, slide: Slide, assay: str | None = None) -> Sli
         "assay": assay,
     }
     with database.writing() as connection:
+        connection.execute("UPDATE slides SET removed = ? WHERE identity = ?", [_BY_COHORT, f"{_UNOPENED}{paths[0]}"])
         connection.execute(
             """INSERT INTO slides (identity, paths, relative_paths, width, height, origin_x, origin_y, mpp, assay)
             VALUES (:identity, :paths, :relative, :width, :height, :x, :y, :mpp, :assay)
@@ -99,10 +109,29 @@ def add_slide(database: Database, slide: Slide, assay: str | None = None) -> Sli
         )
 
 
-def remove_slide(database: Database, record: SlideRecord) -> None:
+def add_placeholder(database: Database, paths: tuple[Path, ...], assay: str) -> None:
+    listed = json.dumps([str(path) for path in paths])
+    with database.writing() as connection:
+        connection.execute(
+            """INSERT INTO slides (identity, paths, relative_paths, width, height, origin_x, origin_y, assay)
+            VALUES (?, ?, ?, 1, 1, 0, 0, ?) ON CONFLICT (identity) DO UPDATE SET removed = removed = ?""",
+            [f"{_UNOPENED}{paths[0]}", listed, listed, assay, _BY_HAND],
+        )
+
+
+def remove_slide(database: Database, record: SlideRecord, by_hand: bool = True) -> None:
     """Leave a slide out of the case. Adding it again brings its results and corrections back."""
     with database.writing() as connection:
-        connection.execute("UPDATE slides SET removed = 1 WHERE id = ?", [record.id])
+        connection.execute(
+            "UPDATE slides SET removed = ? WHERE id = ?", [_BY_HAND if by_hand else _BY_COHORT, record.id]
+        )
+
+
+def was_taken_out(database: Database, slide: Slide) -> bool:
+    """By a person."""
+    with database.reading() as connection:
+        query = "SELECT 1 FROM slides WHERE identity = ? AND removed = ?"
+        return connection.execute(query, [slide.identity, _BY_HAND]).fetchone() is not None
 
 
 def _relative(path: Path, folder: Path) -> str:

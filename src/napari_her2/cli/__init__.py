@@ -15,9 +15,18 @@ def main(arguments: list[str] | None = None) -> None:
         # The viewer takes no options; they can only belong to a misspelt command, which it will name.
         arguments = ["view", "--", *arguments]
     try:
-        app(arguments, prog_name="napari-her2")
+        app(_with_each_data_path_named(arguments), prog_name="napari-her2")
     except Her2Error as error:
         print(error, file=sys.stderr)
         if "--json" in arguments:
             print_json({"error": str(error)})
         sys.exit(1)
+
+
+def _with_each_data_path_named(arguments: list[str]) -> list[str]:
+    """`--data a b` as `--data a --data b`: an option cannot take several values."""
+    spelt: list[str] = []
+    for argument in arguments:
+        follows = spelt[-2:-1] == ["--data"] and not argument.startswith("-")
+        spelt += ["--data", argument] if follows else [argument]
+    return spelt

@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 
 from napari_her2 import __version__
-from napari_her2.cli import output
+from napari_her2.cli import cohorts, output, training
 from napari_her2.cli.analysing import analyse_slides
+from napari_her2.cli.options import CaseFolder, Device, Json, ModelName, Mpp, Roi, Slides
 from napari_her2.errors import Her2Error
 
 app = typer.Typer(
@@ -16,14 +17,6 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
-Mpp = Annotated[float | None, typer.Option(help="Microns per pixel, where the file lacks them or is wrong.")]
-Slides = Annotated[list[Path], typer.Argument(metavar="SLIDE...")]
-Roi = Annotated[Path | None, typer.Option(help="Analyse only what this file outlines.")]
-ModelName = Annotated[str, typer.Option(help="A bundled model's name, or a model file.")]
-Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
-CaseFolder = Annotated[Path, typer.Option("--case", help="The case's folder; made if it does not exist.")]
 
 
 def _print_version(wanted: bool) -> None:
@@ -168,38 +161,15 @@ def show(folder: Annotated[Path, typer.Argument(metavar="CASE")], as_json: Json 
 
 
 @app.command()
-def export(
-    folders: Annotated[list[Path], typer.Argument(metavar="CASE...")],
-    to: Annotated[Path, typer.Option(help="The folder to write to; several cases get a folder each in it.")],
-    csv: Annotated[bool, typer.Option("--csv", help="Tables of cases, slides and deposits.")] = False,
-    geojson: Annotated[bool, typer.Option("--geojson", help="Outlines for QuPath.")] = False,
-    masks: Annotated[bool, typer.Option("--masks", help="Masks as pyramidal OME-TIFF.")] = False,
-    as_json: Json = False,
-) -> None:
-    """Write results for other programs; without a choice, in every form."""
-    from napari_her2.reports.tables import export_tables
-    from napari_her2.results.case import open_case
-
-    cases = [open_case(folder) for folder in folders]
-    if len({case.folder.name.casefold() for case in cases}) < len(cases):
-        raise Her2Error("Two of these cases have the same name, so their exports would overwrite each other.")
-    everything = not (csv or geojson or masks)
-    written = export_tables(cases, to) if csv or everything else []
-    for case in cases:
-        written += case.export(to / case.folder.name if cases[1:] else to, geojson or everything, masks or everything)
-    if as_json:
-        output.print_json({"files": list(map(str, written))})
-    else:
-        typer.echo("\n".join(map(str, written)) or "There is nothing to export.")
-
-
-@app.command()
 def models(as_json: Json = False) -> None:
     """List the bundled models and the architectures."""
-    from napari_her2.inference.model import bundled_models
     from napari_her2.networks.architectures import ARCHITECTURES
     from napari_her2.networks.building import count_parameters
-    from napari_her2.networks.modelfile import read_model
+    from napari_her2.networks.cards import bundled_models, read_card
 
-    cards = {name: read_model(path)[1] for name, path in bundled_models().items()}
+    cards = {name: read_card(path) for name, path in bundled_models().items()}
     output.print_models(cards, {name: count_parameters(each) for name, each in ARCHITECTURES.items()}, as_json)
+
+
+for command in (cohorts.export, cohorts.batch, training.train, training.evaluate, training.dataset):
+    app.command()(command)

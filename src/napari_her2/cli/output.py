@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from napari_her2.ish.result import IshResult
     from napari_her2.metastasis.result import SlideResult
     from napari_her2.metastasis.staging import Stage
-    from napari_her2.networks.modelfile import ModelCard
+    from napari_her2.networks.cards import ModelCard
     from napari_her2.progress import Progress
     from napari_her2.results.summary import Summary
     from napari_her2.slides.slide import Slide
@@ -113,6 +113,17 @@ def print_models(cards: dict[str, ModelCard], parameters: dict[str, int | None],
     return None
 
 
+def print_figures(figures: dict[str, Any], indent: str = "") -> None:
+    for name, value in figures.items():
+        if isinstance(value, dict) and any(isinstance(item, dict) for item in value.values()):
+            echo(f"{indent}{name}:")
+            print_figures(value, indent + "  ")
+        elif isinstance(value, dict):
+            echo(f"{indent}{name}: {', '.join(f'{key} {item}' for key, item in value.items() if item is not None)}")
+        elif value not in (None, []):
+            echo(f"{indent}{name}: {value}")
+
+
 @contextmanager
 def progress_bar(name: str) -> Iterator[Callable[[Progress], None]]:
     """A bar on a terminal; in a log, one line."""
@@ -131,7 +142,7 @@ def progress_bar(name: str) -> Iterator[Callable[[Progress], None]]:
             description = f"{name}: {step.stage.lower()}"
             if description != bar.tasks[0].description:
                 bar.reset(task, description=description)
-                if bar.disable and step.stage in ("Segmenting", "Grading", "Counting"):
+                if bar.disable and step.stage in ("Segmenting", "Grading", "Counting", "Training"):
                     echo(description, err=True)
             bar.update(task, completed=step.done, total=step.total)
 

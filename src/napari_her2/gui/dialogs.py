@@ -93,5 +93,6 @@ def _ask(parent: QWidget, title: str, question: str, fields: dict[str, QWidget])
     for name, field in fields.items():
         form.addRow(text_label(name, wrap=False), field)
     form.addRow(buttons)
-    dialog.deleteLater()
-    return bool(dialog.exec())
+    answered = bool(dialog.exec())
+    dialog.deleteLater()  # not before: the dialog's own event loop would do it, and the answers would be gone
+    return answered

@@ -12,19 +12,16 @@ from napari_her2.cases.slides import SlideRecord
 from napari_her2.errors import CaseError, Her2Error, SlideError, SlideMovedError, UnknownClassError
 from napari_her2.gui import dialogs
 from napari_her2.gui.controls import Notice, button, column, plain_tip, row, text_label
-from napari_her2.gui.job import Job
 from napari_her2.gui.layers import Source
-from napari_her2.gui.reader import SAMPLES, SLIDE_EXTENSIONS, case_folder, is_ours
+from napari_her2.gui.reader import SAMPLES, case_folder, is_ours
 from napari_her2.gui.sheet import Sheet
 from napari_her2.gui.sketch import Sketch
 from napari_her2.gui.workspace import SHOWN, Workspace
 from napari_her2.ish.probes import group_channel_files
-from napari_her2.progress import Progress, Work
-from napari_her2.reports.tables import export_tables
 from napari_her2.results import library
 from napari_her2.results.case import Case, open_case
 from napari_her2.slides.display import Display
-from napari_her2.slides.opening import open_slide
+from napari_her2.slides.opening import SLIDE_EXTENSIONS, open_slide
 from napari_her2.slides.slide import Slide
 
 _SLIDES = f"Slides ({' '.join('*' + extension for extension in SLIDE_EXTENSIONS)});;All files (*)"
@@ -56,7 +53,6 @@ class FilesSection(QWidget):
             ("Take this slide out of the case", self._remove_slide, True),
             ("Import outlines as corrections…", self._import_corrections, True),
             ("Import a region to analyse…", self._import_region, True),
-            ("Export CSV, outlines and masks…", self._export, True),
         ]
         for title, action, needs_slide in entries:
             entry = self.menu.addAction(title, self._guarded(action))
@@ -110,6 +106,11 @@ class FilesSection(QWidget):
     def _open_case(self, case: Case) -> list[str]:
         problems, shown, sheets = [], case.database.bookmark(SHOWN), {}
         for record in case.slides:
+            if record.is_placeholder:
+                question = f"{record.name} could not be opened, so the case is incomplete. Take it out of the case?"
+                if dialogs.confirm(self, "Slide not analysed", question):
+                    case.remove_slide(record)
+                continue
             try:
                 sheets[record.id] = self._open(self._locate(record), case)
             except SlideError as error:
@@ -179,23 +180,6 @@ class FilesSection(QWidget):
         slide = self._sheet.slide
         for path in dialogs.ask_files(self, "Import a region to analyse", _OUTLINES)[:1]:
             self._sketch.set_region(read_region(path, slide.grids[0].box, slide.scanned[:2]))
-
-    def _export(self) -> None:
-        case = self._sheet.case
-        if case is None:
-            raise CaseError("There is nothing to export yet.")
-        if folder := dialogs.ask_folder(self, "Export to"):
-
-            def work() -> Work[list[Path]]:
-                yield Progress("Exporting", 0, 1)
-                own = open_case(case.folder)  # the panel's goes on changing while this runs
-                return export_tables([own], folder) + own.export(folder)
-
-            self._notice.say("Exporting…")
-            job = Job(work(), self)
-            job.ended.connect(
-                lambda: self._notice.say(str(job.error or f"{len(job.result)} files written to {folder}."))
-            )
 
     @property
     def _sheet(self) -> Sheet:

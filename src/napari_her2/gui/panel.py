@@ -12,12 +12,14 @@ from qtpy.QtWidgets import QAbstractSpinBox, QComboBox, QSlider, QTabWidget, QWi
 
 from napari_her2.gui.appearance import AppearanceSection
 from napari_her2.gui.controls import Notice, column, text_label
+from napari_her2.gui.exporting import ExportSection
 from napari_her2.gui.files import FilesSection
 from napari_her2.gui.guards import route_opening, unwrapped
 from napari_her2.gui.ihc.page import IhcPage
 from napari_her2.gui.ihc.score import ScoreSection
 from napari_her2.gui.ish.page import IshPage
 from napari_her2.gui.ish.totals import TotalsSection
+from napari_her2.gui.models import ModelsSection
 from napari_her2.gui.navigator import Navigator
 from napari_her2.gui.nodes.page import NodesPage
 from napari_her2.gui.nodes.staging import NodesSection
@@ -25,6 +27,7 @@ from napari_her2.gui.page import Page
 from napari_her2.gui.running import RunSection
 from napari_her2.gui.sheet import Sheet
 from napari_her2.gui.sketch import Sketch
+from napari_her2.gui.worklist import Worklist
 from napari_her2.gui.workspace import Workspace
 
 
@@ -49,6 +52,9 @@ class Panel(QWidget):
             (self.ish, self.totals, "Totals"),
         ]
         self.appearance = AppearanceSection(workspace, self.sketch)
+        self.exports = ExportSection(workspace, self.notice)
+        self.models = ModelsSection(workspace, self.notice, lambda: self.running.device.value)
+        self.worklist = Worklist(workspace, self.files, self.exports, self.notice)
         self.headline = text_label()
         self.headline.setStyleSheet("font-weight: bold;")
         self.stage = text_label()
@@ -63,10 +69,13 @@ class Panel(QWidget):
         options.addStretch()
         self.tabs = QTabWidget()
         self.tabs.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        for title, tab in (("Review", pages), ("Nodes", sections), ("Settings", settings)):
+        tabs = {"Review": pages, "Nodes": sections, "Model": self.models, "Cases": self.worklist, "Settings": settings}
+        for title, tab in tabs.items():
             self.tabs.addTab(tab, title)
         footer = text_label("For research. Not a medical device.")
-        layout = column(self.files, self.running, self.notice, self.headline, self.stage, self.tabs, footer)
+        layout = column(
+            self.files, self.running, self.notice, self.headline, self.stage, self.tabs, self.exports, footer
+        )
         layout.setStretchFactor(self.tabs, 1)
         layout.setContentsMargins(6, 4, 6, 4)
         self.setLayout(layout)
@@ -97,8 +106,9 @@ class Panel(QWidget):
         """Stop any run, and give the viewer back as it was."""
         if self._attached:
             self._attached = False
-            if self.running.job is not None:
-                self.running.job.stop()
+            for job in filter(None, (self.running.job, self.exports.job, self.worklist.job)):
+                job.stop()
+            self.models.stop()
             for sheet in self.workspace.sheets:
                 for layer in self.workspace.layers(sheet):
                     layer.keymap.clear()

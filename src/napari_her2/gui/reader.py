@@ -12,15 +12,12 @@ from napari_her2.gui.guards import after_next_layer_is_drawn
 from napari_her2.gui.launch import dock_panel
 from napari_her2.gui.layers import LayerData, Source, image_layers
 from napari_her2.slides.display import Display
-from napari_her2.slides.opening import is_slide_folder, open_slide
+from napari_her2.slides.opening import SLIDE_EXTENSIONS, is_slide_folder, open_slide
 
 SAMPLES = {
     title: Path(__file__).parents[1] / "sample_data" / f"synthetic-{name}"
     for title, name in (("lymph node", "node.tif"), ("HER2 IHC", "ihc.tif"), ("FISH, PathVysion", "fish.jpg"))
 }
-_EXTENSIONS = """.svs .tif .tiff .btf .tf8 .qptiff .ndpi .vms .vmu .mrxs .scn .bif .svslide .czi .dcm
-.jpg .jpeg .png .bmp"""
-SLIDE_EXTENSIONS = _EXTENSIONS.split()
 
 
 def case_folder(path: Path) -> Path | None:

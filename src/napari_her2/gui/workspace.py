@@ -12,6 +12,7 @@ from napari_her2.gui.layers import SOURCE, Source, calibration, image_layers
 from napari_her2.gui.sheet import Sheet
 from napari_her2.gui.viewport import Bounds, Viewport
 from napari_her2.results import library
+from napari_her2.results.summary import Summary
 
 SHOWN = "slide shown"
 """The bookmark of the slide that a case was left on."""
@@ -31,6 +32,7 @@ class Workspace(QObject):
         self.viewport = Viewport(viewer, lambda: self.active.overlay.layer if self.active else None)
         self.stage = ""
         """Of the active slide's case, in words."""
+        self.summary: Summary | None = None
         self._arranging = False
         # napari is in the middle of its own work when it reports a layer, so the reaction waits for it.
         self._soon = QTimer(self, singleShot=True, interval=0)
@@ -173,9 +175,10 @@ class Workspace(QObject):
         if (sheet := self.active) is not None:
             try:
                 sheet.follow_case()
-                self.stage = sheet.case.summary().headline() if sheet.case else ""
+                self.summary = sheet.case.summary() if sheet.case else None
+                self.stage = self.summary.headline() if self.summary else ""
             except Her2Error as error:
-                self.stage = str(error)
+                self.summary, self.stage = None, str(error)
             sheet.overlay.show_result(sheet.current_review and sheet.current_review.result)
         self.changed.emit()
 

@@ -3,14 +3,13 @@
 import hashlib
 from dataclasses import dataclass
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from napari_her2.errors import Her2Error, ModelError, PixelSizeError
+from napari_her2.errors import Her2Error, PixelSizeError
 from napari_her2.geometry.pyramid import ArrayPyramid, Pyramid
 from napari_her2.geometry.units import require_plausible
 from napari_her2.guidelines.patches import seven_classes
@@ -19,10 +18,10 @@ from napari_her2.inference.engine import score_whole
 from napari_her2.inference.nuclei import probabilities_at, typical_width
 from napari_her2.inference.resampling import Resampled
 from napari_her2.inference.runner import Runner
-from napari_her2.networks.modelfile import ModelCard, read_model
+from napari_her2.networks.cards import ModelCard, find_model
+from napari_her2.networks.modelfile import read_model
 from napari_her2.stains.counterstain import NUCLEUS_PIXELS, counterstain_of
 
-_BUNDLED = Path(__file__).parents[1] / "models"
 MAX_ENLARGEMENT = 1.35
 """An image that needs more enlarging than this lacks the detail that the model was trained on."""
 
@@ -60,7 +59,8 @@ class Model:
     def predict(self, image: ArrayLike, mpp: float | None = None) -> NDArray[np.float32]:
         """Probabilities (classes, height, width) for an 8-bit RGB image of `mpp` microns a pixel.
 
-        A grader gives (classes, rows, columns) of patches. A nuclei model takes its scale from the nuclei, and also takes a single channel of any depth.
+        A grader gives (classes, rows, columns) of patches.
+        A nuclei model takes its scale from the nuclei, and also takes a single channel of any depth.
         """
         pixels = np.asarray(image)
         if self.card.task == "nuclei":
@@ -89,17 +89,9 @@ class Model:
         return probabilities_at(self.runner, stain, typical_width(self.runner, stain) or NUCLEUS_PIXELS)
 
 
-def bundled_models() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(_BUNDLED.glob("*.safetensors"))}
-
-
 def load_model(name_or_path: str | PathLike[str], device: str = "auto") -> Model:
     """Load a bundled model by its name, or any model by the path of its file."""
-    bundled = bundled_models()
-    path = bundled.get(str(name_or_path), Path(name_or_path))
-    if not path.is_file():
-        names = ", ".join(bundled) or "none"
-        raise ModelError(f"There is no model file or bundled model called '{name_or_path}' (bundled: {names}).")
+    path = find_model(name_or_path)
     network, card = read_model(path)
     with path.open("rb") as file:
         checksum = hashlib.file_digest(file, "sha256").hexdigest()

@@ -44,6 +44,7 @@ class Colour:
 def fluorescent_probes(channels: list[NDArray[Any]], inside: NDArray[np.bool_], width: float) -> list[Colour]:
     """From the channels of two probes and the counterstain."""
     (first, second, counterstain), grounds = zip(*(_split(c.astype(np.float32), width) for c in channels), strict=True)
+    wholes = [first + grounds[0], second + grounds[1]]
     own, other, chromatin = (_sample(plane, inside) for plane in (first, second, counterstain))
     # The counterstain's texture shows in the probes' channels, most of all through a colour camera.
     quiet = (own <= np.quantile(own, 0.85)) & (other <= np.quantile(other, 0.85))
@@ -52,7 +53,7 @@ def fluorescent_probes(channels: list[NDArray[Any]], inside: NDArray[np.bool_], 
         plane -= np.float32(max(0, (x @ values[quiet]) / (x @ x + 1e-12))) * counterstain
     own, other = _sample(first, inside), _sample(second, inside)
     planes = [_without_bleed(first, second, own, other), _without_bleed(second, first, other, own)]
-    return [Colour(FLUORESCENT, plane, ground, plane + ground) for plane, ground in zip(planes, grounds, strict=False)]
+    return [Colour(FLUORESCENT, *layers) for layers in zip(planes, grounds, wholes, strict=False)]
 
 
 def chromogenic_probes(picture: NDArray[Any], inside: NDArray[np.bool_], width: float) -> dict[str, Colour]:

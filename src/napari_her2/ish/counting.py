@@ -57,7 +57,7 @@ def check_input(
         raise Her2Error(f"The width of a nucleus must be from {_LEAST_WIDTH} to {WIDTHS[1]} pixels.")
     if slide.mpp and slide.mpp > COARSEST_MPP:
         raise PixelSizeError(
-            f"Pixels of {slide.mpp:.3g} µm are too coarse to count signals, which needs {COARSEST_MPP} µm or finer (40x)."
+            f"Pixels of {slide.mpp:.3g} µm are too coarse to count signals: that needs {COARSEST_MPP} µm or finer."
         )
     if (megapixels := sum(box.area for box in _boxes(slide, area)) / 1e6) > MAX_MEGAPIXELS:
         raise Her2Error(

@@ -81,6 +81,11 @@ class Nucleus:
         clustered = {signal.probe for signal in self.signals if signal.copies > 1 and self.typed[signal.probe] is None}
         return Probe.HER2 in clustered, Probe.CEN17 in clustered
 
+    @property
+    def shown_counts(self) -> list[str]:
+        """With ~ before an estimate."""
+        return [f"{'~' * estimated}{count}" for count, estimated in zip(self.counts, self.estimated, strict=True)]
+
     @cached_property
     def skip(self) -> Skip | None:
         """Why it does not count, wherever the tumour is."""

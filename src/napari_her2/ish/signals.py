@@ -123,7 +123,9 @@ def _with_clusters(plane: Plane, peaks: Spots, in_nucleus: NDArray[np.bool_], wi
     mass = np.median(masses[alone]) if len(alone) else 1.45 * level * area
     estimate = np.minimum(masses / mass, 1.5 * areas / area)
     large = areas > np.maximum(_CLUSTER_SIZE * area * np.where(lobes > 1, 1, 1.2), np.pi * widest**2 / 4)
-    cluster = (lobes > 0) & large & ((estimate > np.maximum(3.5, 1.3 * lobes)) | (lobes > 3))
+    # One signal in a halo is as large, but only its tip is bright.
+    solid = np.bincount(members, values > 0.72 * np.minimum(tallest[members], 4 * level), count) > 1.5 * area
+    cluster = (lobes > 0) & large & (solid | (lobes > 3)) & ((estimate > np.maximum(3.5, 1.3 * lobes)) | (lobes > 3))
     cluster[0] = False
     singles = _join_doublets(replace(peaks, diameter=2 * np.sqrt(area / np.pi)).only(~cluster[blob]), width)
     return Spots(

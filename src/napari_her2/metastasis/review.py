@@ -24,7 +24,7 @@ from napari_her2.review.queue import ReviewQueue
 
 SENSITIVITIES = range(-3, 4)
 _LOG_ODDS_PER_STEP = 0.5
-_OVERRULING = {"add", "remove", "accept", "reject", "checked", "import"}
+OVERRULING = {"add", "remove", "accept", "reject", "checked", "import"}
 """Edits that say: inside `area` the tumour is exactly `outline`, whatever any run finds, before or after."""
 
 
@@ -157,7 +157,7 @@ class SlideReview(Review[SlideResult]):
         self.mask, self._finder, self._changes = mask, DepositFinder(mask, mpp), []
 
     def _apply(self, edit: Edit) -> Change:
-        if edit.kind not in _OVERRULING:
+        if edit.kind not in OVERRULING:
             return Change()
         return self.mask.overrule(edit.area, edit.outline, edit.details.get("score", 1.0))
 

@@ -22,7 +22,7 @@ from napari_her2.inference.tissue import find_tissue
 from napari_her2.metastasis import ASSAY
 from napari_her2.metastasis.preview import Preview
 from napari_her2.metastasis.tracing import candidate_floor, join_scores, scored_outlines, window_pixels
-from napari_her2.networks.modelfile import ModelCard
+from napari_her2.networks.cards import ModelCard
 from napari_her2.progress import Progress, Work
 from napari_her2.slides.brightfield import Brightfield
 from napari_her2.slides.level import Level

@@ -35,12 +35,15 @@ class Architecture(BaseModel):
 
 _D_FCN2S = Architecture()
 _MODIFIED_FCN = Architecture(conv6_kernel=7, conv6_dilation=1, decoder="32s")
+_DILATED_FCN = Architecture(decoder="32s")
 
 ARCHITECTURES = {
     "d-fcn2s": _D_FCN2S,
     "dsl-fcn2s": _D_FCN2S.with_soft_weights(),
     "modified-fcn": _MODIFIED_FCN,
     "sl-fcn": _MODIFIED_FCN.with_soft_weights(),
+    "dilated-fcn": _DILATED_FCN,
+    "dilated-sl-fcn": _DILATED_FCN.with_soft_weights(),
     "compact-d-fcn2s": Architecture(
         stem=24, stages=((32,), (48, 64)), neck=(96, 96), padded=False, batch_norm=True, head=128, dropout=0.1
     ),

@@ -1,5 +1,7 @@
 """A published image classifier, from a library, that grades a block one patch at a time."""
 
+from typing import cast
+
 from torch import Tensor, nn
 
 from napari_her2.errors import ModelError
@@ -33,7 +35,7 @@ def published_network(name: str, classes: int, pretrained: bool) -> nn.Module:
         raise ModelError(f"The network {name} needs napari-her2's 'papers' extra: install that first.") from error
     try:
         if name not in ("alexnet", "googlenet"):
-            return timm.create_model(f"{name}.tv_in1k", pretrained=pretrained, num_classes=classes)
+            return cast("nn.Module", timm.create_model(f"{name}.tv_in1k", pretrained=pretrained, num_classes=classes))
         plain = {"aux_logits": False, "init_weights": True} if name == "googlenet" and not pretrained else {}
         network: nn.Module = torchvision.models.get_model(name, weights="DEFAULT" if pretrained else None, **plain)
     except (OSError, RuntimeError) as error:

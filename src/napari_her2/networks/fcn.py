@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from napari_her2.networks.architectures import Architecture
+from napari_her2.networks.memory import Memory
 
 IMAGENET_MEAN = (123.675, 116.28, 103.53)
 IMAGENET_DEVIATION = (58.395, 57.12, 57.375)
@@ -37,9 +38,10 @@ class FCN(nn.Module):
     def __init__(self, architecture: Architecture, classes: int) -> None:
         super().__init__()
         self.architecture, self.classes = architecture, classes
+        self.memory: Memory | None = None
         self.stride = 1
         self._channels = 3
-        self._origin = 0  # input pixels before the first cell of the current feature map
+        self.origin = 0  # input pixels before the first cell of the current feature map
         self._touched = 0  # cells at its edge that have seen zero padding
 
         self.stages = nn.ModuleList()
@@ -47,7 +49,7 @@ class FCN(nn.Module):
         widths = []
         for stage in ([()] if architecture.stem else []) + list(architecture.stages):
             self.stages.append(self._pooled_stage(stage) if stage else self._stem())
-            self._stage_origins.append(self._origin)
+            self._stage_origins.append(self.origin)
             widths.append(self._channels)
             self.stride *= 2
 
@@ -57,7 +59,7 @@ class FCN(nn.Module):
         self.conv8 = nn.Conv2d(architecture.head, classes, 1)
         fine, self.patch = architecture.decoder == "2s", self.stride if architecture.decoder == "none" else 1
         # One more cell of context where upsampling blends each cell with its neighbours.
-        self.margin = self._origin + (self._touched + (self.patch == 1)) * self.stride
+        self.margin = self.origin + (self._touched + (self.patch == 1)) * self.stride
 
         self.skips = nn.ModuleList(Skip(width, classes) for width in widths[:-1] if fine)
         factors = [2] * len(widths) if fine else [self.stride] * (self.patch == 1)
@@ -73,7 +75,7 @@ class FCN(nn.Module):
                 skipped.append((self.skips[index](features), self._stage_origins[index]))
         scores = self.conv8(self.conv7(self.conv6(self.neck(features))))
 
-        origin, stride = self._origin, self.stride
+        origin, stride = self.origin, self.stride
         for deconvolution in self.deconvolutions:
             factor: int = deconvolution.stride[0]  # type: ignore[index, assignment]
             scores = deconvolution(scores)
@@ -92,7 +94,7 @@ class FCN(nn.Module):
         normalised = self.architecture.batch_norm
         convolution = nn.Conv2d(self._channels, width, kernel, stride, padding, dilation, bias=not normalised)
         self._channels = width
-        self._origin += ((kernel - stride) * dilation // 2 - padding) * self.stride
+        self.origin += ((kernel - stride) * dilation // 2 - padding) * self.stride
         self._touched += padding
         return [convolution, *([nn.BatchNorm2d(width)] if normalised else []), nn.ReLU(inplace=True)]
 

@@ -8,6 +8,7 @@ import numpy as np
 from napari_her2.ish.tally import Tally
 
 _MOST_HER2, _MOST_CEN17 = 30, 12
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#000000", "#e69f00", "#56b4e9", "#777777")
 _LEFT, _BOTTOM, _TOP, _RIGHT = 38, 30, 8, 12
 
 
@@ -40,11 +41,7 @@ class _Axes:
         self.parts.append(f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}">{text}</text>')
 
     def svg(self) -> str:
-        width, height = self._size
-        frame = (
-            f'width="{width}" height="{height}" viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="10"'
-        )
-        return f'<svg xmlns="http://www.w3.org/2000/svg" {frame}>{"".join(self.parts)}</svg>'
+        return _svg(*self._size, self.parts)
 
 
 def counts_plot(tally: Tally, width: int, height: int) -> str:
@@ -79,4 +76,22 @@ def curves_plot(curves: dict[str, list[tuple[float, float]]], names: tuple[str, 
     return axes.svg()
 
 
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#000000", "#e69f00", "#56b4e9", "#777777")
+def matrix_plot(matrix: Sequence[Sequence[int]], names: Sequence[str]) -> str:
+    """A confusion matrix, each row shaded by its own shares."""
+    cell, parts = 64, ['<rect width="100%" height="100%" fill="white"/>', '<text x="40" y="24">truth / found</text>']
+    for row, (name, counts) in enumerate(zip(names, matrix, strict=True)):
+        parts.append(
+            f'<text x="40" y="{70 + cell * row}">{name}</text><text x="{112 + cell * row}" y="24">{name}</text>'
+        )
+        for column, count in enumerate(counts):
+            x, y, shade = 80 + cell * column, 34 + cell * row, 0.7 * count / max(sum(counts), 1)
+            parts.append(
+                f'<rect x="{x}" y="{y}" width="{cell}" height="{cell}" fill="#0072b2" fill-opacity="{shade:.2f}"/>'
+            )
+            parts.append(f'<text x="{x + cell // 2}" y="{y + 36}">{count}</text>')
+    return _svg(90 + cell * len(names), 44 + cell * len(names), ['<g text-anchor="middle">', *parts, "</g>"])
+
+
+def _svg(width: int, height: int, parts: list[str]) -> str:
+    frame = f'width="{width}" height="{height}" viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="10"'
+    return f'<svg xmlns="http://www.w3.org/2000/svg" {frame}>{"".join(parts)}</svg>'

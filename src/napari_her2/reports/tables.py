@@ -1,7 +1,8 @@
 """Cases as CSV files that open correctly in a spreadsheet."""
 
 import csv
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,6 @@ from napari_her2.ish.tally import Tally, cut
 from napari_her2.metastasis.result import SlideResult
 from napari_her2.results.case import Case
 from napari_her2.review.base import review_state
-from napari_her2.writing import replacing
 
 Row = dict[str, Any]
 _SHARES = {label: "share_" + label.replace("+", "").replace(".", "_") for label in CLASSES[1:]}
@@ -34,18 +34,23 @@ COLUMNS = {
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
-def export_tables(cases: Sequence[Case], folder: Path) -> list[Path]:
-    """Write the tables of `COLUMNS`, each over all the cases."""
-    rows: dict[str, list[Row]] = {table: [] for table in COLUMNS}
-    for case in cases:
+class Tables(ExitStack):
+    """The tables of `COLUMNS`, open for cases to be added."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        self._writers = {}
+        for table, columns in COLUMNS.items():
+            # Without the byte-order mark, Excel garbles accents.
+            file = self.enter_context((folder / f"{table}.csv").open("w", encoding="utf-8-sig", newline=""))
+            self._writers[table] = csv.DictWriter(file, columns.split(), extrasaction="ignore")
+            self._writers[table].writeheader()
+
+    def add(self, case: Case) -> None:
         for table, row in _rows(case):
-            rows[table].append(row | {"case": case.folder.name})
-    for table, columns in COLUMNS.items():
-        names = columns.split()
-        # Without the byte-order mark, Excel garbles accents.
-        with replacing(folder / f"{table}.csv") as path, path.open("w", encoding="utf-8-sig", newline="") as file:
-            csv.writer(file).writerows([names, *([_cell(row.get(name)) for name in names] for row in rows[table])])
-    return [folder / f"{table}.csv" for table in COLUMNS]
+            self._writers[table].writerow(
+                {name: _cell(value) for name, value in (row | {"case": case.folder.name}).items()}
+            )
 
 
 def _rows(case: Case) -> Iterator[tuple[str, Row]]:

@@ -25,6 +25,7 @@ from napari_her2.metastasis.staging import Stage, stage
 from napari_her2.results.summary import Summary
 from napari_her2.review.base import Review
 from napari_her2.slides.slide import Slide
+from napari_her2.writing import require_absent, staged
 
 
 class Case:
@@ -123,12 +124,17 @@ class Case:
     def to_json(self) -> dict[str, Any]:
         return {"case": str(self.folder), **self.summary().to_json()}
 
-    def export(self, folder: str | PathLike[str], geojson: bool = True, masks: bool = True) -> list[Path]:
+    def export(
+        self, folder: str | PathLike[str], geojson: bool = True, masks: bool = True, overwrite: bool = False
+    ) -> list[Path]:
         """Write each slide's outlines, and each node slide's mask, into `folder`."""
         writers = self.exports(geojson, masks)
-        for name, write in writers.items():
-            write(Path(folder) / name)
-        return [Path(folder) / name for name in writers]
+        paths = [Path(folder) / name for name in writers]
+        require_absent([] if overwrite else paths)
+        with staged(Path(folder)) as partial_folder:
+            for name, write in writers.items():
+                write(partial_folder / name)
+        return paths
 
     def exports(self, geojson: bool, masks: bool) -> dict[str, Callable[[Path], None]]:
         """The name of each file of outlines or mask, with what writes it."""

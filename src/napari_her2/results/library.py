@@ -6,7 +6,7 @@ from pathlib import Path
 
 import platformdirs
 
-from napari_her2.cases.database import is_case
+from napari_her2.cases.database import FILE_NAME, is_case
 from napari_her2.results.case import Case, open_case
 from napari_her2.slides.slide import Slide
 from napari_her2.writing import replacing
@@ -43,6 +43,10 @@ def _own_folder(slide: Slide) -> Path:
 
 def _note(slide: Slide) -> Path:
     return cases_folder() / ".last-case" / slide.identity[:32]
+
+
+def cases_in(folder: Path) -> list[Path]:
+    return sorted(path.parent for path in folder.glob(f"*/{FILE_NAME}"))
 
 
 def models_folder() -> Path:

@@ -1,6 +1,7 @@
 """A case's three assays together, at one moment."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +12,12 @@ from napari_her2.metastasis.result import SlideResult
 from napari_her2.metastasis.staging import Stage, stage
 from napari_her2.review.base import review_state
 from napari_her2.review.log import Edit
+
+
+class Standing(StrEnum):
+    NEEDS_REVIEW = "needs review"
+    PROVISIONAL = "provisional"
+    DONE = "done"
 
 
 @dataclass(frozen=True)
@@ -51,6 +58,20 @@ class Summary:
     @property
     def reviewed(self) -> bool:
         return bool(self.signatures) and all(mark for _, mark in self.signatures)
+
+    @property
+    def standing(self) -> Standing:
+        """A case needs review while something in it is undecided, failed or contradictory."""
+        open_status = self.her2 and self.her2.status in (
+            Status.NEEDS_REVIEW,
+            Status.NEEDS_RECOUNT,
+            Status.NOT_ASSESSABLE,
+        )
+        if self.reviewed and not open_status:
+            return Standing.DONE
+        nodes = any(not result.reviewed and (result.candidates or not result.complete) for result in self.nodes)
+        ihc = any(not result.reviewed and (result.needs_review or result.score is None) for result in self.ihc)
+        return Standing.NEEDS_REVIEW if open_status or nodes or ihc else Standing.PROVISIONAL
 
     @property
     def models(self) -> list[str]:

@@ -4,7 +4,7 @@ import io
 import threading
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,6 +54,12 @@ class Display:
     def building(self) -> bool:
         """Whether the coarse levels are still filling in."""
         return self._builder is not None and self._builder.is_alive()
+
+    def finished(self) -> Self:
+        """Wait until the coarse levels have filled in."""
+        if self._builder is not None:
+            self._builder.join()
+        return self
 
     def read(self, level: int, box: Box, plane: int | None = None) -> NDArray[Any]:
         return self._readers[level](box, self.slide.planes // 2 if plane is None else plane)

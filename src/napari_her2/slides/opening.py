@@ -20,6 +20,9 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 SlidePath = str | PathLike[str]
 
+_EXTENSIONS = """.svs .tif .tiff .btf .tf8 .qptiff .ndpi .vms .vmu .mrxs .scn .bif .svslide .czi .dcm
+.jpg .jpeg .png .bmp"""
+SLIDE_EXTENSIONS = _EXTENSIONS.split()
 _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _PLAIN_TIFF_VENDORS = (None, "generic-tiff", "aperio", "philips")
 """Their tiles lie on a plain grid. tifffile reads them faster than OpenSlide, and keeps channels and depth."""

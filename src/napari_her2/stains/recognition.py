@@ -22,7 +22,7 @@ def looks_brightfield(pixels: NDArray[Any], white: float) -> bool:
 
 
 def has_red_signals(places: Iterable[NDArray[np.uint8]]) -> bool:
-    """Whether many RGB samples of tissue hold magenta, as those of DISH do. DAB absorbs blue at least as much as green."""
+    """Whether many RGB samples of tissue hold magenta, as in DISH. DAB absorbs blue at least as much as green."""
     densities = (-np.log(pixels + np.float32(16)) for pixels in places)
     magenta = [(d[..., 1] - np.maximum(d[..., 0] + 0.1, d[..., 2]) > 0.16).sum() >= 3 for d in densities]
     return bool(np.mean(magenta) > 0.3)

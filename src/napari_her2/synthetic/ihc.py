@@ -64,9 +64,9 @@ def cell_walls(
     seeds = np.ones(tumour.shape, np.uint8)
     seeds[centres[:, 1], centres[:, 0]] = 0
     _, numbers = cv2.distanceTransformWithLabels(seeds, cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL)
-    y, x = np.indices(tumour.shape, np.float32)
+    rows, columns = np.indices(tumour.shape).astype(np.float32)
     wobble = random.uniform(0.8, 2.8)
-    x, y = (axis + wobble * clouds(tumour.shape, 14, random) for axis in (x, y))
+    x, y = (np.asarray(axis + wobble * clouds(tumour.shape, 14, random), np.float32) for axis in (columns, rows))
     cells = cv2.remap(numbers.astype(np.float32), x, y, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE) * tumour
     walls = cv2.dilate(cells, np.ones((2, 2), np.uint8)) != cv2.erode(cells, np.ones((2, 2), np.uint8))
     return np.asarray(cv2.distanceTransform((~walls).view(np.uint8), cv2.DIST_L2, 5), np.float32), cells.astype(

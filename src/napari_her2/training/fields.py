@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, Protocol
 
 import cv2
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
+
+from napari_her2.networks.fcn import normalise
 
 Change = Callable[[NDArray[np.uint8], np.random.Generator], NDArray[np.uint8]]
-_MOSAIC = 384
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,28 @@ class Field:
     image: NDArray[np.uint8]
     mask: NDArray[Any]
     weights: NDArray[np.float32]
+
+
+class Sampler(Protocol):
+    def draw(self) -> Field:
+        """A mosaic whose sides are multiples of the network's stride."""
+
+    def remember(self, losses: NDArray[np.float32]) -> None:
+        """Note the loss that each pixel of the last mosaic had."""
+
+
+def in_context(mosaic: Field, margin: int, device: torch.device) -> Tensor:
+    """A network's input, with the mosaic's opposite sides for a margin."""
+    pixels = np.pad(mosaic.image, [(margin, margin), (margin, margin), (0, 0)], mode="wrap")
+    return normalise(torch.from_numpy(pixels)[None].to(device))
+
+
+def crop(field: Field, size: int, turning: bool, random: np.random.Generator) -> list[NDArray[Any]]:
+    """A square of whole pixels, at most turned by quarters and mirrored."""
+    rows, columns = ((random.integers(max(1, side - size + 1)) + np.arange(size)) % side for side in field.mask.shape)
+    turns, mirror = (int(random.integers(4)), random.choice([1, -1])) if turning else (0, 1)
+    layers = (field.image, field.mask, field.weights)
+    return [np.ascontiguousarray(np.rot90(layer[np.ix_(rows, columns)], turns)[::mirror]) for layer in layers]
 
 
 def cut(field: Field, size: int, zoom: float, random: np.random.Generator) -> list[NDArray[Any]]:
@@ -53,15 +78,18 @@ class FieldSampler:
         seed: int,
         tile: int = 128,
         targets: NDArray[np.float32] | None = None,
+        side: int = 384,
+        turns: Literal["any", "quarter", "none"] = "any",
     ) -> None:
         self._groups = [fields for fields, _ in groups]
         shares = np.array([share for _, share in groups])
         self._shares = shares / shares.sum()
         self._change, self._zoom_spread, self._size, self._targets = change, zoom_spread, tile, targets
+        self._side, self._turns = side, turns
         self._random = np.random.default_rng(seed)
 
     def draw(self) -> Field:
-        side = range(_MOSAIC // self._size)
+        side = range(self._side // self._size)
         rows = [[self._tile() for _ in side] for _ in side]
         image, mask, weights = (np.vstack([np.hstack([tile[n] for tile in row]) for row in rows]) for n in range(3))
         return Field(image, mask if self._targets is None else self._targets[mask], weights)
@@ -73,5 +101,9 @@ class FieldSampler:
         random = self._random
         fields = self._groups[random.choice(len(self._groups), p=self._shares)]
         zoom = np.exp(random.normal(0, self._zoom_spread))
-        image, mask, weights = cut(fields[int(random.integers(len(fields)))], self._size, zoom, random)
+        field, size = fields[int(random.integers(len(fields)))], self._size
+        if self._turns == "any":
+            image, mask, weights = cut(field, size, zoom, random)
+        else:
+            image, mask, weights = crop(field, size, self._turns == "quarter", random)
         return [self._change(image, random), mask, weights]

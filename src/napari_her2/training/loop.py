@@ -1,85 +1,140 @@
 """The training loop."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
-from napari_her2.networks.fcn import FCN, normalise
+from napari_her2.errors import TrainingError
+from napari_her2.networks.building import Network, build_network
+from napari_her2.networks.cards import ModelCard
+from napari_her2.networks.fcn import FCN
 from napari_her2.networks.loss import pixel_losses
-from napari_her2.networks.modelfile import ModelCard
-from napari_her2.training.fields import Field
-from napari_her2.training.optimiser import Muon
+from napari_her2.training.fields import Field, Sampler, in_context
+from napari_her2.training.optimiser import Optimiser, make_optimisers
+from napari_her2.training.rehearsal import Rehearsal
+
+_REHEARSAL_WEIGHT = 12.0
 
 
 @dataclass(frozen=True)
 class Schedule:
+    """Training ends after `steps`, or after `seconds` if that comes first. Only the former repeats exactly."""
+
     steps: int
     learning_rate: float = 4e-3
-    weight_decay: float = 0.1
-    report_every: int = 500
-
-    def rate(self, step: int) -> float:
-        """Rises over the first fiftieth of the steps, then falls in a line to nearly nothing."""
-        return self.learning_rate * min(50 * step / self.steps, 1.01 - step / self.steps)
+    optimiser: Optimiser = Optimiser.MUON
+    seconds: float = float("inf")
+    seed: int = 0
 
 
-@dataclass(frozen=True)
-class Checkpoint:
-    step: int
-    loss: float
-    """The mean since the last checkpoint."""
-    network: FCN
-    """A running average of the weights, which training goes on changing."""
-
-
-class Sampler(Protocol):
-    def draw(self) -> Field:
-        """A mosaic whose sides are multiples of the network's stride."""
-
-    def remember(self, losses: NDArray[np.float32]) -> None:
-        """Note the loss that each pixel of the last mosaic had."""
-
-
-def new_network(card: ModelCard, seed: int) -> FCN:
+def new_network(card: ModelCard, seed: int) -> Network:
     torch.manual_seed(seed)
-    return FCN(card.settings, len(card.classes))
+    return build_network(card.settings, len(card.classes))
 
 
-def train(network: FCN, sampler: Sampler, schedule: Schedule, device: torch.device) -> Iterator[Checkpoint]:
-    """Train `network` in place."""
-    torch.set_flush_denormal(True)
-    network.train().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    decay = min(0.997, 1 - 1 / (1 + schedule.steps / 20))
-    average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(decay), use_buffers=True)
-    optimisers = _optimisers(network, schedule)
-    context = [(network.margin, network.margin)] * 2 + [(0, 0)]
-    recent = []
-    for step in range(1, schedule.steps + 1):
-        mosaic = sampler.draw()
-        image, mask, weight = (
-            torch.from_numpy(layer)[None].to(device)
-            for layer in (np.pad(mosaic.image, context, mode="wrap"), mosaic.mask, mosaic.weights)
+class Trainer:
+    def __init__(self, network: Network, sampler: Sampler, schedule: Schedule, device: torch.device) -> None:
+        """It changes `network` in place."""
+        torch.set_flush_denormal(True)
+        self._network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._sampler, self._schedule, self._device = sampler, schedule, device
+        self.step, self.seconds = 0, 0.0
+        self.rehearsal: Rehearsal | None = None
+        if schedule.optimiser is Optimiser.HEAD and isinstance(network, FCN) and network.memory:
+            self.rehearsal = Rehearsal(network, network.memory)
+        self._optimisers = make_optimisers(network, schedule.optimiser)
+        # Batch norm keeps its statistics when fine-tuning: a few corrections are no fair sample of tissue.
+        network.train(schedule.optimiser is not Optimiser.HEAD)
+        decay = min(0.997, 1 - 1 / (1 + schedule.steps / 20))
+        averaging = schedule.optimiser in (Optimiser.MUON, Optimiser.HEAD) and schedule.seconds == float("inf")
+        self._average = (
+            AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(decay), use_buffers=True) if averaging else None
         )
-        losses = pixel_losses(network(normalise(image)), *_targets(mask, weight, network.patch))
-        loss = losses.mean()
+
+    @property
+    def network(self) -> Network:
+        """The result so far, which training goes on changing: a running average of the weights, where one is kept."""
+        return self._average.module if self._average else self._network  # type: ignore[return-value]
+
+    @property
+    def progress(self) -> float:
+        return min(1, max(self.step / self._schedule.steps, self.seconds / self._schedule.seconds))
+
+    def losses(self) -> Iterator[float]:
+        """Take one step for each loss. The time between them counts towards the budget."""
+        began = time.monotonic() - self.seconds
+        while self.progress < 1:
+            self.step += 1
+            torch.manual_seed(self._schedule.seed * 1_000_003 + self.step)
+            yield self._learn(self._sampler.draw())
+            self.seconds = time.monotonic() - began
+
+    def reports(self, every: int) -> Iterator[float]:
+        """The mean loss of every so many steps."""
+        recent = []
+        for loss in self.losses():
+            recent.append(loss)
+            if len(recent) == every or self.step == self._schedule.steps:
+                yield float(np.mean(recent))
+                recent.clear()
+
+    def state(self) -> dict[str, Tensor]:
+        """All that is needed to carry on."""
+        state = {"clock": torch.tensor([self.step, self.seconds], dtype=torch.float64)}
+        for name, module in (("network", self._network), ("average", self._average)):
+            state |= {f"{name}/{key}": value for key, value in (module.state_dict() if module else {}).items()}
+        for number, optimiser in enumerate(self._optimisers):
+            for index, values in optimiser.state_dict()["state"].items():
+                state |= {f"optimiser {number}/{index}/{key}": value for key, value in values.items()}
+        return state
+
+    def restore(self, state: dict[str, Tensor]) -> None:
+        def part(name: str) -> dict[str, Tensor]:
+            return {key.partition("/")[2]: value for key, value in state.items() if key.startswith(f"{name}/")}
+
+        self.step, self.seconds = int(state["clock"][0]), float(state["clock"][1])
+        self._network.load_state_dict(part("network"))
+        if self._average:
+            self._average.load_state_dict(part("average"))
+        for number, optimiser in enumerate(self._optimisers):
+            saved = optimiser.state_dict()
+            for key, value in part(f"optimiser {number}").items():
+                index, name = key.split("/")
+                saved["state"].setdefault(int(index), {})[name] = value
+            optimiser.load_state_dict(saved)
+
+    def _learn(self, mosaic: Field) -> float:
+        network, kind = self._network, self._schedule.optimiser
+        mask, weights = (torch.from_numpy(layer)[None].to(self._device) for layer in (mosaic.mask, mosaic.weights))
+        targets, weights = _targets(mask, weights, network.patch)
+        if kind is Optimiser.FCN_PAPER:
+            logits = network.score_tile(in_context(mosaic, 0, self._device))
+        else:
+            logits = network(in_context(mosaic, network.margin, self._device))
+        losses = pixel_losses(logits, targets, weights)
+        # Corrections label few pixels, and those must not count for less on that account.
+        loss = (
+            losses.sum() / weights.sum().clamp(min=1e-3 * weights.numel()) if kind is Optimiser.HEAD else losses.mean()
+        )
+        if not loss.isfinite():
+            raise TrainingError(f"The loss stopped being a number at step {self.step}: try a lower learning rate.")
         network.zero_grad()
-        loss.backward()
-        for optimiser in optimisers:
-            optimiser.param_groups[0]["lr"] = schedule.rate(step)
+        (loss + (_REHEARSAL_WEIGHT * self.rehearsal.loss(network) if self.rehearsal else 0)).backward()
+        if kind is Optimiser.CLASSIFIER_PAPER:
+            torch.nn.utils.clip_grad_norm_(network.parameters(), 0.05)
+        for optimiser in self._optimisers:
+            optimiser.param_groups[0]["lr"] = self._schedule.learning_rate * kind.rate(self.progress)
             optimiser.step()
-        average.update_parameters(network)
-        sampler.remember(losses[0].detach().cpu().numpy())
-        recent.append(loss.item())
-        if step % schedule.report_every == 0 or step == schedule.steps:
-            yield Checkpoint(step, float(np.mean(recent)), average.module.eval())  # type: ignore[arg-type]
-            recent.clear()
+        if self._average:
+            self._average.update_parameters(network)
+        self._sampler.remember(losses[0].detach().cpu().numpy())
+        return float(loss.item())
 
 
 def _targets(mask: Tensor, weights: Tensor, patch: int) -> tuple[Tensor, Tensor]:
@@ -89,12 +144,3 @@ def _targets(mask: Tensor, weights: Tensor, patch: int) -> tuple[Tensor, Tensor]
     pooled = functional.avg_pool2d(mask.permute(0, 3, 1, 2) * weights[:, None], patch)
     known = pooled.sum(1)
     return pooled / known[:, None].clamp(min=1e-6), known**2
-
-
-def _optimisers(network: FCN, schedule: Schedule) -> list[torch.optim.Optimizer]:
-    # The deconvolutions stay bilinear: patch labels hold nothing finer for them to learn.
-    network.deconvolutions.requires_grad_(False)
-    hidden = torch.nn.ModuleList([network.stages, network.neck, network.conv6, network.conv7])
-    kernels = [parameter for parameter in hidden.parameters() if parameter.ndim > 1]
-    others = [p for p in network.parameters() if p.requires_grad and all(p is not kernel for kernel in kernels)]
-    return [Muon(kernels, schedule.weight_decay), torch.optim.Adam(others)]

@@ -22,8 +22,10 @@ def typical_width(labels: NDArray[np.integer]) -> float:
     return float(2 * np.sqrt(np.median(areas[areas > 0]) / np.pi)) if areas.any() else NUCLEUS_PIXELS
 
 
-def at_model_scale(pixels: NDArray[Any], labels: NDArray[np.integer]) -> tuple[NDArray[Any], NDArray[np.int32]]:
-    zoom = NUCLEUS_PIXELS / typical_width(labels)
+def at_model_scale(
+    pixels: NDArray[Any], labels: NDArray[np.integer], width: float | None = None
+) -> tuple[NDArray[Any], NDArray[np.int32]]:
+    zoom = NUCLEUS_PIXELS / (width or typical_width(np.maximum(labels, 0)))
     pixels = cv2.resize(pixels, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC)
     resized = cv2.resize(labels.astype(np.float32), pixels.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
     return pixels, resized.astype(np.int32)
@@ -67,6 +69,6 @@ def relight(view: NDArray[np.uint8], random: np.random.Generator) -> NDArray[np.
     )
     if random.random() < 0.4:
         grain = np.asarray(random.standard_normal(gain.shape, np.float32) * random.uniform(0, 0.12))
-        haze += cv2.GaussianBlur(grain, (0, 0), random.uniform(0.3, 1))
+        haze = haze + cv2.GaussianBlur(grain, (0, 0), random.uniform(0.3, 1))
     pixels = (pixels - 0.09) * gain[..., None] + 0.09 + haze[..., None]
     return np.asarray(np.clip(pixels * 170, 0, 255), np.uint8)

@@ -1,18 +1,57 @@
-"""Muon for convolutions, which reaches a given loss in far fewer steps than Adam does."""
+"""The optimisers, with how their learning rates change."""
 
 from collections.abc import Iterable
+from enum import Enum
 from typing import Any
 
 import torch
 from torch import Tensor
+
+from napari_her2.networks.building import Network
+from napari_her2.networks.fcn import FCN
 
 _MOMENTUM = 0.92
 _QUINTIC = (3.4445, -4.7750, 2.0315)
 """Keller Jordan's coefficients for the Newton-Schulz iteration."""
 
 
+class Optimiser(Enum):
+    MUON = "Muon for the hidden convolutions, and Adam for the rest"
+    HEAD = "Adam for conv6 to conv8 alone"
+    FCN_PAPER = "SGD as in the DSL-FCN2s paper"
+    CLASSIFIER_PAPER = "SGD as in the seven-class paper"
+
+    def rate(self, progress: float) -> float:
+        """The share of the learning rate to use, for progress from 0 to 1."""
+        if self is Optimiser.FCN_PAPER:
+            return 1
+        if self is Optimiser.CLASSIFIER_PAPER:
+            return 0.1 ** min(2, int(3 * progress - 1e-9))
+        return min(50 * progress, 1.01 - progress)
+
+
+def make_optimisers(network: Network, kind: Optimiser) -> list[torch.optim.Optimizer]:
+    if isinstance(network, FCN):
+        # The deconvolutions stay bilinear: patch labels hold nothing finer for them to learn.
+        frozen = [network.deconvolutions, *[network.stages, network.neck, network.skips] * (kind is Optimiser.HEAD)]
+        torch.nn.ModuleList(frozen).requires_grad_(False)
+    learning = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    if kind is Optimiser.FCN_PAPER:
+        return [torch.optim.SGD(learning, momentum=0.99, weight_decay=5e-4)]
+    if kind is Optimiser.CLASSIFIER_PAPER:
+        return [torch.optim.SGD(learning, momentum=0.9, weight_decay=0.004)]
+    if kind is Optimiser.HEAD or not isinstance(network, FCN):
+        return [torch.optim.Adam(learning)]
+    hidden = torch.nn.ModuleList([network.stages, network.neck, network.conv6, network.conv7])
+    kernels = [parameter for parameter in hidden.parameters() if parameter.ndim > 1]
+    return [Muon(kernels, 0.1), torch.optim.Adam([p for p in learning if all(p is not kernel for kernel in kernels)])]
+
+
 class Muon(torch.optim.Optimizer):
-    """torch's own takes only matrices and works in bfloat16, which most CPUs would emulate."""
+    """It reaches a given loss in far fewer steps than Adam does.
+
+    torch's own takes only matrices and works in bfloat16, which most CPUs would emulate.
+    """
 
     def __init__(self, kernels: Iterable[Tensor], weight_decay: float) -> None:
         super().__init__(kernels, {"lr": 0.0, "weight_decay": weight_decay})

@@ -81,7 +81,8 @@ class IshPage(Page[IshReview]):
         self.gallery.setIconSize(QSize(THUMBNAIL, THUMBNAIL))
         self.gallery.setGridSize(QSize(THUMBNAIL + 4, THUMBNAIL + 22))
         self.gallery.setStyleSheet(
-            "QListView::item { margin: 0; padding: 0; border: 0; } QListView::item:selected { background: #ffd400; color: black; }"
+            "QListView::item { margin: 0; padding: 0; border: 0; }"
+            "QListView::item:selected { background: #ffd400; color: black; }"
         )
         self._models = [
             Listing[Nucleus](self, lambda nucleus: [" / ".join(self._texts(nucleus)[1:3]).strip(" /")], self._icon),
@@ -151,9 +152,8 @@ class IshPage(Page[IshReview]):
     def _texts(self, nucleus: Nucleus) -> list[str]:
         if self.observer and self.review:
             return [str(nucleus.number), *map(str, self.review.result.second_counts(nucleus) or ("", "")), ""]
-        counts = [f"{'~' * guessed}{count}" for count, guessed in zip(nucleus.counts, nucleus.estimated, strict=True)]
         skip = self._field.nuclei.get(nucleus) if self._field else None
-        return [str(nucleus.number), *counts, skip or "counted" + " ✓" * nucleus.decided]
+        return [str(nucleus.number), *nucleus.shown_counts, skip or "counted" + " ✓" * nucleus.decided]
 
     def _icon(self, nucleus: Nucleus) -> QIcon:
         return self._marks.icon(self.sheet.source.display, nucleus) if self._marks and self.sheet else QIcon()

@@ -1,30 +1,16 @@
 """The panel's section for a case's ISH totals, and for what the status needs from a person."""
 
-from qtpy.QtCore import QByteArray
-from qtpy.QtGui import QPainter, QPaintEvent
-from qtpy.QtSvg import QSvgRenderer
+from functools import partial
+
 from qtpy.QtWidgets import QWidget
 
 from napari_her2.gui import dialogs
 from napari_her2.gui.controls import button, choice, column, row, select, text_label
 from napari_her2.gui.ish.page import IshPage
+from napari_her2.gui.plot import Plot
 from napari_her2.gui.workspace import Workspace
 from napari_her2.guidelines.her2 import Score
-from napari_her2.ish.tally import Tally
 from napari_her2.reports.plots import counts_plot
-
-
-class Plot(QWidget):
-    """HER2 against CEN17."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.tally = Tally.of([])
-        self.setMinimumHeight(120)
-
-    def paintEvent(self, event: QPaintEvent) -> None:
-        painter = QPainter(self)
-        QSvgRenderer(QByteArray(counts_plot(self.tally, self.width(), self.height()).encode())).render(painter)
 
 
 class TotalsSection(QWidget):
@@ -54,7 +40,6 @@ class TotalsSection(QWidget):
         for widget in (self.plot, self.facts, self.ihc, self.swap):
             widget.setVisible(not blind)
         self.second.setText("End the second count" if blind else "Blinded second count…")
-        self.plot.tally = review.result.tally
-        self.plot.update()
+        self.plot.show_svg(partial(counts_plot, review.result.tally))
         self.facts.setText(" ".join(review.result.facts()))
         select(self.ihc, review.given_ihc)

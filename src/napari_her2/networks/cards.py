@@ -1,0 +1,80 @@
+"""What a model file says about itself. Reading that needs no torch."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+from safetensors import SafetensorError, safe_open
+
+from napari_her2.errors import ModelError
+from napari_her2.guidelines.patches import CLASSES
+from napari_her2.networks.architectures import Architecture
+
+FORMAT_VERSION = 2
+_CARD_KEY = "napari-her2"
+_BUNDLED = Path(__file__).parents[1] / "models"
+
+
+class ModelCard(BaseModel):
+    """What a model is for, how to run it and how it was made."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    task: Literal["metastasis", "ihc", "nuclei"]
+    architecture: str
+    settings: Architecture
+    classes: tuple[str, ...] = Field(min_length=2)
+    mpp: float = Field(gt=0, allow_inf_nan=False)
+    threshold: float = Field(default=0.5, gt=0, lt=1)
+    """The probability at which outlines are drawn."""
+    confident_score: float = Field(default=0.9, gt=0, le=1)
+    """The score from which a find counts without a person's help."""
+    candidate_score: float = Field(default=0.7, gt=0, le=1)
+    """The least score at which a find is worth a look."""
+    training_data: tuple[str, ...] = ()
+    figures: dict[str, float] = {}
+
+    @property
+    def reported_classes(self) -> tuple[str, ...]:
+        return CLASSES if self.task == "ihc" else self.classes
+
+    def describe(self) -> list[str]:
+        scale = "the scale of the nuclei" if self.task == "nuclei" else f"{self.mpp:g} µm a pixel"
+        return [
+            f"{self.architecture} at {scale}, classes {', '.join(self.reported_classes)}",
+            *self.training_data,
+            *(f"{figure}: {value:g}" for figure, value in self.figures.items()),
+        ]
+
+
+def metadata_of(card: ModelCard) -> dict[str, str]:
+    return {"format_version": str(FORMAT_VERSION), _CARD_KEY: card.model_dump_json()}
+
+
+def read_card(path: Path) -> ModelCard:
+    try:
+        with safe_open(path, "numpy") as file:
+            metadata = file.metadata() or {}
+        if int(metadata["format_version"]) > FORMAT_VERSION:
+            raise ModelError(f"{path.name} was made by a newer napari-her2: upgrade to use it.")
+        return ModelCard.model_validate_json(metadata[_CARD_KEY])
+    except (OSError, SafetensorError, KeyError, ValueError) as error:
+        raise damaged(path) from error
+
+
+def damaged(path: Path) -> ModelError:
+    return ModelError(f"{path.name} is damaged or is not a napari-her2 model.")
+
+
+def bundled_models() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(_BUNDLED.glob("*.safetensors"))}
+
+
+def find_model(name_or_path: str | PathLike[str]) -> Path:
+    bundled = bundled_models()
+    path = bundled.get(str(name_or_path), Path(name_or_path))
+    if not path.is_file():
+        names = ", ".join(bundled) or "none"
+        raise ModelError(f"There is no model file or bundled model called '{name_or_path}' (bundled: {names}).")
+    return path

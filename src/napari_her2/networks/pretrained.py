@@ -1,0 +1,24 @@
+"""ImageNet weights for the papers' networks."""
+
+import torch
+from torch import nn
+
+from napari_her2.networks.architectures import Architecture
+from napari_her2.networks.building import Network
+from napari_her2.networks.classifier import PatchClassifier, published_network
+from napari_her2.networks.fcn import FCN
+
+
+@torch.no_grad()
+def pretrained_network(architecture: Architecture, classes: int) -> Network:
+    """A full-size FCN takes all of VGG-16's layers but the last. A 3x3 conv6 takes every third tap of the 7x7."""
+    if architecture.library:
+        return PatchClassifier(architecture, classes, pretrained=True)
+    network, vgg = FCN(architecture, classes), published_network("vgg16", 1000, pretrained=True)
+    ours, theirs = ([layer for layer in each.modules() if isinstance(layer, nn.Conv2d)] for each in (network, vgg))
+    for layer, source in zip(ours, theirs, strict=False):
+        step = layer.dilation[0]
+        layer.weight.copy_(source.weight[..., ::step, ::step])
+        layer.bias.copy_(source.bias)  # type: ignore[union-attr, arg-type]
+    nn.init.zeros_(network.conv8.weight)
+    return network

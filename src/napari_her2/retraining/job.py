@@ -1,0 +1,227 @@
+"""Training a model from start to finish: it ends with old against new, and resumes after a crash."""
+
+import copy
+import hashlib
+import json
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+import torch
+from safetensors import SafetensorError, safe_open
+
+from napari_her2.errors import TrainingError
+from napari_her2.guidelines.patches import CLASSES
+from napari_her2.inference.devices import choose_device
+from napari_her2.inference.model import Model, load_model
+from napari_her2.inference.runner import Runner
+from napari_her2.networks.building import Network
+from napari_her2.networks.cards import ModelCard, find_model, read_card
+from napari_her2.networks.fcn import FCN
+from napari_her2.networks.modelfile import read_model, write_model
+from napari_her2.networks.pretrained import pretrained_network
+from napari_her2.progress import Progress, Work, finish
+from napari_her2.retraining.evaluating import FIVE, Evaluation, evaluate, require_fit
+from napari_her2.retraining.examples import Example, split, thinned
+from napari_her2.retraining.feeding import make_sampler, with_equivocal_classes
+from napari_her2.retraining.gathering import gather, require_task
+from napari_her2.training.loop import Schedule, Trainer, new_network
+from napari_her2.training.optimiser import Optimiser
+from napari_her2.training.recipes import FINE_TUNE, Recipe, choose_recipe
+from napari_her2.training.rehearsal import can_remember, memorise
+from napari_her2.writing import replacing
+
+_CHECKS = 8
+_CHECKED, _COMPARED = 40, 400
+"""The most held-out examples for a check during training, and for the comparison at its end."""
+_TRAINING_SHARE = 0.85
+"""Of what is left of the time budget once the old model has been scored, less as much again for the new."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    task: str
+    data: tuple[Path, ...]
+    out: Path
+    start: str | None = None
+    recipe: str = FINE_TUNE
+    minutes: float | None = None
+    steps: int | None = None
+    learning_rate: float | None = None
+    tile: int | None = None
+    pretrained: bool = True
+    seed: int = 0
+    mpp: float | None = None
+    device: str = "auto"
+
+
+@dataclass
+class History:
+    losses: list[tuple[int, float]] = field(default_factory=list)
+    checks: list[tuple[int, float]] = field(default_factory=list)
+    """The held-out merit at some steps."""
+
+    def smoothed(self) -> list[list[float]]:
+        """The losses as at most 60 means."""
+        return [part.mean(axis=0).tolist() for part in np.array_split(np.array(self.losses), min(60, len(self.losses)))]
+
+
+def train_model(plan: Plan) -> Work[dict[str, Any]]:
+    """Write a new model to `plan.out`, and return the report. The previews of its progress are a `History`."""
+    began, recipe = time.monotonic(), _recipe(plan)
+    old = require_fit(load_model(plan.start or plan.task, plan.device), plan.task)
+    data = yield from gather(plan.task, plan.data, plan.mpp)
+    network, card = _first_network(plan, recipe, old)
+    if recipe.optimiser is Optimiser.HEAD and getattr(network, "memory", None) is None:
+        raise TrainingError(f"The model {old.name} has no memory for fine-tuning: use the recipe 'continue'.")
+    examples = (
+        [with_equivocal_classes(e, old, card.mpp) for e in data.examples] if recipe.seven_classes else data.examples
+    )
+    _require_classes(examples, card, recipe)
+    training, held_out, note = split(examples, recipe.holds_out, plan.seed)
+    compared, scoring = thinned(held_out, _COMPARED), time.monotonic()
+    before = (yield from evaluate(old, compared)) if compared else None
+    scoring = time.monotonic() - scoring
+
+    saved = _Saved(plan, old, examples)
+    sampler, batches = make_sampler(training, card, recipe, plan.seed + saved.step)
+    seconds = _TRAINING_SHARE * (60 * plan.minutes - (time.monotonic() - began) - scoring) if plan.minutes else np.inf
+    steps = plan.steps or recipe.steps or 3 * batches
+    schedule = Schedule(steps, plan.learning_rate or recipe.learning_rate, recipe.optimiser, max(seconds, 1), plan.seed)
+    trainer = Trainer(network, sampler, schedule, choose_device(plan.device))
+    yield from _train(trainer, card, thinned(held_out, _CHECKED), recipe, saved)
+
+    network = trainer.network.eval()
+    if saved.best:
+        network.load_state_dict(saved.best)
+    after = (yield from evaluate(_as_model(network, card), compared)) if compared else None
+    report = _report(plan, before, after, trainer, card) | {"notes": [*data.notes, note], "examples": len(training)}
+    if not trainer.rehearsal and isinstance(network, FCN) and can_remember(network):
+        network.memory = memorise(network, sampler, min(120, trainer.step))
+    cases = f"{len({e.group for e in training}):,} cases or images of the user's, by the recipe {plan.recipe}"
+    earlier = () if recipe.architecture else old.card.training_data
+    figures = {f"held_out_{after.merit[0]}": after.merit[1]} if after else {}
+    _require_free(plan.out)
+    write_model(plan.out, network, card.model_copy(update={"training_data": (*earlier, cases), "figures": figures}))
+    saved.path.unlink(missing_ok=True)
+    return report
+
+
+def _recipe(plan: Plan) -> Recipe:
+    recipe = choose_recipe(plan.recipe, require_task(plan.task))
+    _require_free(plan.out)
+    if any(value is not None and not 0 < value < np.inf for value in (plan.minutes, plan.steps, plan.learning_rate)):
+        raise TrainingError("The minutes, the steps and the learning rate must each be above 0.")
+    if plan.tile is not None and plan.tile not in range(64, 2049, 64):
+        raise TrainingError("The tile must be a multiple of 64 pixels, up to 2,048.")
+    return replace(recipe, side=plan.tile or recipe.side)
+
+
+def _require_free(path: Path) -> None:
+    if path.exists():
+        raise TrainingError(f"{path} exists, and a model is never overwritten: choose another name.")
+
+
+def _require_classes(examples: list[Example], card: ModelCard, recipe: Recipe) -> None:
+    """Corrections may all be rejections: the model's memory then stands in for the other classes."""
+    if (recipe.optimiser is Optimiser.HEAD and any(e.place for e in examples)) or len({e.kind for e in examples}) > 1:
+        return
+    if not any(len(np.unique(labels[labels >= 0])) > 1 for labels in (e.load(card.mpp).labels for e in examples)):
+        raise TrainingError("All the labels are of a single class, and a model needs at least two to learn from.")
+
+
+def _first_network(plan: Plan, recipe: Recipe, old: Model) -> tuple[Network, ModelCard]:
+    if (settings := recipe.settings) is None:
+        return read_model(find_model(plan.start or plan.task))
+    facts: dict[str, Any] = {"architecture": recipe.architecture, "settings": settings}
+    facts |= {"mpp": 0.25, "classes": CLASSES if recipe.seven_classes else FIVE} if settings.library else {}
+    card = read_card(find_model(plan.task)).model_copy(update=facts)
+    if recipe.pretrained and plan.pretrained:
+        torch.manual_seed(plan.seed)
+        return pretrained_network(settings, len(card.classes)), card
+    return new_network(card, plan.seed), card
+
+
+def _as_model(network: Network, card: ModelCard) -> Model:
+    return Model("new", "", card, Runner(network, next(network.parameters()).device))
+
+
+def _train(trainer: Trainer, card: ModelCard, checked: list[Example], recipe: Recipe, saved: "_Saved") -> Work[None]:
+    saved.restore(trainer)
+    history = saved.history
+    for loss in trainer.losses():
+        history.losses.append((trainer.step, loss))
+        if checked and trainer.progress * _CHECKS >= len(history.checks) + 1 - 1e-9:
+            merit = finish(evaluate(_as_model(trainer.network, card), checked)).merit[1]
+            if recipe.keeps_best and all(merit > earlier for _, earlier in history.checks):
+                saved.best = copy.deepcopy(trainer.network.state_dict())
+            history.checks.append((trainer.step, merit))
+        saved.save_if_due(trainer)
+        yield Progress("Training", trainer.progress, 1, history)
+    last = checked and recipe.keeps_best and finish(evaluate(_as_model(trainer.network, card), checked)).merit[1]
+    if last and all(last >= earlier for _, earlier in history.checks):
+        saved.best = {}
+
+
+def _report(
+    plan: Plan, before: Evaluation | None, after: Evaluation | None, trainer: Trainer, card: ModelCard
+) -> dict[str, Any]:
+    network = trainer.network
+    recall = trainer.rehearsal.recall(network) if trainer.rehearsal and isinstance(network, FCN) else {}
+    kept = {card.classes[label]: {"old": round(old, 3), "new": round(new, 3)} for label, (old, new) in recall.items()}
+    summary = []
+    if before and after:
+        summary.append(f"Held-out {after.merit[0]}: old {before.merit[1]:.3f}, new {after.merit[1]:.3f}.")
+    if kept:
+        name, worst = min(kept.items(), key=lambda item: item[1]["new"] - item[1]["old"])
+        summary.append(
+            f"On its earlier training data the greatest loss is in '{name}': {worst['old']:.1%} right before, {worst['new']:.1%} now."
+        )
+    return {
+        "model": str(plan.out),
+        "task": plan.task,
+        "recipe": plan.recipe,
+        "steps": trainer.step,
+        "old": before and before.figures,
+        "new": after and after.figures,
+        "remembered": kept or None,
+        "summary": summary,
+    }
+
+
+class _Saved:
+    """Unfinished training, beside the model to be. It is taken up only by the same plan on the same data."""
+
+    def __init__(self, plan: Plan, old: Model, examples: list[Example]) -> None:
+        self.path = plan.out.with_name(plan.out.name + ".unfinished")
+        inputs = (replace(plan, device=""), old.checksum, [(example.name, example.kind) for example in examples])
+        self._key, self._due = hashlib.sha256(repr(inputs).encode()).hexdigest(), 0.0
+        self.history, self.best, self._state = History(), {}, {}
+        with suppress(OSError, SafetensorError), safe_open(self.path, "pt") as file:
+            if (file.metadata() or {}).get("key") == self._key:
+                self.history = History(**json.loads(file.metadata()["history"]))
+                self._state = safetensors.torch.load_file(self.path)
+        self.best = {key.removeprefix("best/"): value for key, value in self._state.items() if key.startswith("best/")}
+        self.step = len(self.history.losses)
+
+    def restore(self, trainer: Trainer) -> None:
+        if self._state:
+            trainer.restore(self._state)
+        self._state = {}
+
+    def save_if_due(self, trainer: Trainer) -> None:
+        """At once, and then often enough to lose little, but for no more than a thirtieth of the time."""
+        if (start := time.monotonic()) >= self._due:
+            state = trainer.state() | {f"best/{key}": value for key, value in self.best.items()}
+            tensors = {
+                key: value.detach().cpu().clone(memory_format=torch.contiguous_format) for key, value in state.items()
+            }
+            with replacing(self.path) as partial:
+                partial.write_bytes(
+                    safetensors.torch.save(tensors, {"key": self._key, "history": json.dumps(vars(self.history))})
+                )
+            self._due = start + max(5, 30 * (time.monotonic() - start))

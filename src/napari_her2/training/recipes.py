@@ -1,0 +1,80 @@
+"""The named ways to train: ours, and those of the two papers."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from napari_her2.errors import TrainingError
+from napari_her2.networks.architectures import ARCHITECTURES, Architecture
+from napari_her2.training.optimiser import Optimiser
+
+FINE_TUNE = "fine-tune"
+COMPACT = {"metastasis": "compact-d-fcn2s", "nuclei": "compact-dsl-fcn2s", "ihc": "compact-grader"}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    tasks: tuple[str, ...]
+    optimiser: Optimiser
+    learning_rate: float
+    steps: int | None
+    """None for three passes over the data."""
+    architecture: str | None = None
+    """None for that of the model to start from."""
+    pretrained: bool = False
+    side: int = 384
+    """Of the mosaic that makes a batch."""
+    balanced: bool = True
+    turns: Literal["any", "quarter", "none"] = "any"
+    colours: Literal["ours", "macenko", "none"] = "ours"
+    seven_classes: bool = False
+    holds_out: float = 1 / 5
+    keeps_best: bool = False
+    """Whether the checkpoint that does best on the held-out data is kept, and not the last."""
+
+    @property
+    def settings(self) -> Architecture | None:
+        return ARCHITECTURES[self.architecture] if self.architecture else None
+
+
+# The paper's rate of 1e-10 is for a loss summed over a 512 x 512 tile. Ours is a mean.
+_FCN = Recipe(
+    ("metastasis", "nuclei"),
+    Optimiser.FCN_PAPER,
+    1e-10 * 512**2,
+    20_000,
+    pretrained=True,
+    side=512,
+    turns="none",
+    colours="none",
+    holds_out=1 / 9,
+)
+_GRADER = Recipe(("ihc",), Optimiser.CLASSIFIER_PAPER, 0.01, None, pretrained=True)
+_DATA_SETS = {
+    "ds0": replace(_GRADER, balanced=False, turns="none", colours="none"),
+    "ds1": replace(_GRADER, turns="quarter", colours="none"),
+    "ds2": replace(_GRADER, turns="quarter", colours="macenko"),
+    "ds3": replace(_GRADER, turns="quarter", colours="macenko", seven_classes=True),
+}
+
+RECIPES = {
+    FINE_TUNE: Recipe(tuple(COMPACT), Optimiser.HEAD, 2e-3, 400),
+    "continue": Recipe(tuple(COMPACT), Optimiser.MUON, 1e-3, 2_000),
+    "compact": Recipe(tuple(COMPACT), Optimiser.MUON, 4e-3, 10_000, "compact"),
+    **{name: replace(_FCN, architecture=name, keeps_best=True) for name in ("d-fcn2s", "dsl-fcn2s")},
+    "dsl-fcn2s-no-selection": replace(_FCN, architecture="dsl-fcn2s"),
+    **{name: replace(_FCN, architecture=name) for name in ("modified-fcn", "sl-fcn", "dilated-fcn", "dilated-sl-fcn")},
+    **{
+        f"{data}-{name}": replace(recipe, architecture=name)
+        for data, recipe in _DATA_SETS.items()
+        for name, settings in ARCHITECTURES.items()
+        if settings.library
+    },
+}
+
+
+def choose_recipe(name: str, task: str) -> Recipe:
+    recipe = RECIPES.get(name.lower())
+    if recipe is None or task not in recipe.tasks:
+        fitting = ", ".join(name for name, recipe in RECIPES.items() if task in recipe.tasks)
+        raise TrainingError(f"There is no recipe '{name}' for {task}: choose {fitting}.")
+    return replace(recipe, architecture=COMPACT[task]) if recipe.architecture == "compact" else recipe
