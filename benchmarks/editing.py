@@ -19,7 +19,7 @@ from qtpy.QtWidgets import QApplication
 from napari_her2 import open_case, open_slide
 from napari_her2.cases.runs import finish_run, start_run
 from napari_her2.gui.launch import dock_panel
-from napari_her2.gui.sketch import Tool
+from napari_her2.gui.tools import Tool
 from napari_her2.results.case import Case
 from napari_her2.review.log import Edit
 from napari_her2.slides.slide import Slide
@@ -79,7 +79,7 @@ def measure(slide: Slide, fill: Callable[[Case, Slide], None], folder: Path) -> 
         strokes.append(milliseconds(partial(QTest.mouseRelease, viewport.canvas, LEFT, PLAIN, QPoint(400, y))))
     times |= {"mouse move, drawn": statistics.median(moves), "its 99th percentile": np.percentile(moves, 99)}
     times["stroke"] = statistics.median(strokes)
-    times["undo"] = statistics.median(milliseconds(panel.reviewing.undo.click) for _ in range(5))
+    times["undo"] = statistics.median(milliseconds(panel.nodes.undo.click) for _ in range(5))
     times["overview"] = milliseconds(partial(viewport.fit, slide.scanned), True)
     times["GeoJSON"] = milliseconds(partial(panel.workspace.active.case.export, folder, masks=False))
     times["mask"] = milliseconds(partial(panel.workspace.active.case.export, folder, geojson=False))

@@ -18,7 +18,7 @@ STEPS = (0.055, 0.19, 0.235, 0.43, 0.52)
 INKS = ((1, 1, 1), (1, 0.35, 0.7), (1, 0.6, 0.1), (0.1, 1, 0.9), (0.03, 0.2, 1), (0.08, 0.6, 1))
 UNSTAINED = {
     # What the tissue without stained membranes is, in shares of a core's width and height. Model-labelled.
-    "0_9b0f": [(OTHER, (0.12, 0.3, 0.5, 0.85))],
+    "0_9b0f": [(OTHER, (0.12, 0.3, 0.5, 0.85)), (ZERO, (0.62, 0.14, 0.78, 0.33)), (ZERO, (0.72, 0.3, 0.86, 0.45))],
     "0_aa1d": [(ZERO, (0.3, 0.15, 0.85, 0.85))],
     "1_154a": [(ZERO, None)],
     "1_fb95": [(OTHER, (0.35, 0.1, 1, 0.8))],
@@ -51,7 +51,7 @@ def core_fields(path: Path, gains: tuple[float, ...]) -> list[Field]:
         if label == ZERO:
             stroma = (blurred(dense, 10) < 0.065) & ~glass & ~near & (box is None)
             mask[stroma], known[stroma] = OTHER, True
-            where = (where | (box is None)) & (dense > (0.085 if box else 0.14))
+            where = (where | (box is None)) & (dense > (0.14 if box is None else 0.6 * np.median(dense[where])))
         where &= ~glass & ~near
         mask[where], known[where] = label, True
     strength = blurred(cv2.dilate(membrane_strength(amounts[..., 1]), np.ones((5, 5))), 3)

@@ -25,8 +25,8 @@ def click(widget):
     QTest.mouseClick(widget, LEFT)
 
 
-def segment(panel):
-    click(panel.running.start)
+def analyse(panel, assay="metastasis"):
+    click(panel.running.buttons[assay])
     wait_until(lambda: panel.running.job is None)
 
 

@@ -30,19 +30,19 @@ def review(panel, tmp_path):
 def test_one_key_each_steps_accepts_and_rejects(panel, review):
     press(panel, Key.Key_N)
     assert shapely.box(*panel.workspace.viewport.bounds()).covers(review.result.deposits[0].outline)
-    assert (panel.sketch.extent[1], panel.stage.text()) == ("2.500 mm", "Case: pN1a, provisional.")
+    assert (f"{panel.nodes.measured.size_mm:.3f} mm", panel.stage.text()) == ("2.500 mm", "Nodes: pN1a, provisional.")
     press(panel, Key.Key_R)
-    assert (panel.sketch.extent[1], panel.stage.text()) == ("0.424 mm", "Case: pN1mi, provisional.")
+    assert (f"{panel.nodes.measured.size_mm:.3f} mm", panel.stage.text()) == ("0.424 mm", "Nodes: pN1mi, provisional.")
     press(panel, Key.Key_A)
     press(panel, Key.Key_A)
     assert [(find.size_mm, find.decided) for find in review.result.finds] == [(0.424, True), (0.141, True)]
-    click(panel.reviewing.reviewed)
+    click(panel.nodes.reviewed)
     assert panel.headline.text().startswith("Reviewed: Micrometastasis")
     for _ in range(4):
         press(panel, Key.Key_Z, CONTROL)
-    assert panel.stage.text() == "Case: pN1a, provisional."
+    assert panel.stage.text() == "Nodes: pN1a, provisional."
     press(panel, Key.Key_Z, CONTROL | SHIFT)
-    assert panel.stage.text() == "Case: pN1mi, provisional."
+    assert panel.stage.text() == "Nodes: pN1mi, provisional."
 
 
 def test_a_find_that_is_off_screen_is_shown_and_not_decided(panel, review):
@@ -92,12 +92,12 @@ def test_eraser_lassos_delete_and_checked(panel, review):
 
 
 def test_nodes_sentinel_category_and_sensitivity(panel, review):
-    QTest.keyClicks(panel.nodes.slide_node.native, "level I")
-    QTest.keyClick(panel.nodes.slide_node.native, Key.Key_Return)
-    panel.nodes.sentinel.value = True
-    panel.nodes.category.value = "micro"
-    panel.reviewing.sensitivity.setValue(3)
-    assert (review.result.node, panel.stage.text()) == ("level I", "Case: pN1mi(sn), provisional.")
+    QTest.keyClicks(panel.staging.slide_node.native, "level I")
+    QTest.keyClick(panel.staging.slide_node.native, Key.Key_Return)
+    panel.staging.sentinel.value = True
+    panel.staging.category.value = "micro"
+    panel.nodes.sensitivity.setValue(3)
+    assert (review.result.node, panel.stage.text()) == ("level I", "Nodes: pN1mi(sn), provisional.")
     assert (len(review.result.deposits), len(review.log.edits)) == (3, 4)
 
 
@@ -124,8 +124,8 @@ def test_import_asks_about_a_class_and_export_and_save_write_the_result(viewer, 
     monkeypatch.setattr(dialogs, "ask_folder", lambda *_: tmp_path / "out")
     choose(panel, "Import outlines")
     assert "0.424 mm" in panel.headline.text()
-    choose(panel, "Export")
-    wait_until(lambda: "5 files written" in panel.notice.text())
+    click(panel.exports.everything)
+    wait_until(lambda: "8 files written" in panel.notice.text())
     layer = panel.workspace.active.overlay.layer
     layer.save(str(tmp_path / "saved.geojson"))
     layer.save(str(tmp_path / "saved.ome.tif"), plugin="napari-her2")
@@ -140,12 +140,12 @@ import napari
 from qtpy.QtCore import QEvent, QPoint, QPointF, Qt
 from qtpy.QtGui import QKeyEvent, QWheelEvent
 from qtpy.QtWidgets import QApplication
-from using import drag, press, segment
+from using import drag, press, analyse
 from napari_her2.gui.launch import dock_panel
 
 panel = dock_panel(napari.Viewer())
 panel.files.open_paths([Path(sys.argv[1])])
-segment(panel)
+analyse(panel)
 press(panel, Qt.Key.Key_N)
 press(panel, Qt.Key.Key_A)
 panel.workspace.viewport.fit((0, 0, 3584, 2560))
@@ -180,7 +180,7 @@ def test_neither_a_held_key_nor_a_stray_wheel_changes_more_than_was_meant(viewer
     assert len(review.log.edits) == 1
     for key in (Key.Key_A, Key.Key_A, Key.Key_R, Key.Key_R):
         press(panel, key)
-    for control in (panel.nodes.category.native, panel.reviewing.sensitivity):
+    for control in (panel.staging.category.native, panel.nodes.sensitivity):
         turn = QWheelEvent(
             QPointF(5, 5),
             QPointF(5, 5),
@@ -212,4 +212,4 @@ def test_a_slide_added_to_a_case_brings_its_work_and_the_stage_follows_other_pro
     )
     second.review(other).add(bar(0, 100, 2500))
     press(panel, Key.Key_N)
-    assert panel.stage.text() == "Case: pN1a, provisional."
+    assert panel.stage.text() == "Nodes: pN1a, provisional."

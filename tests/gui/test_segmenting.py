@@ -4,14 +4,15 @@ import threading
 import numpy as np
 import pytest
 from making import write_tiff
-from using import canvas_pixels, click, drag, on_screen, segment, wait_until
+from using import analyse, canvas_pixels, click, drag, on_screen, wait_until
 
 from napari_her2.gui import dialogs
 from napari_her2.gui.launch import dock_panel
 from napari_her2.gui.overlay import Label
 from napari_her2.gui.running import Scope
-from napari_her2.gui.sketch import Tool
+from napari_her2.gui.tools import Tool
 from napari_her2.inference.runner import Runner
+from napari_her2.results.library import choose_model
 
 
 def label_at(panel, x, y):
@@ -40,9 +41,9 @@ def test_the_sample_brings_the_panel_and_the_mask_lies_on_its_tumour_at_every_zo
     wait_until(lambda: viewer.window.dock_widgets)
     panel = dock_panel(viewer)
     plain = canvas_pixels(viewer)
-    segment(panel)
+    analyse(panel)
     assert panel.headline.text().startswith("Provisional: Micrometastasis")
-    assert panel.stage.text() == "Case: pN1mi, provisional."
+    assert panel.stage.text() == "Nodes: pN1mi, provisional."
     assert (canvas_pixels(viewer) != plain).any()
     viewport, layer = panel.workspace.viewport, panel.workspace.active.overlay.layer
     for power in (1, 2, 4, 10, 20):
@@ -62,13 +63,13 @@ def test_the_sample_brings_the_panel_and_the_mask_lies_on_its_tumour_at_every_zo
 
 def test_the_mask_fills_in_while_it_runs_and_cancelling_leaves_no_result(panel, sample, gate):
     panel.files.open_paths([sample])
-    click(panel.running.start)
+    click(panel.running.buttons["metastasis"])
     wait_until(lambda: label_at(panel, 1250, 1050) == Label.TUMOUR)
     assert label_at(panel, 2350, 1550) == Label.NOT_ANALYSED
     assert 0 < panel.running.bar.value() < panel.running.bar.maximum()
     assert panel.running.status.text().endswith("left")
-    assert not panel.running.start.isEnabled()
-    click(panel.reviewing.tools[Tool.BRUSH])
+    assert not panel.running.buttons["metastasis"].isEnabled()
+    click(panel.nodes.tools[Tool.BRUSH])
     drag(panel, (1000, 1000), (1500, 1000))
     assert panel.notice.text().startswith("Wait until")
     click(panel.running.cancel)
@@ -80,7 +81,7 @@ def test_the_mask_fills_in_while_it_runs_and_cancelling_leaves_no_result(panel, 
 
 def test_closing_the_slide_in_mid_run_cancels_it(viewer, panel, sample, gate):
     panel.files.open_paths([sample])
-    click(panel.running.start)
+    click(panel.running.buttons["metastasis"])
     job = panel.running.job
     viewer.layers.clear()
     wait_until(lambda: panel.workspace.active is None)
@@ -93,12 +94,12 @@ def test_the_current_view_and_a_drawn_region(panel, sample):
     panel.files.open_paths([sample])
     panel.running.scope.value = Scope.REGION
     drag(panel, (1800, 600), (2400, 600), (2400, 1000), (1800, 1000))
-    segment(panel)
+    analyse(panel)
     assert panel.headline.text() == "No deposit in the part analysed. Not assessable: only a region of it was analysed."
     assert (label_at(panel, 2000, 800), label_at(panel, 1250, 1050)) == (0, Label.NOT_ANALYSED)
     panel.running.scope.value = Scope.VIEW
     panel.workspace.viewport.fit((2150, 1350, 2550, 1750))
-    segment(panel)
+    analyse(panel)
     assert panel.headline.text().startswith("Provisional: At least isolated tumour cells")
     assert (label_at(panel, 2000, 800), label_at(panel, 2350, 1550)) == (0, Label.TUMOUR)
 
@@ -107,9 +108,9 @@ def test_a_missing_pixel_size_is_asked_for_once(viewer, panel, tmp_path, benign_
     path, answers = write_tiff(tmp_path / "a.tif", benign_pixels, mpp=None), [None, 0.5]
     monkeypatch.setattr(dialogs, "ask_pixel_size", lambda *_: answers.pop(0))
     panel.files.open_paths([path])
-    segment(panel)
+    analyse(panel)
     assert "does not give a usable pixel size" in panel.notice.text()
-    segment(panel)
+    analyse(panel)
     assert panel.headline.text().startswith("Provisional: Negative")
     viewer.layers.clear()
     wait_until(lambda: panel.workspace.active is None)
@@ -124,8 +125,8 @@ def test_problems_are_one_sentence_in_the_panel(panel, tmp_path, sample):
         [tmp_path / "<b>notes.svs", write_tiff(tmp_path / "a.tif", np.full((600, 600, 3), 240, np.uint8))]
     )
     assert panel.notice.text() == "<b>notes.svs is not a slide or an image in a format that can be read."
-    segment(panel)
+    analyse(panel)
     assert panel.headline.text() == "Not assessable: no tissue was found on it."
-    panel.running.model.value = tmp_path / "gone.safetensors"
-    segment(panel)
+    choose_model("metastasis", tmp_path / "gone.safetensors")
+    analyse(panel)
     assert panel.notice.text().startswith("There is no model file")

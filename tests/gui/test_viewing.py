@@ -15,7 +15,7 @@ from napari_her2.gui.reader import SLIDE_EXTENSIONS, get_reader
 
 
 def add_tumour(panel, region):
-    panel.reviewing.edit(lambda review: review.add(region))
+    panel.nodes.edit(lambda review: review.add(region))
 
 
 def test_the_manifest_offers_the_reader_for_every_extension(tmp_path):
@@ -88,7 +88,7 @@ def test_slides_open_together_keep_their_own_overlays_and_cases(viewer, panel, t
     add_tumour(panel, square(1000, 1000, 5000))
     panel.files.open_paths([empty_slide(tmp_path / "second.tif", mpp=0.25)])
     assert [layer.name for layer in viewer.layers if layer.visible] == ["second.tif", "Metastases: second"]
-    assert panel.headline.text() == "Not segmented yet."
+    assert panel.headline.text() == "Not analysed yet."
     viewer.layers["Metastases: first"].visible = True
     assert [layer.name for layer in viewer.layers if layer.visible] == ["first.tif", "Metastases: first"]
     assert "macrometastasis" in panel.headline.text()

@@ -49,7 +49,7 @@ def test_bad_models_are_refused(tmp_path):
     torch.save({"weight": torch.zeros(1)}, path)
     with pytest.raises(ModelError, match="not a napari-her2 model"):
         load_model(path)
-    safetensors.torch.save_file({"weight": torch.zeros(1)}, path, {"format_version": "2"})
+    safetensors.torch.save_file({"weight": torch.zeros(1)}, path, {"format_version": "3"})
     with pytest.raises(ModelError, match="newer"):
         load_model(path)
     network, card = read_model(bundled_models()["metastasis"])

@@ -6,7 +6,8 @@ import torch
 from torch import nn
 
 from napari_her2.networks.architectures import ARCHITECTURES, Architecture
-from napari_her2.networks.fcn import FCN, count_parameters
+from napari_her2.networks.building import count_parameters
+from napari_her2.networks.fcn import FCN
 from napari_her2.networks.loss import soft_weight_loss, soft_weights
 
 

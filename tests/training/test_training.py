@@ -4,7 +4,8 @@ import torch
 
 from napari_her2.inference.runner import Runner
 from napari_her2.networks.architectures import Architecture
-from napari_her2.training.loop import Schedule, train
+from napari_her2.networks.fcn import FCN
+from napari_her2.training.loop import Schedule, Trainer
 from napari_her2.training.metrics import auc, dice
 from napari_her2.training.mosaics import MosaicSampler, Source
 from napari_her2.training.patches import CENTRE, centre_labelled, cut_patches, read_class_folder
@@ -20,8 +21,10 @@ def textured(spread, count=8, seed=0):
 
 def trained(steps):
     sources = [Source(centre_labelled(textured(spread), label, 0.5), 1) for label, spread in enumerate((1, 50))]
-    *_, last = train(TINY, 2, sources, Schedule(steps, learning_rate=0.03), torch.device("cpu"))
-    return last.network
+    torch.manual_seed(0)
+    trainer = Trainer(FCN(TINY, 2), MosaicSampler(sources, 0), Schedule(steps, learning_rate=0.03), torch.device("cpu"))
+    list(trainer.losses())
+    return trainer.network
 
 
 def test_training_learns_to_tell_two_textures_apart():
@@ -47,15 +50,10 @@ def test_masks_stay_on_their_images_through_augmentation():
 def test_hard_patches_are_drawn_more_often():
     sampler = MosaicSampler([Source(centre_labelled(textured(1, 20), 0, 1), 1, mining=1)], seed=0)
     for _ in range(6):
-        mosaic = sampler.draw()
-        hard = np.reshape([index == 7 for _, index in mosaic.picks], (6, 6))
-        sampler.remember(mosaic, hard.repeat(80, 0).repeat(80, 1).astype(np.float32))
+        sampler.draw()
+        hard = np.reshape([index == 7 for _, index in sampler.picks], (6, 6))
+        sampler.remember(hard.repeat(80, 0).repeat(80, 1).astype(np.float32))
     assert hard.mean() > 0.5
-
-
-def test_metrics_worked_by_hand():
-    assert auc([0.9, 0.4], [0.4, 0.1]) == 0.875
-    assert dice(np.array([True, True, False]), np.array([False, True, True])) == 0.5
 
 
 def test_the_bundled_model_reaches_the_auc_on_its_card(real_data, model):

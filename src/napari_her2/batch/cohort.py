@@ -1,6 +1,7 @@
 """A cohort from start to finish, on dask.distributed."""
 
 import logging
+import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -107,7 +108,7 @@ def _client(workers: int, scheduler: str | None) -> Iterator[Client]:
 
 
 def _results(client: Client, jobs: list[Job], out: Path) -> Iterator[Outcome]:
-    futures = {client.submit(analyse, job, pure=False): job for job in jobs}
+    futures = {client.submit(analyse, job, key=f"{uuid.uuid4().hex[:8]}:{job.scratch.name}"): job for job in jobs}
     for future in as_completed(futures):
         job = futures.pop(future)
         try:

@@ -17,7 +17,7 @@ from napari_her2.guidelines.patches import CLASSES, OTHER
 from napari_her2.ihc import ASSAY
 from napari_her2.ihc.patches import CHUNK, GradedBlock
 from napari_her2.inference.engine import CELL, run_blocks, squares_to_run
-from napari_her2.inference.focus import is_out_of_focus, sampled_cells
+from napari_her2.inference.focus import blurs_membranes, sampled_cells
 from napari_her2.inference.model import Model
 from napari_her2.inference.resampling import Resampled
 from napari_her2.inference.tissue import find_tissue
@@ -55,14 +55,14 @@ def grade(database: Database, slide: Slide, model: Model, area: shapely.Geometry
         return give_up(reason)
     if looks_like_h_and_e(tissue.density):
         return give_up("Its stain looks like H&E, not IHC.", wrong_assay=True)
-    view = model.view(image, mpp)
-    cells = tissue.cells(view.grid)
-    if has_red_signals(sampled_cells(view, cells)):
+    fine, coarse = (Resampled(image, max(1, size / mpp)) for size in (0.5, 1))
+    if has_red_signals(sampled_cells(fine, tissue.cells(fine.grid))):
         return give_up("It has red signals or a red chromogen, and the model needs IHC with DAB.", wrong_assay=True)
-    if is_out_of_focus(view, cells):
+    if blurs_membranes(coarse, tissue.cells(coarse.grid)):
         return give_up("It is out of focus.")
 
-    patch = model.runner.patch
+    view, patch = model.view(image, mpp), model.runner.patch
+    cells = tissue.cells(view.grid)
     grid = Grid(view.grid.step * patch, *view.grid.box.scaled(1 / patch)[2:])
     prediction = Prediction(database, name, grid, mpp, len(model.card.classes), CHUNK)
     squares = squares_to_run(view.grid, cells, area, CHUNK * patch)

@@ -15,6 +15,8 @@ _STAINED = 0.2
 """The least optical density of a place that can be judged."""
 _LEAST_DETAIL = 0.02
 """Sharp sections at 1 µm a pixel give over 0.05, and most fall below this under a Gaussian blur of 3 µm."""
+_LEAST_SHARPNESS = 0.56
+"""Sharp IHC gives 0.6 to 1.4, and under 0.5 after a Gaussian blur of 2 µm, which turns 2+ into 0."""
 
 
 def sampled_cells(image: Resampled, cells: NDArray[np.bool_]) -> Iterator[NDArray[np.uint8]]:
@@ -32,3 +34,14 @@ def is_out_of_focus(image: Resampled, cells: NDArray[np.bool_]) -> bool:
             fine, coarse = (cv2.GaussianBlur(density, (0, 0), sigma) for sigma in (0.8, 1.6))
             details.append((fine - coarse).std() / (density.mean() + 0.05))
     return bool(details) and bool(np.percentile(details, 75) < _LEAST_DETAIL)
+
+
+def blurs_membranes(image: Resampled, cells: NDArray[np.bool_]) -> bool:
+    """Stricter, and blind to contrast: at 1 µm a pixel, the finest detail against the next finest."""
+    ratios = []
+    for pixels in sampled_cells(image, cells):
+        density = np.log(256 / (pixels[..., 1] + np.float32(1)))
+        fine, middle, coarse = (cv2.GaussianBlur(density, (0, 0), sigma) for sigma in (0.7, 1.4, 2.8))
+        if (middle - coarse).std() > 0.002:
+            ratios.append((fine - middle).std() / (middle - coarse).std())
+    return bool(ratios) and bool(np.percentile(ratios, 75) < _LEAST_SHARPNESS)

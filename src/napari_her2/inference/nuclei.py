@@ -21,6 +21,8 @@ CLASSES = ("background", "nucleus", "border")
 """A nucleus is its inner part and its border together. The border is what keeps touching nuclei apart."""
 WIDTHS = (10, 400)
 """The range of typical nucleus widths, in pixels, that can be worked with."""
+_OUTLINE = {False: 0.44, True: 0.27}
+"""The probability at which outlines are drawn, by whether the image is bright-field, where rims are faint."""
 _CORE, _SURE_CORE = 0.6, 0.75
 _SMALLEST = 0.06 * NUCLEUS_PIXELS**2
 _REACH = 0.4 * NUCLEUS_PIXELS
@@ -60,7 +62,7 @@ class Nuclei:
         # A contour runs through the middles of the outermost pixels, and smoothing has drawn it further in.
         points += 0.52j * np.exp(1j * np.angle(points[after] - points[before]))
         coordinates = np.column_stack([points.real, points.imag])
-        shapes = shapely.simplify(shapely.polygons(shapely.linearrings(coordinates, indices=owners)), 0.12, False)
+        shapes = shapely.simplify(shapely.polygons(shapely.linearrings(coordinates, indices=owners)), 0.12, preserve_topology=False)
         for index in np.flatnonzero(
             ~shapely.is_valid(shapes) | (shapely.get_type_id(shapes) != 3) | shapely.is_empty(shapes)
         ):
@@ -83,13 +85,15 @@ def find_nuclei(runner: Runner, pixels: NDArray[Any], width: float, adjust: bool
     """With `adjust`, it looks again if the nuclei of the whole image prove to be of quite another width."""
     probabilities = probabilities_at(runner, pixels, width)
     height, across = probabilities.shape[1:]
-    nuclei = Nuclei(*separate(probabilities), (across / pixels.shape[1], height / pixels.shape[0]))
+    nuclei = Nuclei(*separate(probabilities, pixels.ndim == 3), (across / pixels.shape[1], height / pixels.shape[0]))
     if adjust and len(nuclei.scores) >= 10 and abs(np.log(nuclei.width / width)) > np.log(1.3):
         return find_nuclei(runner, pixels, float(np.clip(nuclei.width, *WIDTHS)))
     return nuclei
 
 
-def separate(probabilities: NDArray[np.float32]) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
+def separate(
+    probabilities: NDArray[np.float32], brightfield: bool = False
+) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
     """Give each pixel of nucleus to the nearest inner part. Returns the labels and each nucleus's score."""
     background, inner = (cv2.GaussianBlur(plane, (5, 5), 0.9) for plane in probabilities[:2])
     cores = (inner > _CORE).view(np.uint8)
@@ -97,7 +101,7 @@ def separate(probabilities: NDArray[np.float32]) -> tuple[NDArray[np.int32], NDA
     sure = np.bincount(numbers[inner > _SURE_CORE], minlength=count) > 0
     gaps = (~sure[numbers]).view(np.uint8)
     distance, nearest = cv2.distanceTransformWithLabels(gaps, cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_CCOMP)
-    inside = (background < 0.5) & (distance < _REACH)
+    inside = (background < 1 - _OUTLINE[brightfield]) & (distance < _REACH)
     owners = np.asarray(nearest, np.int32)[inside]
     areas = np.bincount(owners, minlength=1)
     kept = areas >= _SMALLEST

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from napari_her2.ish.nucleus import Skip
 
 _SPINDLE_ELONGATION = 2.4
-_SMALL_SHARE = 0.42
+_SMALL_SHARE = 0.45
 """Of the area of the larger nuclei in the image."""
 _LYMPHOCYTE_UM = 5.5
 _LEAST_SOLIDITY = 0.9

@@ -40,17 +40,17 @@ def find_probes(slide: Slide, kit: Kit) -> Probes:
         if {kit.her2, kit.cen17} != {"black", "red"}:
             raise KitError("In bright-field, one probe must be black and the other red.")
         return Probes((kit.her2, kit.cen17), None)
-    if len(slide.channels) < 3:
+    if len(slide.stated_channels) < 3:
         raise KitError(f"{slide.name} lacks channels: FISH needs the counterstain and both probes, opened together.")
     her2, cen17 = _channel(slide, kit.her2, "HER2"), _channel(slide, kit.cen17, "CEN17")
     if her2 == cen17:
-        raise KitError(f"HER2 and CEN17 would both be read from the channel '{slide.channels[her2]}' of {slide.name}.")
-    others = [index for index in range(len(slide.channels)) if index not in (her2, cen17)]
-    named = kit.counterstain or others[1:] or "blue" in map(dye_colour, slide.channels)
+        raise KitError(f"HER2 and CEN17 would both be read from the channel '{slide.stated_channels[her2]}' of {slide.name}.")
+    others = [index for index in range(len(slide.stated_channels)) if index not in (her2, cen17)]
+    named = kit.counterstain or others[1:] or "blue" in map(dye_colour, slide.stated_channels)
     counterstain = _channel(slide, kit.counterstain or "dapi", "the counterstain") if named else others[0]
     if counterstain not in others:
-        raise KitError(f"The channel '{slide.channels[counterstain]}' is the counterstain, and cannot be a probe too.")
-    return Probes((slide.channels[her2], slide.channels[cen17]), (her2, cen17, counterstain))
+        raise KitError(f"The channel '{slide.stated_channels[counterstain]}' is the counterstain, and cannot be a probe too.")
+    return Probes((slide.stated_channels[her2], slide.stated_channels[cen17]), (her2, cen17, counterstain))
 
 
 def _is_h_and_e(slide: Slide) -> bool:
@@ -62,7 +62,7 @@ def _is_h_and_e(slide: Slide) -> bool:
 
 
 def _channel(slide: Slide, wanted: str, role: str) -> int:
-    names, wanted = [name.lower() for name in slide.channels], wanted.lower()
+    names, wanted = [name.lower() for name in slide.stated_channels], wanted.lower()
     colour = dye_colour(wanted)
     for matches in (
         [index for index, name in enumerate(names) if name == wanted],
@@ -72,7 +72,7 @@ def _channel(slide: Slide, wanted: str, role: str) -> int:
     ):
         if len(matches) == 1:
             return matches[0]
-    listed = ", ".join(f"{number}: {name}" for number, name in enumerate(slide.channels, 1))
+    listed = ", ".join(f"{number}: {name}" for number, name in enumerate(slide.stated_channels, 1))
     raise KitError(
         f"No single channel of {slide.name} is '{wanted}': name the one of {role}, or its number ({listed})."
     )

@@ -136,6 +136,7 @@ class IshReview(Review[IshResult]):
         kept = self.log.refresh()
         ihc = self.given_ihc or self._confirmed_ihc()
         self._basis = {"runs": [run.finished for every, _ in runs.values() for run in every], "ihc": ihc}
+        self._basis["fields"] = [slide.identity for slide in slides]
         if (slides, self._basis) == self._seen and kept == len(self._applied) == len(self.log.edits):
             return
         self._seen = (slides, self._basis)

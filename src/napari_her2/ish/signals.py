@@ -113,14 +113,17 @@ def _with_clusters(plane: Plane, peaks: Spots, in_nucleus: NDArray[np.bool_], wi
     np.maximum.at(tallest, blob, heights)
     lit = np.flatnonzero(blobs)
     members, values = np.asarray(blobs.ravel()[lit], np.int64), plane.ravel()[lit]
-    masses = np.bincount(members, values, count)
+    # With their skirts, which hold more of a single signal's light than of a cluster's.
+    grown = np.where(blobs > 0, blobs, cv2.dilate(blobs.astype(np.float32), np.ones((5, 5), np.uint8))).astype(np.int32)
+    skirted = np.flatnonzero(grown)
+    masses = np.bincount(grown.ravel()[skirted], np.maximum(plane.ravel()[skirted], 0), count)
     # At half its own height, so that a bright signal is no larger than a faint one.
     areas = np.bincount(members, values > 0.5 * np.minimum(tallest[members], 4 * level), count)
 
     alone = blob[(lobes[blob] == 1) & (blob > 0) & strong]
     alone = alone[areas[alone] < np.pi * max(widest, width / 5) ** 2 / 4]
     area = np.median(areas[alone]) if len(alone) else np.pi * (0.6 * widest) ** 2 / 4
-    mass = np.median(masses[alone]) if len(alone) else 1.45 * level * area
+    mass = np.median(masses[alone]) if len(alone) else 2.6 * level * area
     estimate = np.minimum(masses / mass, 1.5 * areas / area)
     large = areas > np.maximum(_CLUSTER_SIZE * area * np.where(lobes > 1, 1, 1.2), np.pi * widest**2 / 4)
     # One signal in a halo is as large, but only its tip is bright.
@@ -131,7 +134,7 @@ def _with_clusters(plane: Plane, peaks: Spots, in_nucleus: NDArray[np.bool_], wi
     return Spots(
         np.vstack([singles.places, centres[cluster] + 0.5]),
         np.append(singles.strengths, tallest[cluster] / (2 * level)),
-        np.append(singles.copies, np.maximum(np.rint(estimate), lobes)[cluster].astype(np.int64)),
+        np.append(singles.copies, np.rint(np.maximum(estimate, np.minimum(lobes, areas / area)))[cluster].astype(np.int64)),
         singles.diameter,
         2 * level,
     )

@@ -14,7 +14,7 @@ import safetensors.torch
 import torch
 from safetensors import SafetensorError, safe_open
 
-from napari_her2.errors import TrainingError
+from napari_her2.errors import ModelError, TrainingError
 from napari_her2.guidelines.patches import CLASSES
 from napari_her2.inference.devices import choose_device
 from napari_her2.inference.model import Model, load_model
@@ -29,7 +29,7 @@ from napari_her2.retraining.evaluating import FIVE, Evaluation, evaluate, requir
 from napari_her2.retraining.examples import Example, split, thinned
 from napari_her2.retraining.feeding import make_sampler, with_equivocal_classes
 from napari_her2.retraining.gathering import gather, require_task
-from napari_her2.training.loop import Schedule, Trainer, new_network
+from napari_her2.training.loop import Schedule, Trainer, diverged, new_network
 from napari_her2.training.optimiser import Optimiser
 from napari_her2.training.recipes import FINE_TUNE, Recipe, choose_recipe
 from napari_her2.training.rehearsal import can_remember, memorise
@@ -101,7 +101,7 @@ def train_model(plan: Plan) -> Work[dict[str, Any]]:
     after = (yield from evaluate(_as_model(network, card), compared)) if compared else None
     report = _report(plan, before, after, trainer, card) | {"notes": [*data.notes, note], "examples": len(training)}
     if not trainer.rehearsal and isinstance(network, FCN) and can_remember(network):
-        network.memory = memorise(network, sampler, min(120, trainer.step))
+        network.memory = memorise(network, sampler, min(4_000, 2 * trainer.step + 50))
     cases = f"{len({e.group for e in training}):,} cases or images of the user's, by the recipe {plan.recipe}"
     earlier = () if recipe.architecture else old.card.training_data
     figures = {f"held_out_{after.merit[0]}": after.merit[1]} if after else {}
@@ -152,19 +152,28 @@ def _as_model(network: Network, card: ModelCard) -> Model:
 
 def _train(trainer: Trainer, card: ModelCard, checked: list[Example], recipe: Recipe, saved: "_Saved") -> Work[None]:
     saved.restore(trainer)
-    history = saved.history
+    history, checking = saved.history, 0.0
+
+    def check() -> None:
+        try:
+            merit = finish(evaluate(_as_model(trainer.network, card), checked)).merit[1]
+        except ModelError as error:
+            raise diverged(trainer.step) from error
+        if recipe.keeps_best and all(merit >= earlier for _, earlier in history.checks):
+            saved.best = copy.deepcopy(trainer.network.state_dict())
+        history.checks.append((trainer.step, merit))
+
     for loss in trainer.losses():
         history.losses.append((trainer.step, loss))
-        if checked and trainer.progress * _CHECKS >= len(history.checks) + 1 - 1e-9:
-            merit = finish(evaluate(_as_model(trainer.network, card), checked)).merit[1]
-            if recipe.keeps_best and all(merit > earlier for _, earlier in history.checks):
-                saved.best = copy.deepcopy(trainer.network.state_dict())
-            history.checks.append((trainer.step, merit))
+        due = trainer.progress * _CHECKS >= len(history.checks) + 1 - 1e-9
+        if checked and due and (checking < 0.2 * trainer.seconds or not trainer.is_timed):
+            start = time.monotonic()
+            check()
+            checking += time.monotonic() - start
         saved.save_if_due(trainer)
         yield Progress("Training", trainer.progress, 1, history)
-    last = checked and recipe.keeps_best and finish(evaluate(_as_model(trainer.network, card), checked)).merit[1]
-    if last and all(last >= earlier for _, earlier in history.checks):
-        saved.best = {}
+    if recipe.keeps_best and history.checks and history.checks[-1][0] < trainer.step:
+        check()
 
 
 def _report(

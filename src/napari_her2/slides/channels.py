@@ -47,5 +47,6 @@ def stack_channels(slides: list[Slide]) -> Slide:
         channels=tuple(stem.removeprefix(prefix) or stem for stem in stems),
         mpp=sizes[0] if sizes else None,
         icc_profile=None,
+        colours_assumed=False,
         content=tuple(file for slide in slides for file in slide.content or slide.paths),
     )

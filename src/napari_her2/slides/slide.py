@@ -49,6 +49,8 @@ class Slide:
     """The files that hold the pixels, where those are not `paths`."""
     series: str | None = None
     """A hash of the identifier that the format itself gives the slide."""
+    colours_assumed: bool = False
+    """Its three channels are shown as RGB, though the file does not say that they are."""
 
     @property
     def path(self) -> Path:
@@ -81,6 +83,10 @@ class Slide:
     @property
     def is_rgb(self) -> bool:
         return self.channels == RGB
+
+    @property
+    def stated_channels(self) -> tuple[str, ...]:
+        return ("channel 1", "channel 2", "channel 3") if self.colours_assumed else self.channels
 
     @property
     def scanned(self) -> Box:

@@ -28,13 +28,16 @@ class Sampler(Protocol):
     def draw(self) -> Field:
         """A mosaic whose sides are multiples of the network's stride."""
 
+    def tile(self) -> Field:
+        """One piece of tissue, without seams."""
+
     def remember(self, losses: NDArray[np.float32]) -> None:
         """Note the loss that each pixel of the last mosaic had."""
 
 
-def in_context(mosaic: Field, margin: int, device: torch.device) -> Tensor:
-    """A network's input, with the mosaic's opposite sides for a margin."""
-    pixels = np.pad(mosaic.image, [(margin, margin), (margin, margin), (0, 0)], mode="wrap")
+def in_context(mosaic: Field, margin: int, device: torch.device, mode: Literal["wrap", "symmetric"] = "wrap") -> Tensor:
+    """A network's input, by default with the mosaic's opposite sides for a margin."""
+    pixels = np.pad(mosaic.image, [(margin, margin), (margin, margin), (0, 0)], mode)
     return normalise(torch.from_numpy(pixels)[None].to(device))
 
 
@@ -96,6 +99,10 @@ class FieldSampler:
 
     def remember(self, losses: NDArray[np.float32]) -> None:
         """Every place is as likely as any other, however hard it proved."""
+
+    def tile(self) -> Field:
+        image, mask, weights = self._tile()
+        return Field(image, mask if self._targets is None else self._targets[mask], weights)
 
     def _tile(self) -> list[NDArray[Any]]:
         random = self._random

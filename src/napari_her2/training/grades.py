@@ -30,7 +30,7 @@ def restain_ihc(image: NDArray[np.uint8], random: np.random.Generator) -> NDArra
     stains *= (spread(0.7, 1.6, random), 1, random.uniform(0.3, 1))
     glass = random.uniform(225, 255) * np.exp(random.normal(0, 0.012, 3))
     if random.random() < 0.3:
-        glass *= random.uniform(0.68, 1) * np.exp(-np.abs(random.normal(0, 0.06, 3)))
+        glass *= random.uniform(0.68, 1) * np.exp(-np.abs(random.normal(0, (0.06, 0.06, 0.14))))
     if random.random() < 0.6:
         amounts += (blurred(amounts, random.uniform(0.5, 1.1)) - amounts) * random.uniform(-0.5, 1)
     pixels = mix(amounts, stains, glass.astype(np.float32))

@@ -19,7 +19,9 @@ from napari_her2.training.fields import Field, Sampler, in_context
 from napari_her2.training.optimiser import Optimiser, make_optimisers
 from napari_her2.training.rehearsal import Rehearsal
 
-_REHEARSAL_WEIGHT = 12.0
+_REHEARSAL_WEIGHT = 2.0
+_GOOD_ENOUGH = 0.3
+"""When fine-tuning, a pixel with a lower loss is left alone: pushing it further would drag its like along."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,10 @@ def new_network(card: ModelCard, seed: int) -> Network:
     return build_network(card.settings, len(card.classes))
 
 
+def diverged(step: int) -> TrainingError:
+    return TrainingError(f"The loss stopped being a number at step {step}: try a lower learning rate.")
+
+
 class Trainer:
     def __init__(self, network: Network, sampler: Sampler, schedule: Schedule, device: torch.device) -> None:
         """It changes `network` in place."""
@@ -52,7 +58,7 @@ class Trainer:
         # Batch norm keeps its statistics when fine-tuning: a few corrections are no fair sample of tissue.
         network.train(schedule.optimiser is not Optimiser.HEAD)
         decay = min(0.997, 1 - 1 / (1 + schedule.steps / 20))
-        averaging = schedule.optimiser in (Optimiser.MUON, Optimiser.HEAD) and schedule.seconds == float("inf")
+        averaging = schedule.optimiser in (Optimiser.MUON, Optimiser.HEAD) and not self.is_timed
         self._average = (
             AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(decay), use_buffers=True) if averaging else None
         )
@@ -61,6 +67,10 @@ class Trainer:
     def network(self) -> Network:
         """The result so far, which training goes on changing: a running average of the weights, where one is kept."""
         return self._average.module if self._average else self._network  # type: ignore[return-value]
+
+    @property
+    def is_timed(self) -> bool:
+        return self._schedule.seconds < float("inf")
 
     @property
     def progress(self) -> float:
@@ -118,12 +128,13 @@ class Trainer:
         else:
             logits = network(in_context(mosaic, network.margin, self._device))
         losses = pixel_losses(logits, targets, weights)
-        # Corrections label few pixels, and those must not count for less on that account.
-        loss = (
-            losses.sum() / weights.sum().clamp(min=1e-3 * weights.numel()) if kind is Optimiser.HEAD else losses.mean()
-        )
+        loss = losses.mean()
+        if kind is Optimiser.HEAD:  # corrections label few pixels, and those must not count for less on that account
+            loss = (losses - _GOOD_ENOUGH * weights).clamp(min=0).sum() / weights.sum().clamp(
+                min=1e-3 * weights.numel()
+            )
         if not loss.isfinite():
-            raise TrainingError(f"The loss stopped being a number at step {self.step}: try a lower learning rate.")
+            raise diverged(self.step)
         network.zero_grad()
         (loss + (_REHEARSAL_WEIGHT * self.rehearsal.loss(network) if self.rehearsal else 0)).backward()
         if kind is Optimiser.CLASSIFIER_PAPER:

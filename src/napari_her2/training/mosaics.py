@@ -51,6 +51,15 @@ class MosaicSampler:
         self._weights = weights
         return Field(image, mask, weights)
 
+    def tile(self) -> Field:
+        random = self._random
+        patches = self._sources[random.choice(len(self._sources), p=self._shares)].patches
+        index = random.integers(len(patches))
+        image = (
+            rescan(restain(patches.images[index], random), random) if random.random() < 0.5 else patches.images[index]
+        )
+        return Field(image, patches.masks[index], patches.weights[index])
+
     def remember(self, losses: NDArray[np.float32]) -> None:
         loss, weight = (layer.reshape(SIDE, TILE, SIDE, TILE).sum((1, 3)) for layer in (losses, self._weights))
         for (source, index), value in zip(self.picks, (loss / (weight + 1)).ravel(), strict=True):

@@ -57,7 +57,7 @@ _DATA_SETS = {
 }
 
 RECIPES = {
-    FINE_TUNE: Recipe(tuple(COMPACT), Optimiser.HEAD, 2e-3, 400),
+    FINE_TUNE: Recipe(tuple(COMPACT), Optimiser.HEAD, 1e-4, 400),
     "continue": Recipe(tuple(COMPACT), Optimiser.MUON, 1e-3, 2_000),
     "compact": Recipe(tuple(COMPACT), Optimiser.MUON, 4e-3, 10_000, "compact"),
     **{name: replace(_FCN, architecture=name, keeps_best=True) for name in ("d-fcn2s", "dsl-fcn2s")},

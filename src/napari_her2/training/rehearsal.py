@@ -12,11 +12,8 @@ from napari_her2.networks.fcn import FCN
 from napari_her2.networks.memory import Memory
 from napari_her2.training.fields import Field, Sampler, in_context
 
-_BYTES = 2_600_000
-_PER_MOSAIC = 24
-"""Of each class. Neighbouring places are much alike, so few are taken from each mosaic."""
-_BATCH = 512
-_SOFTNESS = 1.5
+_BYTES = 3_400_000
+_BATCH = 256
 
 
 def can_remember(network: Network) -> bool:
@@ -25,56 +22,64 @@ def can_remember(network: Network) -> bool:
 
 
 @torch.no_grad()
-def memorise(network: FCN, sampler: Sampler, mosaics: int = 120) -> Memory:
-    """Sample every class alike from the training data."""
+def memorise(network: FCN, sampler: Sampler, tiles: int = 4_000) -> Memory:
+    """One place of each class from each of many tiles of the training data.
+
+    Not from mosaics: fine-tuning would learn to tell their seams from real tissue, and change only the latter.
+    """
     random, vectors, labels = np.random.default_rng(0), [], []
-    for _ in range(mosaics):
-        found, classes = _conv6_inputs(network.eval(), sampler.draw())
+    room = _BYTES // network.conv6[0].weight[0].numel()  # type: ignore[index]
+    for _ in range(tiles):
+        found, classes = _conv6_inputs(network.eval(), sampler.tile())
         for label in np.unique(classes[classes >= 0]):
-            chosen = random.permutation(np.flatnonzero(classes == label))[:_PER_MOSAIC]
-            vectors.append(found[chosen])
-            labels += [label] * len(chosen)
-    features, kept = torch.cat(vectors), random.permutation(len(labels))[: _BYTES // vectors[0][0].numel()]
+            vectors.append(found[random.choice(np.flatnonzero(classes == label))].clone())
+            labels.append(label)
+        if len(labels) >= room:
+            break
+    features, order = torch.stack(vectors), random.permutation(len(labels))
     scale = features.amax((0, 2, 3), keepdim=True).clamp(min=1e-6) / 255
     return Memory(
-        (features[kept] / scale).round().to(torch.uint8), scale, torch.tensor(labels, dtype=torch.uint8)[kept]
+        (features[order] / scale).round().to(torch.uint8), scale, torch.tensor(labels, dtype=torch.uint8)[order]
     )
 
 
-def _conv6_inputs(network: FCN, mosaic: Field) -> tuple[Tensor, np.ndarray]:
+def _conv6_inputs(network: FCN, tile: Field) -> tuple[Tensor, np.ndarray]:
     """For each cell of conv6's output, what it sees, and its true class or -1."""
-    features = in_context(mosaic, network.margin, next(network.parameters()).device)
+    margin = max(0, network.origin + 2 * network.stride - min(tile.weights.shape) // 2)
+    features = in_context(tile, margin, next(network.parameters()).device, "symmetric")
     for stage in (*network.stages, network.neck):
         features = stage(features)
     dilation = network.architecture.conv6_dilation
     seen = functional.unfold(features, 3, dilation)[0].T.reshape(-1, features.shape[1], 3, 3).cpu()
     rows, columns = (
-        (np.arange(side - 2 * dilation) * network.stride + network.origin + network.stride // 2 - network.margin)
-        % length
-        for side, length in zip(features.shape[2:], mosaic.weights.shape, strict=True)
+        np.clip(
+            np.arange(side - 2 * dilation) * network.stride + network.origin + network.stride // 2 - margin, 0, end - 1
+        )
+        for side, end in zip(features.shape[2:], tile.weights.shape, strict=True)
     )
-    truth, weights = mosaic.mask[np.ix_(rows, columns)], mosaic.weights[np.ix_(rows, columns)]
-    return seen, np.where(weights >= 0.5, truth.argmax(2) if truth.ndim == 3 else truth, np.int64(-1)).ravel()
+    truth, weights = tile.mask[np.ix_(rows, columns)], tile.weights[np.ix_(rows, columns)]
+    return seen, np.where(weights >= 0.4, truth.argmax(2) if truth.ndim == 3 else truth, np.int64(-1)).ravel()
 
 
 class Rehearsal:
-    """A quarter of the memory is never rehearsed, and tells how much has been forgotten."""
+    """A fifth of the memory is never rehearsed, and tells how much has been forgotten."""
 
     def __init__(self, network: FCN, memory: Memory) -> None:
         device = next(network.parameters()).device
         self._features = (memory.features * memory.scale).to(device)
-        self._labels, self._spare = memory.labels.long().to(device), len(memory.labels) // 4
+        self._labels, self._spare = memory.labels.long().to(device), len(memory.labels) // 5
         with torch.no_grad():
             self._before = self._logits(copy.deepcopy(network).eval(), slice(None))
 
     def loss(self, network: FCN) -> Tensor:
-        """How far the answers have moved on places where they have become worse."""
+        """How far the log odds of the true class have fallen. They are free to rise."""
         chosen = torch.randint(self._spare, len(self._labels), (_BATCH,))
+        true = functional.one_hot(self._labels[chosen], network.classes).bool()
         old, new = (
-            (logits / _SOFTNESS).log_softmax(1) for logits in (self._before[chosen], self._logits(network, chosen))
+            logits[true] - logits.masked_fill(true, -torch.inf).logsumexp(1)
+            for logits in (self._before[chosen], self._logits(network, chosen))
         )
-        worse = (new - old).gather(1, self._labels[chosen, None])[:, 0] < 0
-        return (functional.kl_div(new, old, reduction="none", log_target=True).sum(1) * worse).mean()
+        return (old - new).clamp(min=0).mean()
 
     @torch.no_grad()
     def recall(self, network: FCN) -> dict[int, tuple[float, float]]:

@@ -1,0 +1,76 @@
+from dataclasses import replace
+
+import pytest
+
+from napari_her2 import Her2Error
+from napari_her2.batch.folder import read_folder
+from napari_her2.batch.manifest import read_manifest
+
+CLEAN = "case,path,assay,mpp,kit,ihc\n007,a/é.svs,ihc,0.25,,\n7,f.jpg,ish,,dako,2+\n"
+
+
+def read(tmp_path, text, encoding="utf-8"):
+    (tmp_path / "m.csv").write_bytes(text.encode(encoding))
+    return [replace(entry, source="") for entry in read_manifest(tmp_path / "m.csv", {})]
+
+
+def test_a_clean_manifest(tmp_path):
+    first, second = read(tmp_path, CLEAN)
+    assert (first.case, first.paths, first.mpp) == ("007", (tmp_path / "a" / "é.svs",), 0.25)
+    assert (second.case, second.kit.her2, second.ihc) == ("7", "red", "2+")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeffsep=;\r\nCohort, 2027;;\r\n\r\n"
+        + CLEAN.replace(",", ";").replace("0.25", "0,25").replace("\n", "\r\n")
+        + ";;;;;\r\n",
+        'Notes, CASE ,Path,Assay,MPP,Kit,IHC\n"x,\ny",007, a\\é.svs ,IHC,"0,25"\n\n,7,./f.jpg,ISH,,Dako,2\n',
+        CLEAN.replace(",", "\t"),
+    ],
+)
+def test_what_spreadsheets_save_reads_the_same(tmp_path, text):
+    assert read(tmp_path, text) == read(tmp_path, CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("0.25", "fine", "row 2: 'fine' is not a pixel size"),
+        ("0.25", "250", "row 2: a pixel size of 250 µm is not plausible"),
+        ("dako", "", "row 3: name the kit"),
+        (",ish,", ",fish,", "row 3: 'fish' is not an assay"),
+        ("\n7,", "\n../7,", "row 3: '../7' cannot be the name"),
+        ("\n7,", "\n,", "row 3: the case is empty"),
+        ("f.jpg", "a/é.svs", "row 3: é.svs is listed already"),
+        ("0.25", "0,25", "row 2"),
+        ("path", "file", "no header row"),
+    ],
+)
+def test_a_mistake_is_named_with_its_row(tmp_path, old, new, message):
+    with pytest.raises(Her2Error, match=message):
+        read(tmp_path, CLEAN.replace(old, new))
+
+
+def test_another_encoding_is_named(tmp_path):
+    with pytest.raises(Her2Error, match="CSV UTF-8"):
+        read(tmp_path, CLEAN, "cp1252")
+
+
+def test_a_folders_names_give_the_cases_and_the_assays(tmp_path):
+    for name in (
+        "A/SLN2.svs",
+        "A/HER2.svs",
+        "A/HER2 FISH/1_DAPI.tif",
+        "A/HER2 FISH/1_FITC.tif",
+        "B node.ndpi",
+        "A/notes.txt",
+    ):
+        (tmp_path / name).parent.mkdir(exist_ok=True, parents=True)
+        (tmp_path / name).touch()
+    found = [(entry.case, entry.assay, len(entry.paths)) for entry in read_folder(tmp_path, {"kit": "dako"})]
+    assert found == [("A", "ish", 2), ("A", "ihc", 1), ("A", "metastasis", 1), ("B node", "metastasis", 1)]
+    (tmp_path / "A" / "ER.svs").touch()
+    with pytest.raises(Her2Error, match=r"ER\.svs does not say"):
+        read_folder(tmp_path, {"kit": "dako"})

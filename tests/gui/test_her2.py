@@ -1,0 +1,117 @@
+import numpy as np
+import pytest
+from making_her2 import counted_field, graded_slide, middle, patches, shares
+from qtpy.QtCore import Qt, QTimer
+from qtpy.QtTest import QTest
+from qtpy.QtWidgets import QApplication, QComboBox, QLabel
+from using import CONTROL, analyse, canvas_pixels, click, drag, on_screen, press
+
+from napari_her2.gui import dialogs
+
+Key = Qt.Key
+
+
+def magenta(viewer):
+    return (np.abs(canvas_pixels(viewer) - (255, 64, 255)).max(axis=2) < 30).nonzero()
+
+
+def test_grading_points_out_the_control_and_one_key_each_settles_the_score(panel, sample):
+    panel.files.open_paths([sample.with_name("synthetic-ihc.tif")])
+    analyse(panel, "ihc")
+    review = panel.ihc.review
+    assert "possible control: piece 2 (3+)" in panel.ihc.details.text()
+    press(panel, Key.Key_N)
+    press(panel, Key.Key_R)
+    for _ in range(20):
+        if review.result.needs_review:
+            press(panel, Key.Key_2)
+    assert "Nothing that is left" in panel.ihc.details.text()
+    click(panel.ihc.confirm)
+    click(panel.ihc.reviewed)
+    assert (panel.headline.text(), panel.stage.text()) == (
+        "Reviewed: 2+, equivocal (ISH is next).",
+        "HER2 needs ISH, reviewed. IHC 2+ is equivocal.",
+    )
+
+
+def test_one_equivocal_patch_lies_on_its_pixels_and_shows_at_any_zoom(panel, viewer, tmp_path):
+    case, *_ = graded_slide(tmp_path, patches(("0", np.s_[:, :]), ("2.5+", np.s_[700, 301]), shape=(1024, 1024)))
+    panel.files.open_paths([case.folder])
+    assert len(magenta(viewer)[0]) >= 4
+    panel.workspace.look_at((4816, 11_200, 4832, 11_216), power=100)
+    rows, columns = magenta(viewer)
+    corners = [on_screen(panel, point) for point in ((4816, 11_200), (4832, 11_216))]
+    assert [columns.min(), rows.min(), columns.max(), rows.max()] == pytest.approx(
+        [v for p in corners for v in (p.x(), p.y())], abs=2
+    )
+    click(panel.ihc.legend.switches[25])
+    assert not len(magenta(viewer)[0])
+
+
+def test_outlining_and_brushing_change_the_score(panel, tmp_path):
+    panel.files.open_paths([graded_slide(tmp_path, shares(three=25))[0].folder])
+    press(panel, Key.Key_X)
+    drag(panel, (-5, -5), (500, -5), (500, 165), (-5, 165))
+    assert panel.headline.text() == "Provisional: 0, negative."
+    panel.ihc.paint.setCurrentIndex(panel.ihc.paint.findData("1+"))
+    press(panel, Key.Key_B)
+    drag(panel, (0, 300), (400, 300), (400, 400), (0, 400), (0, 500), (400, 500))
+    assert panel.ihc.review.result.score == "1+"
+
+
+def test_counting_asks_for_the_kit_in_a_real_dialog(panel, sample):
+    def answer():
+        dialog = QApplication.activeModalWidget()
+        dialog.findChild(QComboBox).setCurrentIndex(1)
+        dialog.accept()
+
+    panel.files.open_paths([sample.with_name("synthetic-fish.jpg")])
+    QTimer.singleShot(200, answer)
+    analyse(panel, "ish")
+    assert panel.headline.text().startswith("Provisional: Positive, group 1")
+    assert panel.minimumSizeHint().height() <= 640
+
+
+@pytest.fixture
+def review(panel, tmp_path):
+    panel.files.open_paths([counted_field(tmp_path, [(7, 4)] * 21)[0].folder])
+    return panel.ish.review
+
+
+def test_clicks_and_keys_correct_a_count(panel, review):
+    x, y = middle(12)
+    drag(panel, (x, y))
+    assert panel.ish.gallery.currentIndex().row() == 12
+    press(panel, Key.Key_1)
+    drag(panel, (x, y + 28))
+    press(panel, Key.Key_2)
+    drag(panel, (x - 22, y + 10))
+    assert panel.ish.gallery.currentIndex().data() == "8 / 3"
+    panel.ish.counts[0].setValue(20)
+    QTest.keyClick(panel.ish.counts[0], Key.Key_Return)
+    assert review.result.tally.her2 == 20 * 7 + 20
+    press(panel, Key.Key_R)
+    assert "20 nuclei" in panel.headline.text()
+    for _ in range(4):
+        press(panel, Key.Key_Z, CONTROL)
+    assert (review.result.tally.her2, review.result.tally.cen17) == (147, 84)
+
+
+def test_the_second_observer_sees_nothing_of_the_first_count(panel, review, monkeypatch):
+    panel.ish.edit(lambda review: review.set_ihc("2+"))
+    monkeypatch.setattr(dialogs, "ask_text", lambda *_: "B")
+    click(panel.totals.second)
+    press(panel, Key.Key_Z, CONTROL)
+    press(panel, Key.Key_N)
+    for _ in range(20):
+        shown = " ".join(label.text() for label in panel.findChildren(QLabel) if label.isVisible())
+        assert (
+            "group" in shown or "ratio" in shown,
+            panel.ish.gallery.currentIndex().data(),
+            panel.ish.counts[0].value(),
+        ) == (False, "", 0)
+        for box, count in zip(panel.ish.counts, (8, 5), strict=True):
+            box.setValue(count)
+        press(panel, Key.Key_A)
+    click(panel.totals.second)
+    assert (review.result.status, review.result.second_tally.her2, review.result.tally.her2) == ("positive", 160, 147)
