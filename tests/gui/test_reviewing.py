@@ -50,7 +50,7 @@ def test_a_find_that_is_off_screen_is_shown_and_not_decided(panel, review):
     panel.workspace.viewport.centre_on((90_000, 90_000))
     press(panel, Key.Key_R)
     assert review.log.edits == []
-    assert panel.workspace.is_in_view(review.queue.current)
+    assert panel.workspace.is_in_view(review.queue.current.bounds)
 
 
 @pytest.mark.parametrize("power", [0.03, 1, 40])

@@ -75,7 +75,7 @@ def test_the_mask_fills_in_while_it_runs_and_cancelling_leaves_no_result(panel, 
     click(panel.running.cancel)
     gate.set()
     wait_until(lambda: panel.running.job is None)
-    assert panel.headline.text() == "Not assessable: its segmentation has not finished."
+    assert panel.headline.text() == "Not assessable: its analysis has not finished."
     assert label_at(panel, 1250, 1050) == 0
 
 

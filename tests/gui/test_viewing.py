@@ -87,7 +87,7 @@ def test_slides_open_together_keep_their_own_overlays_and_cases(viewer, panel, t
     panel.files.open_paths([empty_slide(tmp_path / "first.tif")])
     add_tumour(panel, square(1000, 1000, 5000))
     panel.files.open_paths([empty_slide(tmp_path / "second.tif", mpp=0.25)])
-    assert [layer.name for layer in viewer.layers if layer.visible] == ["second.tif", "Metastases: second"]
+    assert [layer.name for layer in viewer.layers if layer.visible] == ["second.tif", "Result: second"]
     assert panel.headline.text() == "Not analysed yet."
     viewer.layers["Metastases: first"].visible = True
     assert [layer.name for layer in viewer.layers if layer.visible] == ["first.tif", "Metastases: first"]
@@ -137,7 +137,7 @@ def test_the_panel_fits_a_small_screen_and_can_be_closed_and_reopened(viewer, pa
     viewer.window.remove_dock_widget(panel)
     again = dock_panel(viewer)
     assert again is not panel
-    assert [layer.name[:8] for layer in viewer.layers] == ["longlong", "Metastas"]
+    assert [layer.name[:8] for layer in viewer.layers] == ["longlong", "Result: "]
     assert "micrometastasis" in again.headline.text()
     again.detach()
 

@@ -32,4 +32,6 @@ class KitChoice(QComboBox):
             raise KitError("Choose the kit first.")
         if kit := self._kits[self.currentIndex()]:
             return kit
-        return choose_kit(None, *dialogs.ask_probes(self, ["black", "red"] if slide.is_brightfield else slide.stated_channels))
+        return choose_kit(
+            None, *dialogs.ask_probes(self, ["black", "red"] if slide.is_brightfield else slide.stated_channels)
+        )

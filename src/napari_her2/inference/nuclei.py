@@ -62,7 +62,9 @@ class Nuclei:
         # A contour runs through the middles of the outermost pixels, and smoothing has drawn it further in.
         points += 0.52j * np.exp(1j * np.angle(points[after] - points[before]))
         coordinates = np.column_stack([points.real, points.imag])
-        shapes = shapely.simplify(shapely.polygons(shapely.linearrings(coordinates, indices=owners)), 0.12, preserve_topology=False)
+        shapes = shapely.simplify(
+            shapely.polygons(shapely.linearrings(coordinates, indices=owners)), 0.12, preserve_topology=False
+        )
         for index in np.flatnonzero(
             ~shapely.is_valid(shapes) | (shapely.get_type_id(shapes) != 3) | shapely.is_empty(shapes)
         ):

@@ -44,12 +44,16 @@ def find_probes(slide: Slide, kit: Kit) -> Probes:
         raise KitError(f"{slide.name} lacks channels: FISH needs the counterstain and both probes, opened together.")
     her2, cen17 = _channel(slide, kit.her2, "HER2"), _channel(slide, kit.cen17, "CEN17")
     if her2 == cen17:
-        raise KitError(f"HER2 and CEN17 would both be read from the channel '{slide.stated_channels[her2]}' of {slide.name}.")
+        raise KitError(
+            f"HER2 and CEN17 would both be read from the channel '{slide.stated_channels[her2]}' of {slide.name}."
+        )
     others = [index for index in range(len(slide.stated_channels)) if index not in (her2, cen17)]
     named = kit.counterstain or others[1:] or "blue" in map(dye_colour, slide.stated_channels)
     counterstain = _channel(slide, kit.counterstain or "dapi", "the counterstain") if named else others[0]
     if counterstain not in others:
-        raise KitError(f"The channel '{slide.stated_channels[counterstain]}' is the counterstain, and cannot be a probe too.")
+        raise KitError(
+            f"The channel '{slide.stated_channels[counterstain]}' is the counterstain, and cannot be a probe too."
+        )
     return Probes((slide.stated_channels[her2], slide.stated_channels[cen17]), (her2, cen17, counterstain))
 
 

@@ -66,7 +66,16 @@ def slide_from_arrays(
     # Only planes that the file calls Z are known to show the same tissue.
     scenes = math.prod(size for axis, size in zip(axes, arrays[0].shape, strict=True) if axis not in "ZYXCS")
     assumed = rgb and not colour and [name[:1].lower() for name in names] != list("rgb")
-    return Slide((path,), format, tuple(levels), channels, mpp, planes=math.prod(depth), other_scenes=scenes - 1, colours_assumed=assumed)
+    return Slide(
+        (path,),
+        format,
+        tuple(levels),
+        channels,
+        mpp,
+        planes=math.prod(depth),
+        other_scenes=scenes - 1,
+        colours_assumed=assumed,
+    )
 
 
 def white(dtype: np.dtype[Any]) -> float:
