@@ -77,8 +77,12 @@ def test_a_changed_kit_or_case_takes_the_place_of_the_old_one(batch, tmp_path, s
         assert batch(f"A,f.jpg,ish,{kit},,") == ["done"]
         statuses.append(open_case(tmp_path / "out/A").to_json()["her2_status"])
     assert statuses == ["positive", "needs_review", "positive"]
-    batch("A,gone.jpg,ish,dako,,", "B,f.jpg,ish,dako,,")
-    assert [record.name for record in open_case(tmp_path / "out/A").slides] == ["gone.jpg"]
+    assert (batch("A,f.jpg,ish,ventana,,"), open_case(tmp_path / "out/A").to_json()["her2_status"]) == (
+        ["failed"],
+        "not_assessable",
+    )
+    batch("B,f.jpg,ish,dako,,")
+    assert (open_case(tmp_path / "out/A").slides, batch("B,gone.jpg,ish,dako,,")) == ([], ["failed", "unlisted"])
 
 
 def test_a_client_that_dies_loses_no_finished_work(batch, tmp_path, sample, monkeypatch):

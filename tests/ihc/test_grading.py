@@ -4,9 +4,10 @@ import shutil
 import cv2
 import numpy as np
 import pytest
+import shapely
 from making import spoil_tile, write_tiff
 
-from napari_her2 import grade_ihc, load_model, open_case, segment_metastases
+from napari_her2 import Her2Error, count_signals, grade_ihc, load_model, open_case, segment_metastases
 from napari_her2.guidelines.kits import KITS
 from napari_her2.synthetic.ihc import STRENGTHS, draw_ihc
 from napari_her2.synthetic.ish import around, draw_field
@@ -96,3 +97,19 @@ def test_real_images_are_never_two_scores_out_and_pale_cores_are_whole(grader, r
     assert max(abs(int(row["score"][0]) - int(results[row["file"]].score[0])) for row in rows) <= 1
     assert (results["cores/0_9b0f.jpg"].patches.grades[25:65, 25:65] > 0).mean() > 0.95
     assert grade_ihc(real_data / "ihc/cores/blank.jpg", mpp=0.5, model=grader).score is None
+
+
+def test_a_region_is_signed_only_as_the_whole_invasive_tumour_and_is_then_kept_from_other_assays(grade, tmp_path):
+    result = grade(draw_ihc({0.9: NEST}, ALL), case=tmp_path / "case", roi=(100, 100, 540, 540))
+    review = open_case(tmp_path / "case").ihc_review(result.slide)
+    review.confirm_area()
+    with pytest.raises(Her2Error, match="Only a region"):
+        review.mark_reviewed()
+    review.outline_area(shapely.box(150, 150, 500, 500))
+    review.confirm_area()
+    review.mark_reviewed()
+    assert review.result.headline() == "3+, positive."
+    with pytest.raises(Her2Error, match="has corrections under the assay ihc"):
+        segment_metastases(result.slide.path, tmp_path / "case")
+    with pytest.raises(Her2Error, match="looks like IHC"):
+        count_signals(result.slide.path, kit="ventana", mpp=0.25)

@@ -81,7 +81,7 @@ def test_a_control_never_turns_a_slide_positive_unnoticed(tmp_path, sweep):
 
 
 def test_a_control_larger_than_the_biopsy_is_pointed_out(tmp_path):
-    *_, review = graded_slide(tmp_path, patches(("3+", np.s_[:40, :30]), ("0", np.s_[:20, 100:120]), shape=(64, 128)))
+    *_, review = graded_slide(tmp_path, patches(("3+", np.s_[:40, :30]), ("0", np.s_[:6, 100:108]), shape=(64, 128)))
     assert ([piece.number for piece in review.result.suspects], review.result.range) == ([1], ("0", "3+"))
 
 

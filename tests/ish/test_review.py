@@ -107,3 +107,63 @@ def test_a_field_that_is_not_counted_yet_holds_back_a_negative_and_withdraws_the
     assert (case.to_json()["her2_status"], case.to_json()["reviewed"]) == ("negative", True)
     case.add_slide(open_slide(empty_slide(tmp_path / "other.tif")), "ish")
     assert (case.to_json()["her2_status"], case.to_json()["reviewed"]) == ("not_assessable", False)
+
+
+def test_what_was_said_of_the_case_holds_for_fields_that_come_and_go(tmp_path):
+    case, first, review = counted_field(tmp_path, [(4, 7)] * 20)
+    review.settle_colours(swap=True)
+    review.set_ihc("3+")
+    counted_field(tmp_path, [(4, 7)] * 20, "second.tif")
+    case.remove_slide(first)
+    assert (case.ish_review().result.group, review.result.status) == (3, "positive")
+
+
+def test_fields_of_opposite_colours_are_not_pooled_unasked(tmp_path):
+    counted_field(tmp_path, [(5, 2)] * 20)
+    *_, review = counted_field(tmp_path, [(2, 4)] * 20, "second.tif", colours=("green", "red"))
+    assert (review.result.group, "opposite" in review.result.verdict.comment) == (None, True)
+
+
+def test_a_choice_of_population_lapses_only_towards_asking_again(tmp_path):
+    *_, review = counted_field(tmp_path, [(8, 2)] * 21 + [(2, 2)] * 180)
+    review.choose_population("amplified")
+    review.set_included(at(review, 0), False)
+    assert review.result.status == "positive"
+    review.undo()
+    review.choose_population("all")
+    review.set_count(at(review, 100), Probe.HER2, 9)
+    assert review.result.status == "needs_review"
+
+
+def test_two_edits_through_one_object_both_hold_and_a_bad_one_is_not_stored(tmp_path):
+    *_, review = counted_field(tmp_path, [(2, 2)] * 20)
+    nucleus = at(review, 0)
+    review.set_count(nucleus, Probe.HER2, 8)
+    review.set_count(nucleus, Probe.CEN17, 3)
+    with pytest.raises(Her2Error, match="both colours"):
+        review.count_again(nucleus, (3,), "B")
+    assert (at(review, 0).counts, len(review.log.edits)) == ((8, 3), 2)
+
+
+def test_nuclei_can_be_picked_singly_and_lassoed_out_again(tmp_path):
+    *_, review = counted_field(tmp_path, [(2, 2)] * 20)
+    counted = []
+    for _ in range(2):
+        review.outline_area(1, shapely.box(0, 0, 1200, 400), invasive=False)
+        counted.append(review.result.tally.nuclei)
+        review.set_included(at(review, 3), True)
+        counted.append(review.result.tally.nuclei)
+    assert counted == [0, 1, 0, 1]
+
+
+def test_an_ihc_slide_that_could_overturn_a_negative_holds_it_back(tmp_path):
+    case, slide, review = counted_field(tmp_path, [(7, 4)] * 20)
+    review.set_ihc("1+")
+    statuses = [case.to_json()["her2_status"]]
+    *_, graded = graded_slide(tmp_path, shares(two=60))
+    statuses.append(case.to_json()["her2_status"])
+    graded.set_final_score("2+")
+    statuses.append(case.to_json()["her2_status"])
+    record_count(case, slide, [(2, 2)] * 20)
+    case.add_slide(open_slide(empty_slide(tmp_path / "failed.tif")), "ihc")
+    assert [*statuses, case.to_json()["her2_status"]] == ["negative", "needs_review", "needs_recount", "needs_review"]

@@ -30,7 +30,7 @@ _MOST_WORKERS = 8
 class Outcome:
     entry: Entry
     state: str
-    """"done", "unchanged" or "failed"."""
+    """"done", "unchanged", "failed" or "unlisted"."""
     reason: str | None = None
 
 
@@ -48,7 +48,7 @@ def run_cohort(
     out, outcomes = out.resolve(), {}
     jobs: list[Job] = []
     models = _models(model_files, "cpu" if scheduler else device)
-    drop_strays(entries, out)
+    unlisted = drop_strays(entries, out)
     for done, entry in enumerate(entries):
         yield Progress("Opening slides", done, len(entries))
         try:
@@ -65,7 +65,12 @@ def run_cohort(
                 yield Progress("Analysing", done, len(jobs))
     with suppress(OSError):
         (out / SCRATCH).rmdir()
-    return list(outcomes.values())
+    moved = {(entry.case, entry.paths[0].name) for entry in entries}
+    note = "It is not in this list, but is in the case and still counts."
+    return [
+        *outcomes.values(),
+        *(Outcome(e, "unlisted", note) for e in unlisted if (e.case, e.paths[0].name) not in moved),
+    ]
 
 
 def _models(files: tuple[str, ...], device: str) -> Mapping[str, tuple[str, str]]:

@@ -9,10 +9,11 @@ from pathlib import Path
 from napari_her2.batch.entries import Entry
 from napari_her2.batch.worker import Job
 from napari_her2.cases.copying import copy_run
-from napari_her2.cases.runs import COHORT, list_runs
+from napari_her2.cases.runs import COHORT, list_runs, start_run
 from napari_her2.cases.slides import SlideRecord, add_placeholder, remove_slide, was_taken_out
 from napari_her2.errors import CaseError, Her2Error
 from napari_her2.results.case import Case, open_case
+from napari_her2.results.library import cases_in
 from napari_her2.slides.opening import open_slide
 
 SCRATCH = ".unfinished"
@@ -35,7 +36,7 @@ def enter(entry: Entry, out: Path, model: tuple[str, str], device: str) -> Job |
         ) from error
     if was_taken_out(case.database, slide):
         return None
-    for replaced in (r for r in case.slides if r.paths == entry.paths and r.identity != slide.identity):
+    for replaced in (r for r in case.slides if set(r.paths) & set(entry.paths) and r.identity != slide.identity):
         remove_slide(case.database, replaced, by_hand=False)
     known = case.find(slide)
     stated = case.database.bookmark(f"manifest mpp {slide.identity}")
@@ -44,11 +45,13 @@ def enter(entry: Entry, out: Path, model: tuple[str, str], device: str) -> Job |
     record = case.add_slide(slide, entry.assay)
     case.database.set_bookmark(f"manifest mpp {slide.identity}", entry.mpp)
     key = hashlib.sha256(
-        repr((slide.identity, entry.assay, record.mpp, entry.kit, roi, model[1])).encode()
+        repr((slide.identity, slide.channels, entry.assay, record.mpp, entry.kit, roi, model[1])).encode()
     ).hexdigest()[:20]
-    if _last_key(case, record, entry) == key:
+    if (last := _last_key(case, record, entry)) == key and record.assay == entry.assay:
         state_facts(case, record, entry)
         return None
+    if last or record.assay != entry.assay:  # the result of the old request must not stand if the new one fails
+        start_run(case.database, record, entry.assay, None, {COHORT: ""})
     return Job(entry, key, out / SCRATCH / f"{entry.case}-{key}", record.mpp, *model, device)
 
 
@@ -91,15 +94,23 @@ def state_facts(case: Case, record: SlideRecord, entry: Entry) -> None:
         )
 
 
-def drop_strays(entries: list[Entry], out: Path) -> None:
-    """Take out what an earlier run put in a case, if it is now listed under another or could never be opened."""
-    owners = {entry.paths: entry.case for entry in entries}
-    for name in dict.fromkeys(entry.case for entry in entries):
+def drop_strays(entries: list[Entry], out: Path) -> list[Entry]:
+    """Take out of a case what is now listed under another, or is unlisted and could never be opened.
+
+    Returns the other slides that the listed cases hold besides, which go on counting.
+    """
+    owners, names = {path: entry.case for entry in entries for path in entry.paths}, {entry.case for entry in entries}
+    unlisted = []
+    for folder in cases_in(out):
         with suppress(CaseError):  # it is reported when its slides are entered
-            case = open_case(out / name)
+            case = open_case(folder)
             for record in case.slides:
-                if owners.get(record.paths, None if record.is_placeholder else name) != name:
+                owner, listed = owners.get(record.path), folder.name in names
+                if owner not in (None, folder.name) or (owner is None and listed and record.is_placeholder):
                     remove_slide(case.database, record, by_hand=False)
+                elif owner is None and listed:
+                    unlisted.append(Entry(folder.name, record.paths, record.assay or "", "the case"))
+    return unlisted
 
 
 def _last_key(case: Case, record: SlideRecord, entry: Entry) -> str | None:

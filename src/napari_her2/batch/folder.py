@@ -24,7 +24,7 @@ def read_folder(folder: Path, defaults: dict[str, str]) -> list[Entry]:
         parts = path.relative_to(folder).parts
         named = (
             assay
-            for part in parts[::-1]
+            for part in (*parts[::-1], folder.name)
             for assay, words in _WORDS.items()
             if re.search(rf"(?<![a-z])({words})(?![a-z])", part.lower())
         )

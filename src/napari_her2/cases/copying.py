@@ -16,7 +16,10 @@ def copy_work(source: Database, theirs: SlideRecord, target: Database, ours: Sli
         if any(_rows(new, table, "slide_id", ours.id) for table in ("runs", "edits")):
             return
         new.execute("UPDATE slides SET mpp = ?, assay = ? WHERE id = ?", [theirs.mpp, theirs.assay, ours.id])
-        for edit in _rows(old, "edits", "slide_id", theirs.id):
+        # What was said of a whole case's ISH, such as its colours, is stored with any one of its fields.
+        shared = theirs.assay == "ish" and not _rows(new, "edits", "assay", "ish")
+        query = "SELECT * FROM edits WHERE slide_id = ? OR (? AND assay = 'ish' AND area IS NULL) ORDER BY id"
+        for edit in map(dict, old.execute(query, [theirs.id, shared]).fetchall()):
             _insert(new, "edits", edit | {"id": None, "slide_id": ours.id})
         for run in _rows(old, "runs", "slide_id", theirs.id):
             _copy_store(source, target, json.loads(run["settings"]), replace=False)
@@ -48,7 +51,7 @@ def _copy_rows(old: sqlite3.Connection, new: sqlite3.Connection, run: dict[str, 
     return run_id
 
 
-def _rows(connection: sqlite3.Connection, table: str, key: str, value: int) -> list[dict[str, Any]]:
+def _rows(connection: sqlite3.Connection, table: str, key: str, value: int | str) -> list[dict[str, Any]]:
     return [dict(row) for row in connection.execute(f"SELECT * FROM {table} WHERE {key} = ? ORDER BY rowid", [value])]
 
 

@@ -11,6 +11,7 @@ import shapely
 from napari_her2 import __version__
 from napari_her2.cases.database import Database, now
 from napari_her2.cases.slides import SlideRecord
+from napari_her2.errors import CaseError
 
 Finding = tuple[shapely.Geometry, float]
 """An outline and its score."""
@@ -41,6 +42,11 @@ def start_run(
     database: Database, slide: SlideRecord, assay: str, area: shapely.Geometry | None, settings: dict[str, Any]
 ) -> int:
     with database.writing() as connection:
+        corrected = "SELECT 1 FROM edits WHERE slide_id = ? AND assay = ? AND assay != ? AND state = 'live'"
+        if connection.execute(corrected, [slide.id, slide.assay, assay]).fetchone():
+            raise CaseError(
+                f"{slide.name} has corrections under the assay {slide.assay}: undo them, or use another case."
+            )
         cursor = connection.execute(
             "INSERT INTO runs (slide_id, assay, area, mpp, settings, software, started) VALUES (?, ?, ?, ?, ?, ?, ?)",
             [slide.id, assay, shapely.to_wkb(area), slide.mpp or 0, json.dumps(settings), __version__, now()],

@@ -33,5 +33,8 @@ class KitChoice(QComboBox):
         if kit := self._kits[self.currentIndex()]:
             return kit
         return choose_kit(
-            None, *dialogs.ask_probes(self, ["black", "red"] if slide.is_brightfield else slide.stated_channels)
+            None,
+            *dialogs.ask_probes(
+                self, ["black", "red"] if slide.is_rgb and not slide.is_fluorescence else slide.stated_channels
+            ),
         )

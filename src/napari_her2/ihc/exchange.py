@@ -9,7 +9,7 @@ from napari_her2.review.invasive import INVASIVE_COLOUR
 
 GRADE_COLOURS = {
     Grade.ZERO: (70, 110, 220),
-    Grade.ONE: (0, 170, 130),
+    Grade.ONE: (40, 160, 50),
     Grade.ONE_AND_A_HALF: (0, 240, 255),
     Grade.TWO: (250, 220, 40),
     Grade.TWO_AND_A_HALF: (255, 0, 255),

@@ -14,7 +14,7 @@ from napari_her2.ihc.patches import Mask, Patches
 from napari_her2.ihc.scoring import LEAST_PATCHES, Shares
 
 _SIZEABLE = 0.05
-"""Of the largest piece. If one this large scores lower, it may be the patient's and the largest a control."""
+"""Of the largest piece. One this large without tumour may be the patient's and the largest a control."""
 _BLOCK = 4
 _JOINED_WITHIN = 5
 """In blocks of patches: about 0.3 mm."""
@@ -78,7 +78,8 @@ def judge_pieces(pieces: list[Piece], grades: NDArray[np.uint8], chosen: list[bo
     own = Score.ZERO if main is None else shares[main].score or Score.ZERO
     together = Shares(grades, focus).score or own
     others = [
-        pieces[index].tissue > _SIZEABLE * pieces[main].tissue and (shares[index].score or Score.ZERO) < own
+        (shares[index].score is not None or pieces[index].tissue > _SIZEABLE * pieces[main].tissue)
+        and (shares[index].score or Score.ZERO) < own
         for index in present
         if main is not None
     ]

@@ -52,6 +52,8 @@ class IhcReview(Review[IhcResult]):
 
     def decide_piece(self, piece: Piece, control: bool) -> None:
         """Leave a piece out as a control, or count it as the patient's."""
+        if not control and (area := self.result.invasive) is not None and not (area & piece.outline).area:
+            raise Her2Error("That piece lies outside the invasive area: outline it, or undo what left it out.")
         self._record(Edit(EXCLUDED if control else "patient", piece.outline))
 
     def confirm_area(self) -> None:
@@ -78,6 +80,10 @@ class IhcReview(Review[IhcResult]):
         result = self.result
         if result.score and not result.area_confirmed:
             return "Confirm the invasive area first: no model here can tell in-situ from invasive carcinoma."
+        if result.partial and not result.final_score:
+            return (
+                "Only a region was graded: grade the slide, outline the tumour in the region, or give your own score."
+            )
         if result.final_score or (result.score and not result.needs_review):
             return None
         return result.reason or "What is left in the list can change the score: decide it, or give your own score."
@@ -128,8 +134,9 @@ class IhcReview(Review[IhcResult]):
                 elif not piece.counted:
                     counted[piece.window.slices] &= ~piece.mask
             grades, tissue = grades * counted, int(np.count_nonzero(counted))
-        if area is not None and covered.gaps is not None and not (covered.gaps & area).area and covered.region is None:
-            covered = replace(covered, reason=None, gaps=None)
+        if area is not None and (covered.gaps or covered.region):  # what was not analysed may lie outside the tumour
+            unseen = shapely.union_all([covered.gaps, slide.canvas - (covered.region or slide.canvas)])
+            covered = covered if (unseen & area).area > 1 else replace(covered, reason=None, gaps=None, region=None)
         stated = [edit for edit in self.log.edits if edit.kind in (INVASIVE, EXCLUDED, "patient", "area confirmed")]
         confirmed = stated[-1:] == [Edit("area confirmed", details={"runs": self._basis["runs"]})]
         final = None if self._only_run else self.log.last("score").get("score")

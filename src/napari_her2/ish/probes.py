@@ -28,15 +28,15 @@ class Probes:
 
 def find_probes(slide: Slide, kit: Kit) -> Probes:
     """Refuses a kit that cannot be the one in the image."""
-    brightfield = slide.is_brightfield
+    brightfield = slide.is_rgb and not slide.is_fluorescence
     if kit.brightfield != brightfield:
         kinds = ("fluorescence", "bright-field")
         raise KitError(
             f"{slide.name} is a {kinds[brightfield]} image, and the kit {kit.label} is for {kinds[kit.brightfield]}."
         )
     if brightfield:
-        if _is_h_and_e(slide):
-            raise KitError(f"{slide.name} looks like H&E, which has no signals to count.")
+        if stain := _other_stain(slide):
+            raise KitError(f"{slide.name} looks like {stain}, which has no signals to count.")
         if {kit.her2, kit.cen17} != {"black", "red"}:
             raise KitError("In bright-field, one probe must be black and the other red.")
         return Probes((kit.her2, kit.cen17), None)
@@ -57,12 +57,15 @@ def find_probes(slide: Slide, kit: Kit) -> Probes:
     return Probes((slide.stated_channels[her2], slide.stated_channels[cen17]), (her2, cen17, counterstain))
 
 
-def _is_h_and_e(slide: Slide) -> bool:
+def _other_stain(slide: Slide) -> str | None:
     """Against plain white: an H&E field may show no glass, and its eosin is far stronger than any tint."""
     pixels = to_8_bit(slide.sample(), slide.white)
     density = optical_density(pixels[:: len(pixels) // 20_000 + 1], np.full(3, 245.0))
     stained = density[density.max(axis=1) > 0.25]
-    return looks_like_h_and_e(stained) and bool(np.median(stained[:, 1] - stained[:, 0]) > 0.2)
+    if looks_like_h_and_e(stained) and np.median(stained[:, 1] - stained[:, 0]) > 0.2:
+        return "H&E"
+    red, green, blue = (density - np.percentile(density, 10, axis=0)).T
+    return "IHC" if np.mean((blue > red + 0.3) & (blue > green) & (red > 0.25)) > 0.02 else None
 
 
 def _channel(slide: Slide, wanted: str, role: str) -> int:

@@ -49,6 +49,10 @@ class SecondCount:
     counts: tuple[int, int]
     observer: str
 
+    @cached_property
+    def point(self) -> Point:
+        return self.outline.point_on_surface().coords[0]  # type: ignore[no-any-return]
+
 
 @dataclass(frozen=True)
 class IshResult:
@@ -76,12 +80,7 @@ class IshResult:
         return Tally.of(count.counts for count in self.second)
 
     def second_counts(self, nucleus: Nucleus) -> tuple[int, int] | None:
-        places = self._second_places
-        return next((c.counts for c, place in places if c.slide_id == nucleus.slide_id and nucleus.holds(place)), None)
-
-    @cached_property
-    def _second_places(self) -> list[tuple[SecondCount, Point]]:
-        return [(count, count.outline.point_on_surface().coords[0]) for count in self.second]
+        return next((c.counts for c in self.second if c.slide_id == nucleus.slide_id and nucleus.holds(c.point)), None)
 
     @cached_property
     def clusters(self) -> tuple[int, int]:
@@ -90,7 +89,7 @@ class IshResult:
 
     @cached_property
     def populations(self) -> tuple[Tally, Tally] | None:
-        return self.before_choice.populations()
+        return self.before_choice.populations(always=self.population == "amplified")
 
     @property
     def colours_in_doubt(self) -> bool:
@@ -98,16 +97,27 @@ class IshResult:
         tally = self.before_choice
         clustered = self.clusters[1] > max(1, 0.1 * tally.nuclei, 0.5 * self.clusters[0])
         far_above = tally.cen17 >= max(1.7 * tally.her2, 3.2 * tally.nuclei, 1)
-        return (clustered or far_above) and not self.colours_confirmed
+        return (clustered or far_above or self._fields_disagree) and not self.colours_confirmed
+
+    @property
+    def _fields_disagree(self) -> bool:
+        colours = [field.colours for field in self.fields if field.colours]
+        return any(pair[::-1] in colours for pair in colours)
 
     @cached_property
     def verdict(self) -> Verdict:
         group, incomplete = self.tally.group, next((field for field in self.fields if not field.complete), None)
+        if self.colours_in_doubt and self._fields_disagree:
+            return Verdict(
+                Status.NEEDS_REVIEW, "The fields were counted with opposite colours: count the wrong ones again."
+            )
         if self.colours_in_doubt:
             question = "CEN17 is in clusters or far above HER2, so the colours may be swapped: confirm or swap them."
             return Verdict(Status.NEEDS_REVIEW, question)
         if group is None:
             causes = [f" {field.slide.name}: {field.reason}" for field in self.fields if field.reason]
+            outside = sum(skip is Skip.OUTSIDE for field in self.fields for skip in field.nuclei.values())
+            causes += [f" {outside:,} lie outside the outlined tumour."] * bool(outside)
             few = f"Only {self.tally.nuclei} nuclei with both colours can be counted, and {LEAST_NUCLEI} are needed."
             return Verdict(Status.NOT_ASSESSABLE, few + "".join(causes[:1]))
         if incomplete and group != 1:

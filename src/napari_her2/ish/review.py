@@ -21,7 +21,7 @@ from napari_her2.ish.reshaping import cut_in_two, drawn_nucleus, merged
 from napari_her2.ish.result import FieldResult, IshResult, SecondCount
 from napari_her2.ish.tally import Tally
 from napari_her2.review.base import Review
-from napari_her2.review.invasive import area_edit, invasive_area
+from napari_her2.review.invasive import EXCLUDED, area_edit, invasive_area
 from napari_her2.review.log import Edit, EditLog
 
 MOST_COPIES = 200
@@ -49,10 +49,12 @@ class IshReview(Review[IshResult]):
         return min(field.touching(place.buffer(field.reach + 1)), key=lambda n: n.outline.distance(place), default=None)
 
     def add_signal(self, nucleus: Nucleus, probe: Probe, point: Point) -> None:
-        self._recount(nucleus, probe, (*nucleus.signals, Signal(*point, int(probe))), 1)
+        nucleus = self._now(nucleus)
+        self._recount(nucleus, probe, (*nucleus.signals, Signal(float(point[0]), float(point[1]), int(probe))), 1)
 
     def remove_signal(self, nucleus: Nucleus, signal: Signal) -> None:
-        self._recount(nucleus, signal.probe, tuple(s for s in nucleus.signals if s is not signal), -signal.copies)
+        if signal in (nucleus := self._now(nucleus)).signals:
+            self._recount(nucleus, signal.probe, tuple(s for s in nucleus.signals if s != signal), -signal.copies)
 
     def toggle_signal(self, slide_id: int, probe: Probe, point: Point, reach: float) -> None:
         """Remove the probe's signal within `reach` of a point, or if there is none add one."""
@@ -66,12 +68,12 @@ class IshReview(Review[IshResult]):
 
     def set_count(self, nucleus: Nucleus, probe: Probe, count: int | None) -> None:
         """Overrule the marks with a typed count; None goes back to the marks."""
-        typed = list(nucleus.typed)
+        typed = list((nucleus := self._now(nucleus)).typed)
         typed[probe] = count if count is None else _copies(count)
         self._decide("count", [nucleus], [replace(nucleus, typed=(typed[0], typed[1]))])
 
     def set_included(self, nucleus: Nucleus, included: bool) -> None:
-        area = self._result_of(nucleus.slide_id).invasive
+        nucleus, included, area = self._now(nucleus), bool(included), self._result_of(nucleus.slide_id).invasive
         outside = area is not None and not shapely.intersects_xy(area, *nucleus.point)
         chosen = replace(nucleus, included=included, despite_area=included and outside)
         self._decide("include" if included else "exclude", [nucleus], [chosen])
@@ -92,13 +94,10 @@ class IshReview(Review[IshResult]):
 
     def outline_area(self, slide_id: int, region: shapely.Geometry, invasive: bool = True) -> None:
         """Mark a region as invasive tumour, or as something else."""
-        field = self._result_of(slide_id)
-        edit = area_edit(field.slide, region, invasive)
-        if not any(earlier == edit and earlier.slide_id == slide_id for earlier in self.log.edits[-2:]):
-            self._record(edit)
+        self._record(area_edit(self._result_of(slide_id).slide, region, invasive))
 
     def set_ihc(self, score: Score | str | None) -> None:
-        """The score of the same block. Without one, a score confirmed in this case is used."""
+        """The score of the same block. A higher one that is confirmed in this case is used instead."""
         self._record(Edit("ihc", details={"score": None if score is None else Score.of(score)}))
 
     @property
@@ -106,25 +105,35 @@ class IshReview(Review[IshResult]):
         return Score(score) if (score := self.log.last("ihc").get("score")) else None
 
     def settle_colours(self, swap: bool) -> None:
-        """Confirm the probes' colours as they are shown, or swap them in every field."""
-        runs = {str(f.slide.id): self._runs(f.slide)[1][-1:] for f in self.result.fields}
-        seen = {key: last[0].settings["probes"] for key, last in runs.items() if last}
-        shown = {str(field.slide.id): field.colours[:: -1 if swap else 1] for field in self.result.fields}
-        self._record(Edit("colours", details={"counted": seen, "meant": shown}))
+        """Confirm the probes' colours as they are shown, or swap them, for all fields counted with those, now or later."""
+        counted = [self._runs(field.slide)[1] for field in self.result.fields]
+        shown = zip(counted, self.result.fields, strict=True)
+        pairs = [[runs[-1].settings["probes"], field.colours[:: -1 if swap else 1]] for runs, field in shown if runs]
+        self._record(Edit("colours", details={"counted and meant": pairs}))
 
     def choose_population(self, population: str | None) -> None:
         """Count "all" the nuclei in spite of an amplified population, or the "amplified" ones alone."""
         if population not in ("all", "amplified", None):
             raise Her2Error("The population to count is 'all' or 'amplified'.")
-        self._record(Edit("population", details={"population": population, "runs": self._basis["runs"]}))
+        self._record(
+            Edit(
+                "population",
+                details={
+                    "population": population,
+                    "runs": self._basis["runs"],
+                    "amplified": int(self.result.before_choice.amplified.sum()),
+                },
+            )
+        )
 
     def count_again(self, nucleus: Nucleus, counts: tuple[int, int] | None, observer: str) -> None:
         """Enter a second observer's HER2 and CEN17 counts for a nucleus, or with None withdraw them."""
         if not observer.strip():
             raise Her2Error("Give the second observer's name first.")
-        if counts and not all(map(_copies, counts)):
+        pair = None if counts is None else [_copies(count) for count in counts]
+        if pair is not None and (len(pair) != 2 or not all(pair)):
             raise Her2Error("A nucleus counts only if it has both colours.")
-        details = {"counts": counts, "observer": observer.strip()}
+        details = {"counts": pair, "observer": observer.strip()}
         self._record(Edit("second", nucleus.outline, details=details, slide_id=nucleus.slide_id))
 
     def unfinished(self) -> str | None:
@@ -134,7 +143,7 @@ class IshReview(Review[IshResult]):
         slides = [slide for slide in list_slides(self._database) if slide.assay == ASSAY]
         runs = {slide.id: self._runs(slide) for slide in slides}
         kept = self.log.refresh()
-        ihc = self.given_ihc or self._confirmed_ihc()
+        ihc = max(filter(None, (self.given_ihc, self._confirmed_ihc())), default=None)
         self._basis = {"runs": [run.finished for every, _ in runs.values() for run in every], "ihc": ihc}
         self._basis["fields"] = [slide.identity for slide in slides]
         if (slides, self._basis) == self._seen and kept == len(self._applied) == len(self.log.edits):
@@ -145,20 +154,30 @@ class IshReview(Review[IshResult]):
 
         fields = [self._field_result(slide, *runs[slide.id]) for slide in slides]
         before = Tally.of(n.counts for field in fields for n, skip in field.nuclei.items() if skip is None)
-        choice = self.log.last("population")
-        population = (
-            choice.get("population") if choice.get("runs") == self._basis["runs"] and before.populations() else None
-        )
+        population = self._population(before)
         if population == "amplified":
             counted = [(field, n) for field in fields for n, skip in field.nuclei.items() if skip is None]
             for (field, nucleus), amplified in zip(counted, before.amplified, strict=True):
                 field.nuclei[nucleus] = None if amplified else Skip.OTHER_POPULATION
         automatic = Tally.of(n.counts for slide in slides for n in self._fields[slide.id].found if n.skip is None)
         confirmed = all(confirmed for _, confirmed in settled)
-        second = self._second_counts()
+        second = self._second_counts(fields)
         self.result = IshResult(
             tuple(fields), automatic, second, ihc, confirmed, population, before, bool(self.signature)
         )
+
+    def _population(self, nuclei: Tally) -> str | None:
+        """A choice lapses with a new run, and one to count all also when more nuclei prove amplified."""
+        choice = self.log.last("population")
+        grown = choice.get("population") == "all" and nuclei.amplified.sum() > choice["amplified"]
+        return choice["population"] if choice.get("runs") == self._basis["runs"] and not grown else None
+
+    def _now(self, nucleus: Nucleus) -> Nucleus:
+        """An edit replaces a nucleus, so the caller's may be out of date."""
+        if (current := self.nucleus_at(nucleus.slide_id, nucleus.point)) is None:
+            raise Her2Error("That nucleus is no longer there.")
+        picked = self._result_of(nucleus.slide_id).nuclei[current] is not Skip.OUTSIDE
+        return current if picked else replace(current, despite_area=False)
 
     def _runs(self, slide: SlideRecord) -> tuple[list[Run], list[Run]]:
         """All, and those that stand: the last of the whole image, then those of regions, in the latest colours."""
@@ -169,9 +188,10 @@ class IshReview(Review[IshResult]):
 
     def _load(self, slide: SlideRecord, runs: list[Run]) -> tuple[bool, bool]:
         """Returns whether the field is as it was, and whether a person has settled its colours."""
-        stated, counted = self.log.last("colours"), runs[-1].settings["probes"] if runs else None
-        settled = bool(counted) and stated.get("counted", {}).get(str(slide.id)) == counted
-        swapped = settled and stated["meant"][str(slide.id)] != counted
+        counted = runs[-1].settings["probes"] if runs else None
+        stated = self.log.last("colours").get("counted and meant", [])
+        meant = next((meant for colours, meant in stated if colours == counted), None)
+        settled, swapped = meant is not None, meant not in (None, counted)
         key = ([run.finished for run in runs], swapped)
         if unchanged := self._loaded.get(slide.id) == key:
             return unchanged, settled
@@ -181,7 +201,9 @@ class IshReview(Review[IshResult]):
 
     def _replay_back_to(self, kept: int) -> None:
         while len(self._applied) > kept:
-            self._fields[self._applied.pop().slide_id].revert(self._changes.pop())
+            edit, change = self._applied.pop(), self._changes.pop()
+            if change.added:
+                self._fields[edit.slide_id].revert(change)
 
     def _replay(self, kept: int) -> None:
         self._replay_back_to(kept)
@@ -194,7 +216,8 @@ class IshReview(Review[IshResult]):
         nuclei = {nucleus: nucleus.skip for nucleus in field.nuclei}
         if area is not None and nuclei:
             inside = shapely.intersects_xy(area, *np.array([nucleus.point for nucleus in nuclei]).T)
-            outside = (n for n, within in zip(nuclei, inside, strict=True) if not within and not n.despite_area)
+            picked = self._picked(slide.id)
+            outside = (n for n, within in zip(nuclei, inside, strict=True) if not within and n not in picked)
             nuclei |= dict.fromkeys(outside, Skip.OUTSIDE)
         gaps = shapely.union_all([run.gaps for run in standing]) & (slide.canvas if area is None else area)
         problem = "Part of it cannot be read." if polygons(gaps) else None
@@ -204,7 +227,16 @@ class IshReview(Review[IshResult]):
         facts = (last.settings["kit"], model_of(last), last.outcome["nucleus_px"]) if last else (None, None, None)
         return FieldResult(slide, nuclei, area, field.colours, reason, problem is None, *facts)
 
-    def _second_counts(self) -> tuple[SecondCount, ...]:
+    def _picked(self, slide_id: int) -> set[Nucleus]:
+        """Those that were included while outside the invasive tumour, and not lassoed out since."""
+        picked: set[Nucleus] = set()
+        for edit, change in zip(self._applied, self._changes, strict=True):
+            picked |= {nucleus for nucleus in change.added if nucleus.despite_area}
+            if edit.kind == EXCLUDED and edit.slide_id == slide_id:
+                picked = {nucleus for nucleus in picked if not shapely.intersects_xy(edit.area, *nucleus.point)}
+        return picked
+
+    def _second_counts(self, fields: list[FieldResult]) -> tuple[SecondCount, ...]:
         counts: list[SecondCount] = []
         for edit in self.log.edits:
             if edit.kind == "second" and edit.area is not None:
@@ -212,7 +244,8 @@ class IshReview(Review[IshResult]):
                 counts = [c for c in counts if c.slide_id != edit.slide_id or not c.outline.intersects(middle)]
                 if pair := edit.details["counts"]:
                     counts.append(SecondCount(edit.area, edit.slide_id, (pair[0], pair[1]), edit.details["observer"]))
-        return tuple(counts)
+        outside = [n for field in fields for n, skip in field.nuclei.items() if skip is Skip.OUTSIDE] if counts else []
+        return tuple(c for c in counts if not any(n.slide_id == c.slide_id and n.holds(c.point) for n in outside))
 
     def _result_of(self, slide_id: int) -> FieldResult:
         if (field := self.field(slide_id)) is None or not field.colours:

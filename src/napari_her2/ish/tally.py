@@ -11,8 +11,8 @@ from scipy.special import stdtrit
 
 from napari_her2.guidelines.her2 import LEAST_NUCLEI, ish_group
 
-_SEPARATE = 1.9
-"""How many times the others' HER2 an amplified population must have to be more than the upper end of a spread."""
+_MORE_HER2, _HIGHER_RATIO = 1.9, 2.4
+"""Times the others' HER2 or ratio. With less of both, amplified nuclei are only the upper end of a spread."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,14 +66,15 @@ class Tally:
         her2, cen17 = self.counts.T
         return np.asarray((her2 >= 6) | ((her2 >= 4) & (her2 >= 2 * cen17)))
 
-    def populations(self) -> "tuple[Tally, Tally] | None":
+    def populations(self, always: bool = False) -> "tuple[Tally, Tally] | None":
         """The amplified nuclei and the others, where the others may be diluting more than 10% of amplified ones."""
         amplified = self.amplified
-        if self.group in (None, 1) or 10 * amplified.sum() <= self.nuclei or amplified.all():
+        high, low = Tally(self.counts[amplified]), Tally(self.counts[~amplified])
+        if not always and (self.group in (None, 1) or 10 * high.nuclei <= self.nuclei or not low.nuclei):
             return None
-        high, low = self.counts[amplified], self.counts[~amplified]
-        separate = self.group == 5 or high[:, 0].mean() >= _SEPARATE * low[:, 0].mean()
-        return (Tally(high), Tally(low)) if separate else None
+        more = high.her2 * low.nuclei >= _MORE_HER2 * low.her2 * high.nuclei
+        steeper = high.her2 * low.cen17 >= _HIGHER_RATIO * low.her2 * high.cen17
+        return (high, low) if always or self.group == 5 or more or steeper else None
 
     def summary(self) -> str:
         return f"ratio {cut(self.ratio)}, {cut(self.her2_per_nucleus)} HER2 a nucleus, {self.nuclei:,} nuclei"

@@ -64,7 +64,7 @@ def nodes_picture(display: Display, result: SlideResult) -> Picture:
     if result.coverage.region or result.coverage.gaps:
         canvas.outline(result.not_analysed, NOT_ANALYSED_COLOUR)
     for finds, colour in ((result.candidates, CANDIDATE_COLOUR), (result.deposits, TUMOUR_COLOUR)):
-        canvas.outline([piece.outline for find in finds for piece in find.pieces], colour, 3)
+        canvas.outline([find.outline for find in finds], colour, 3)
     return canvas.picture()
 
 

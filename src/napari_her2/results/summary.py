@@ -44,9 +44,11 @@ class Summary:
         verdict = her2_status(self.ihc_score, self.ish.verdict if self.ish else None)
         waiting = [result for result in self.ihc if result.confirmed_score is None]
         if verdict and verdict.status is Status.NEGATIVE:
-            highest = [result.range[1] for result in waiting if result.range]
-            if Score.THREE in highest or (waiting and not self.ish):
-                return Verdict(Status.NEEDS_REVIEW, "An IHC slide that could change this has no confirmed score.")
+            highest = [result.range[1] if result.range else Score.THREE for result in waiting]
+            # In group 3, IHC 2+ leads to a positive, whichever block the ISH was taken to be of.
+            decisive = Score.TWO if self.ish and self.ish.group == 3 else Score.THREE
+            if max([*highest, self.ihc_score or Score.ZERO]) >= decisive or (waiting and not self.ish):
+                return Verdict(Status.NEEDS_REVIEW, "An IHC slide could overturn this negative: settle its score.")
         return verdict
 
     @property

@@ -28,7 +28,11 @@ class AnnotatedSlide:
 
 
 def read_annotated(
-    files: Files, mpp: float | None, elsewhere: dict[str, list[str]], groups: dict[str, str], into: DataSet
+    files: Files,
+    mpp: float | None,
+    elsewhere: dict[str, tuple[list[str], float | None]],
+    groups: dict[str, str],
+    into: DataSet,
 ) -> Work[None]:
     """Tissue outside the outlines is normal. `elsewhere` gives the slides of annotation files that lie alone."""
     outlines = {path.stem.lower(): files.root / path for path in files.paths if path.suffix.lower() in ANNOTATIONS}
@@ -37,13 +41,15 @@ def read_annotated(
         for path in files.paths
         if path.suffix.lower() in SLIDE_EXTENSIONS
     ]
-    for stem, paths, held_out in slides + [(stem, list(map(Path, paths)), False) for stem, paths in elsewhere.items()]:
+    for stem, paths, held_out in slides + [
+        (stem, list(map(Path, paths)), False) for stem, (paths, _) in elsewhere.items()
+    ]:
         annotation = outlines.get(stem.lower())
         if annotation is None and not any(part.lower().startswith("normal") for part in paths[0].parts[-2:]):
             raise TrainingError(
                 f"{paths[0].name} has no annotation file, and neither its name nor its folder says 'normal'."
             )
-        slide = open_slide(paths)
+        slide = open_slide(paths, elsewhere[stem][1] if stem in elsewhere else None)
         slide = slide if slide.mpp else slide.with_mpp(mpp)
         tumour, unknown = EMPTY, EMPTY
         if annotation is not None:

@@ -96,6 +96,8 @@ def _write_annotations(paths: Sequence[Path], folder: Path) -> Description:
                 parts.append((unknown, NOT_ANALYSED, NOT_ANALYSED_COLOUR))
                 features = [feature(part, record.origin, name, colour, {}, {}) for part, name, colour in parts if part]
                 write_geojson(folder / f"{stem}.geojson", features, {})
-                described.slides[stem], described.groups[stem] = list(map(str, record.paths)), case.folder.name
-                described.mpp = record.mpp
+                described.slides[stem], described.groups[stem] = (
+                    (list(map(str, record.paths)), record.mpp),
+                    case.folder.name,
+                )
     return described

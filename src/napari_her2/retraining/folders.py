@@ -123,7 +123,7 @@ def _labels(mask: NDArray[Any], task: str, path: PurePosixPath) -> NDArray[np.in
     values = (mask if mask.ndim == 2 else mask[..., :3].max(axis=2)).astype(np.int32)
     unlabelled = values == UNLABELLED[task]
     if task == "metastasis" and values.max() > 127:
-        return (values > 127).astype(np.int32)
+        return np.where(unlabelled & (len(np.unique(values)) <= 4), UNKNOWN, values > 127).astype(np.int32)
     if task == "nuclei" and len(np.unique(values[~unlabelled])) == 2:
         values = np.asarray(
             cv2.connectedComponents(((values > 0) & ~unlabelled).view(np.uint8), connectivity=4)[1], np.int32

@@ -27,7 +27,8 @@ class Description(BaseModel):
 
     mpp: PositiveFloat | None = None
     groups: dict[str, str] = {}
-    slides: dict[str, list[str]] = {}
+    slides: dict[str, tuple[list[str], float | None]] = {}
+    """For annotation files that lie alone: the slide's paths and pixel size."""
 
 
 def require_task(task: str) -> str:

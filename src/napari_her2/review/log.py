@@ -11,7 +11,10 @@ import shapely
 from napari_her2.cases.database import Database, now
 
 _OF_SLIDE = "slide_id = :slide AND assay = :assay"
-_OF_CASE = "slide_id IN (SELECT id FROM slides WHERE assay = :assay AND NOT removed) AND assay = :assay"
+_OF_CASE = (
+    "(area IS NULL OR slide_id IN (SELECT id FROM slides WHERE assay = :assay AND NOT removed)) AND assay = :assay"
+)
+"""An edit without an area concerns the case, and outlasts the slide that it was made on."""
 
 
 @dataclass(frozen=True)
