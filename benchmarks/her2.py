@@ -89,7 +89,8 @@ def main() -> None:
             review = case.ihc_review(case.slides[0])
             editing = seconds(lambda: review.relabel(review.result.queue[0].outline, "2+"), 5)
             print(
-                f"grade {review.result.coverage.tissue_mm2:.0f} mm²: {took:.1f} s; open {opening:.2f} s; edit {editing:.3f} s"
+                f"grade {review.result.coverage.tissue_mm2:.0f} mm²: {took:.1f} s; "
+                f"open {opening:.2f} s; edit {editing:.3f} s"
             )
 
 

@@ -35,7 +35,7 @@ CARD = ModelCard(
 
 def groups(data: Path, count: int = 1_000) -> list[tuple[list[Field], float]]:
     random = np.random.default_rng(0)
-    cores = [core_fields(path, (0, 0.3, 0.55, 1, 1, 1.5)) for path in sorted((data / "ihc/cores").glob("*.jpg"))]
+    cores = [core_fields(path, (0, 0.3, 0.55, 1, 1, 1.5, 4)) for path in sorted((data / "ihc/cores").glob("*.jpg"))]
     cores = [field for fields in cores for field in fields * (3 if len(fields) == 1 else 1)]
     nodes, model = data / "nodes", load_model("metastasis")
     tumour, normal = (
@@ -57,7 +57,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--steps", type=int, default=10_000)
+    parser.add_argument("--steps", type=int, default=7_500)
     parser.add_argument("--device", default="auto")
     options = parser.parse_args()
     sampler = FieldSampler(groups(options.data), restain_ihc, 0.15, seed=0, tile=96, targets=soft_targets(OUTPUTS))

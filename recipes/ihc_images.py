@@ -101,14 +101,16 @@ def stained(
     dab, strength = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
     if tumour.any() and len(centres) > 2:
         walls, cells = cell_walls(centres, tumour, random)
-        level = 0 if random.random() < 0.3 else spread(0.06, 1.5, random)
+        level = (0, spread(0.06, 1.3, random), spread(1.3, 4.5, random))[random.choice(3, p=(0.27, 0.6, 0.13))]
         strength = level * np.exp(random.uniform(0, 0.3) * clouds(shape, 130, random))
         completeness = (
             random.uniform(0.3, 1) if random.random() < (0.7 if level < 0.25 else 0.2) else random.uniform(0.85, 1)
         )
         dab += membranes(walls, cells, strength, completeness, random)
         blush = spread(0.03, 0.7, random) if random.random() < (0.45 if level == 0 else 0.15) else 0
-        dab += cytoplasm(walls, cells, haematoxylin, random) * (blush + strength * random.uniform(0.05, 0.55))
+        dab += cytoplasm(walls, cells, haematoxylin, random) * (
+            blush + np.minimum(strength, 3) * random.uniform(0.05, 0.55)
+        )
         counted = np.minimum(strength * min(1, completeness / 0.7), np.inf if completeness > 0.6 else STEPS[3] - 0.01)
         mask[tumour] = ZERO + np.digitize(counted[tumour], STEPS)
         haematoxylin = haematoxylin * (1 - 0.4 * np.minimum(dab, 1))

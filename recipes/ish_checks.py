@@ -4,6 +4,7 @@ import argparse
 import tempfile
 import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -46,10 +47,8 @@ def kromp(data: Path, model: Model, split: str) -> None:
         found = painted(find_nuclei(model.runner, image, width, adjust=True).outlines() if width else [], image.shape)
         rows.append((dice(found > 0, truth > 0), matched(found, truth), found.max() + len(np.unique(truth)) - 1))
     dices, pairs, objects = np.array(rows).T
-    print(
-        f"Kromp {split}: Dice {dices.mean():.3f} (mean of images); F1 {np.mean(2 * pairs / objects):.3f} (mean of images),"
-    )
-    print(f"  {2 * pairs.sum() / objects.sum():.3f} (all nuclei pooled)")
+    print(f"Kromp {split}: Dice {dices.mean():.3f} and F1 {np.mean(2 * pairs / objects):.3f}, as means of images;")
+    print(f"  F1 {2 * pairs.sum() / objects.sum():.3f} of all nuclei pooled")
 
 
 def fields(data: Path, model: Model) -> None:
@@ -91,23 +90,24 @@ def simulated(model: Model, first_seed: int, count: int) -> None:
         if min(distances) > 0.1:
             right[truth.group, result.group == truth.group] += 1
             if result.group != truth.group:
-                print(
-                    f"  seed {seed}, {result.fields[0].kit}: {truth.summary()}, but {result.status} {result.tally.summary()}"
-                )
+                print(f"  seed {seed}: {truth.summary()}, but {result.status} {result.tally.summary()}")
     print(
         f"right group: {sum(n for (_, same), n in right.items() if same)} of {right.total()} clear cases; {dict(right)}"
     )
     for kit, differences in (errors | {"all": [row for rows in errors.values() for row in rows]}).items():
-        print(
-            f"  {kit}: mean absolute error {np.abs(differences).mean(0).round(3)}, bias {np.mean(differences, 0).round(3)}"
-        )
-    statuses = Counter()
+        print(f"  {kit}: mean error {np.abs(differences).mean(0).round(3)}, bias {np.mean(differences, 0).round(3)}")
+    statuses, drift = Counter(), []
     for seed in range(first_seed + count, first_seed + count + count // 4):
         her2, cen17, normal = np.random.default_rng(seed).uniform((4.6, 1.5, 0.3), (9, 2.1, 0.6))
-        tumour = around(her2, cen17)
-        mixed = lambda random: (2, 2) if random.random() < normal else tumour(random)  # noqa: B023, E731
-        statuses[simulated_case(seed, mixed, model)[0].status.value] += 1
+        result, truth, _ = simulated_case(seed, partial(mixture, around(her2, cen17), normal), model)
+        statuses[result.status.value] += 1
+        drift.append(result.tally.her2_per_nucleus - truth.her2_per_nucleus)
     print(f"amplified with 30 to 60% normal cells: {dict(statuses)}")
+    print(f"  mean HER2 of the chosen nuclei less that of all whole ones: {np.mean(drift):+.3f}")
+
+
+def mixture(tumour: Copies, normal: float, random: np.random.Generator) -> tuple[int, int]:
+    return (2, 2) if random.random() < normal else tumour(random)
 
 
 def main() -> None:

@@ -75,3 +75,12 @@ def test_each_edit_has_its_author_and_time(tmp_path):
     with case.database.reading() as connection:
         ((author, time),) = connection.execute("SELECT author, time FROM edits")
     assert (author, time[-6:], review.result.node) == ("tester", "+00:00", "'); DROP TABLE edits; --")
+
+
+def test_a_her2_case_of_format_1_opens_whole(tmp_path):
+    facts = open_case(shutil.copytree(FIXTURES / "format-1", tmp_path / "copy") / "her2-case").to_json()
+    graded, counted = facts["ihc"]["slides"][0], facts["ish"]
+    assert (graded["score"], graded["final_score"], graded["area_confirmed"]) == ("2+", "2+", True)
+    assert graded["fractions"]["2+"] == 1 / 3
+    assert (counted["her2_total"], counted["cen17_total"], counted["second_count"]["her2_total"]) == (163, 43, 6)
+    assert (facts["her2_status"], facts["reviewed"]) == ("positive", True)

@@ -106,3 +106,37 @@ def test_what_cannot_be_analysed_gets_one_sentence(run, tmp_path, benign_pixels,
 def test_a_misspelt_command_is_named(run):
     code, _, err = run("segmnt", "a.tif", "--case", "x")
     assert (code, err.startswith("'segmnt' is neither")) == (1, True)
+
+
+def test_grade_count_and_show_make_one_case(run, sample, tmp_path):
+    case = tmp_path / "case"
+    (graded,) = run("grade", sample.with_name("synthetic-ihc.tif"), "--case", case, "--json")[1]["slides"]
+    assert (graded["score"], graded["needs_review"], sum(graded["fractions"].values())) == (
+        "2+",
+        True,
+        pytest.approx(1),
+    )
+    counted = run(
+        "count", sample.with_name("synthetic-fish.jpg"), "--case", case, "--kit", "pathvysion", "--ihc", "2", "--json"
+    )[1]
+    assert (counted["group"], counted["ratio"]) == (1, counted["her2_total"] / counted["cen17_total"])
+    shown = run("show", case, "--json")[1]
+    assert (shown["metastasis"], shown["ish"], shown["her2_status"]) == (None, counted, "positive")
+    assert run("show", case)[1].endswith("HER2 positive, provisional.\n")
+    assert [run("export", case, "--to", tmp_path, "--csv", *more)[0] for more in ([], [], ["--overwrite"])] == [0, 1, 0]
+
+
+def test_batch_starts_its_own_workers_and_says_that_a_slide_failed(run, sample, tmp_path):
+    (tmp_path / "m.csv").write_text(
+        f"case,path,assay\n01,{sample.with_name('synthetic-fish.jpg')},ish\n02,gone.svs,ihc\n"
+    )
+    code, report, _ = run("batch", tmp_path / "m.csv", "--out", tmp_path / "out", "--kit", "dako", "--json")
+    assert (code, [slide["state"] for slide in report["slides"]]) == (1, ["done", "failed"])
+
+
+def test_data_takes_several_paths(run, tmp_path):
+    for name in ("normal", "tumour"):
+        (tmp_path / name / name).mkdir(parents=True)
+        write_tiff(tmp_path / name / name / "a.tif", np.full((96, 96, 3), 200, np.uint8))
+    figures = run("evaluate", "metastasis", "--data", tmp_path / "normal", tmp_path / "tumour", "--json")[1]
+    assert (figures["images"], figures["auc"]) == (2, 0.5)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from making import noise
+from making import noise, quadrants
 
 from napari_her2 import Her2Error, load_model, open_slide
 from napari_her2.errors import DeviceError, ModelError, PixelSizeError
@@ -86,3 +86,8 @@ def test_bfloat16_is_never_emulated(monkeypatch, native, cap, precision):
 def test_the_gpu_agrees_with_the_cpu(model, sample):
     pixels = np.asarray(open_slide(sample).levels[1])
     assert np.mean(load_model("metastasis").predict(pixels, 1).argmax(0) == model.predict(pixels, 1).argmax(0)) > 0.995
+
+
+def test_a_model_of_format_1_predicts_as_it_did(pytestconfig):
+    model = load_model(pytestconfig.rootpath / "tests/fixtures/format-1/model.safetensors", "cpu")
+    assert model.predict(quadrants(64), 1.0)[1, 20, 40] == pytest.approx(0.912, abs=0.01)

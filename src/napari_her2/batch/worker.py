@@ -58,5 +58,6 @@ def _take_share(device: str) -> str:
     torch.set_num_threads(threads)
     cv2.setNumThreads(threads)
     if device in ("auto", "cuda") and torch.cuda.device_count() > 1:
-        return f"cuda:{sorted(here, key=lambda address: str(workers[address]['name'])).index(own) % torch.cuda.device_count()}"
+        rank = sorted(here, key=lambda address: str(workers[address]["name"])).index(own)
+        return f"cuda:{rank % torch.cuda.device_count()}"
     return device

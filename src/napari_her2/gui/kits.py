@@ -34,7 +34,5 @@ class KitChoice(QComboBox):
             return kit
         return choose_kit(
             None,
-            *dialogs.ask_probes(
-                self, ["black", "red"] if slide.is_rgb and not slide.is_fluorescence else slide.stated_channels
-            ),
+            *dialogs.ask_probes(self, slide.stated_channels if slide.is_fluorescence else ["black", "red"]),
         )

@@ -133,6 +133,9 @@ class Panel(QWidget):
         if sheet is not None and sheet.running:
             self.headline.setText("Analysing: no result until it has finished.")
             self.stage.setText("")
+        # These would give the first count away to a second observer.
+        self.exports.setVisible(not self.ish.observer)
+        self.tabs.setTabEnabled(self.tabs.indexOf(self.worklist), not self.ish.observer)
         self.sketch.update()
         # On the layers, because a layer's own keys come before the viewer's.
         for layer in self.workspace.layers(sheet) if sheet else []:

@@ -103,7 +103,7 @@ class RunSection(QWidget):
         """The case's other images that are plainly fields from the same camera, and have not been analysed."""
 
         def form(each: Sheet) -> object:
-            return each.case and each.case.folder, each.slide.grids[0], each.slide.channels, each.slide.is_brightfield
+            return each.case and each.case.folder, each.slide.grids[0], each.slide.channels, each.slide.is_fluorescence
 
         others = [
             other

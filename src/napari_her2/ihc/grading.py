@@ -47,7 +47,7 @@ def grade(database: Database, slide: Slide, model: Model, area: shapely.Geometry
         finish_run(database, run_id, {"reason": reason, "wrong_assay": wrong_assay})
         return run_id
 
-    if not slide.is_rgb or slide.is_fluorescence:
+    if slide.is_fluorescence:
         return give_up("It is not a bright-field colour image.", wrong_assay=True)
     image = Brightfield(slide)
     tissue = yield from find_tissue(image, mpp)

@@ -76,6 +76,11 @@ def run_blocks(
 
 
 def score_whole(image: Resampled, runner: Runner) -> NDArray[np.float32]:
+    box = image.grid.box
+    if max(box.shape) <= runner.block_size:  # not worth a thread to read ahead
+        scored = box.scaled(1 / runner.patch)
+        whole = box.scaled(1 / runner.stride).scaled(runner.stride).grown(runner.margin)
+        return runner(image.read(whole).values)[:, : scored.height, : scored.width]
     probabilities = np.empty((runner.classes, *image.grid.box.scaled(1 / runner.patch).shape), np.float32)
     for block in run_blocks(image, runner, every_cell(image)):
         probabilities[:, *block.box.scaled(1 / runner.patch).slices] = block.probabilities

@@ -25,6 +25,8 @@ _OUTLINE = {False: 0.44, True: 0.27}
 """The probability at which outlines are drawn, by whether the image is bright-field, where rims are faint."""
 _CORE, _SURE_CORE = 0.6, 0.75
 _SMALLEST = 0.06 * NUCLEUS_PIXELS**2
+_LEAST_SCORE = 0.6
+"""The mean probability within an outline."""
 _REACH = 0.4 * NUCLEUS_PIXELS
 _TRIAL_SIDE = 144
 
@@ -106,11 +108,12 @@ def separate(
     inside = (background < 1 - _OUTLINE[brightfield]) & (distance < _REACH)
     owners = np.asarray(nearest, np.int32)[inside]
     areas = np.bincount(owners, minlength=1)
-    kept = areas >= _SMALLEST
+    scores = np.bincount(owners, 1 - background[inside], minlength=1) / np.maximum(areas, 1)
+    kept = (areas >= _SMALLEST) & (scores >= _LEAST_SCORE)
     kept[0] = False
     labels = np.zeros(inside.shape, np.int32)
     labels[inside] = (kept.cumsum() * kept)[owners]
-    return labels, np.bincount(owners, 1 - background[inside], minlength=1)[kept] / areas[kept]
+    return labels, scores[kept]
 
 
 def typical_width(runner: Runner, pixels: NDArray[Any]) -> float | None:

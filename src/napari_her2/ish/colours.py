@@ -22,12 +22,14 @@ class Dye:
     """A round spot up to this wide is never a cluster."""
     faintest: float
     """Of the usual signal's contrast."""
+    obscuring: float
+    """How far above the other nuclei, in signals' heights, a nucleus's own level hides its signals."""
     least: float = 0
     """The lowest contrast of a signal, where the image has a natural unit."""
 
 
-FLUORESCENT = Dye(1 / 60, 0.1, 0.3)
-CHROMOGENS = {"black": Dye(1 / 55, 0.14, 0.36, least=0.14), "red": Dye(1 / 30, 0.27, 0.28, least=0.14)}
+FLUORESCENT = Dye(1 / 60, 0.1, 0.3, 1.2)
+CHROMOGENS = {"black": Dye(1 / 55, 0.14, 0.36, 0.55, least=0.14), "red": Dye(1 / 30, 0.27, 0.28, 1.2, least=0.14)}
 
 
 @dataclass(frozen=True)
@@ -35,10 +37,8 @@ class Colour:
     dye: Dye
     signals: Plane
     """What stands out in this colour alone."""
-    ground: Plane
-    """What it stands out from."""
     whole: Plane
-    """The two as they were seen together."""
+    """The same with the nuclei and all else that it was seen against."""
 
 
 def fluorescent_probes(channels: list[NDArray[Any]], inside: NDArray[np.bool_], width: float) -> list[Colour]:
@@ -53,7 +53,7 @@ def fluorescent_probes(channels: list[NDArray[Any]], inside: NDArray[np.bool_], 
         plane -= np.float32(max(0, (x @ values[quiet]) / (x @ x + 1e-12))) * counterstain
     own, other = _sample(first, inside), _sample(second, inside)
     planes = [_without_bleed(first, second, own, other), _without_bleed(second, first, other, own)]
-    return [Colour(FLUORESCENT, *layers) for layers in zip(planes, grounds, wholes, strict=False)]
+    return [Colour(FLUORESCENT, *layers) for layers in zip(planes, wholes, strict=True)]
 
 
 def chromogenic_probes(picture: NDArray[Any], inside: NDArray[np.bool_], width: float) -> dict[str, Colour]:
@@ -75,8 +75,8 @@ def chromogenic_probes(picture: NDArray[Any], inside: NDArray[np.bool_], width: 
     fringe = np.asarray(cv2.dilate(silver, np.ones((3, 3), np.uint8)), np.float32)
     dye = np.maximum(dye - np.float32(0.15) * fringe, 0)
     return {
-        "black": Colour(CHROMOGENS["black"], silver, grounds[0], red + grounds[0]),
-        "red": Colour(CHROMOGENS["red"], dye, grounds[1], green + grounds[1]),
+        "black": Colour(CHROMOGENS["black"], silver, red + grounds[0]),
+        "red": Colour(CHROMOGENS["red"], dye, green + grounds[1]),
     }
 
 
@@ -96,8 +96,10 @@ def _without_bleed(target: Plane, source: Plane, in_target: Plane, in_source: Pl
 
     Under JPEG what bleeds through is sharper than its source, so too much comes off around it, and is put back.
     """
-    ground, (low, high) = np.median(in_target), np.quantile(in_source, (0.5, 0.998))
+    ground, (low, high) = float(np.median(in_target)), np.quantile(in_source, (0.5, 0.998)).tolist()
     bright = in_source >= high
     share = np.quantile((in_target[bright] - ground) / (in_source[bright] - low + 1e-12), 0.45)
-    reduced = target - np.float32(np.clip(share, 0, 0.7)) * np.maximum(source - np.float32(low), 0)
-    return np.asarray(np.maximum(reduced, np.minimum(target, ground)), np.float32)
+    reduced = cv2.scaleAdd(
+        cv2.threshold(source, low, 0, cv2.THRESH_TRUNC)[1] - source, float(np.clip(share, 0, 0.7)), target
+    )
+    return np.asarray(cv2.max(reduced, cv2.threshold(target, ground, 0, cv2.THRESH_TRUNC)[1]), np.float32)

@@ -1,6 +1,8 @@
 """One run over a camera field, or over a region of a scanned slide."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import cv2
@@ -118,7 +120,7 @@ def _boxes(slide: Slide, area: shapely.Geometry | None) -> list[Box]:
 def read_field(slide: Slide, box: Box) -> tuple[NDArray[Any], shapely.Geometry]:
     """The pixels with the signals of every plane, and the unreadable parts from the box's corner."""
     pixels, gaps = slide.read(0, box, 0)
-    combine = np.minimum if slide.is_brightfield else np.maximum
+    combine = np.maximum if slide.is_fluorescence else np.minimum
     for plane in range(1, slide.planes):
         values, unread = slide.read(0, box, plane)
         pixels, gaps = combine(pixels, values), gaps + unread
@@ -150,7 +152,8 @@ def count_field(
     else:
         chromogens = chromogenic_probes(reduced[0], owners > 0, width * zoom)
         colours = [chromogens[name] for name in probes.names]
-    her2, cen17 = (find_spots(colour, owners, width * zoom) for colour in colours)
+    with ThreadPoolExecutor(min(2, cv2.getNumThreads())) as threads:
+        her2, cen17 = threads.map(partial(find_spots, owners=owners, width=width * zoom), colours)
     spots = without_debris(her2, cen17, owners) if channels else [her2, cen17]
     hidden = obscured(colours[0], her2, owners, len(outlines)) | obscured(colours[1], cen17, owners, len(outlines))
     signals = [
@@ -158,5 +161,5 @@ def count_field(
         for probe, found in enumerate(spots)
         for (x, y), copies in zip((found.places / zoom).tolist(), found.copies.tolist(), strict=True)
     ]
-    flaws = find_flaws(outlines, nuclei.labels, gaps, hidden, mpp)
+    flaws = find_flaws(outlines, nuclei, gaps, hidden, mpp)
     return Count(width, outlines, nuclei.scores.tolist(), flaws, signals)

@@ -1,16 +1,18 @@
-"""Which nuclei are unfit to count. Their signals play no part, so the choice favours no count."""
+"""Which nuclei are unfit to count. Their counts play no part."""
 
 import cv2
 import numpy as np
 import shapely
 from numpy.typing import NDArray
 
+from napari_her2.inference.nuclei import Nuclei
 from napari_her2.ish.nucleus import Skip
 
 _SPINDLE_ELONGATION = 2.4
 _SMALL_SHARE = 0.45
 """Of the area of the larger nuclei in the image."""
 _LYMPHOCYTE_UM = 5.5
+_CLEAR_SCORE = 0.78
 _LEAST_SOLIDITY = 0.9
 _MOST_CONTACT = 0.35
 """Of the outline. Nuclei that only touch are counted."""
@@ -18,12 +20,13 @@ _MOST_CONTACT = 0.35
 
 def find_flaws(
     outlines: list[shapely.Polygon],
-    labels: NDArray[np.int32],
+    nuclei: Nuclei,
     gaps: shapely.Geometry,
     obscured: NDArray[np.bool_],
     mpp: float | None,
 ) -> list[Skip | None]:
-    """`labels` holds the same nuclei, numbered from 1, out to the edges of what was read."""
+    """`nuclei` are the same ones, out to the edges of what was read."""
+    labels = nuclei.labels
     count, areas = len(outlines) + 1, shapely.area(outlines)
     rim = np.concatenate([labels[:1].ravel(), labels[-1:].ravel(), labels[:, 0], labels[:, -1]])
     cut = np.bincount(rim, minlength=count)[1:] > 0
@@ -38,6 +41,7 @@ def find_flaws(
         Skip.SPINDLE: spindle,
         Skip.SMALL: areas < max(smallest, np.pi * (_LYMPHOCYTE_UM / mpp / 2) ** 2 if mpp else 0),
         Skip.OBSCURED: obscured,
+        Skip.UNCLEAR: nuclei.scores < _CLEAR_SCORE,
         Skip.OVERLAPPING: merged | (_contact(labels, count) > _MOST_CONTACT),
     }
     return [next((flaw for flaw, has in flaws.items() if has[index]), None) for index in range(count - 1)]

@@ -22,6 +22,7 @@ class Skip(StrEnum):
     UNREADABLE = "partly unreadable"
     OVERLAPPING = "overlapping"
     OBSCURED = "obscured by glow or dense stain"
+    UNCLEAR = "unclear outline"
     SMALL = "small, like a lymphocyte"
     SPINDLE = "spindle cell"
     NO_SIGNALS = "no signals"

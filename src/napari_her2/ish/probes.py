@@ -28,7 +28,7 @@ class Probes:
 
 def find_probes(slide: Slide, kit: Kit) -> Probes:
     """Refuses a kit that cannot be the one in the image."""
-    brightfield = slide.is_rgb and not slide.is_fluorescence
+    brightfield = not slide.is_fluorescence
     if kit.brightfield != brightfield:
         kinds = ("fluorescence", "bright-field")
         raise KitError(

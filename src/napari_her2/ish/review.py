@@ -105,7 +105,7 @@ class IshReview(Review[IshResult]):
         return Score(score) if (score := self.log.last("ihc").get("score")) else None
 
     def settle_colours(self, swap: bool) -> None:
-        """Confirm the probes' colours as they are shown, or swap them, for all fields counted with those, now or later."""
+        """Confirm the probes' colours as they are shown, or swap them, for every field counted so, now or later."""
         counted = [self._runs(field.slide)[1] for field in self.result.fields]
         shown = zip(counted, self.result.fields, strict=True)
         pairs = [[runs[-1].settings["probes"], field.colours[:: -1 if swap else 1]] for runs, field in shown if runs]

@@ -51,6 +51,7 @@ def find_spots(colour: Colour, owners: NDArray[np.int32], width: float) -> Spots
     peaks = _peaks(plane, colour, inside, owners, width)
     peaks = peaks.only(peaks.at(plane) > colour.dye.least)
     in_nucleus = peaks.at(owners) > 0
+    plane -= np.maximum(_between_signals(plane, owners, int(owners.max())), 0).take(owners)  # a glow is no cluster
     return (
         _with_clusters(plane, peaks, in_nucleus, colour.dye.widest_single * width, width) if in_nucleus.any() else _NONE
     )
@@ -111,12 +112,13 @@ def _with_clusters(plane: Plane, peaks: Spots, in_nucleus: NDArray[np.bool_], wi
     blob = peaks.at(np.asarray(blobs)).astype(np.int64)
     lobes, tallest = np.bincount(blob, minlength=count), np.zeros(count)
     np.maximum.at(tallest, blob, heights)
-    lit = np.flatnonzero(blobs)
+    lit = np.flatnonzero(blobs > 0)
     members, values = np.asarray(blobs.ravel()[lit], np.int64), plane.ravel()[lit]
     # With their skirts, which hold more of a single signal's light than of a cluster's.
-    grown = np.where(blobs > 0, blobs, cv2.dilate(blobs.astype(np.float32), np.ones((5, 5), np.uint8))).astype(np.int32)
-    skirted = np.flatnonzero(grown)
-    masses = np.bincount(grown.ravel()[skirted], np.maximum(plane.ravel()[skirted], 0), count)
+    grown = cv2.dilate(blobs.astype(np.float32), np.ones((5, 5), np.uint8)).ravel()
+    grown[lit] = members
+    skirted = np.flatnonzero(grown > 0)
+    masses = np.bincount(grown[skirted].astype(np.int64), np.maximum(plane.ravel()[skirted], 0), count)
     # At half its own height, so that a bright signal is no larger than a faint one.
     areas = np.bincount(members, values > 0.5 * np.minimum(tallest[members], 4 * level), count)
 
@@ -190,8 +192,16 @@ def without_debris(first: Spots, second: Spots, owners: NDArray[np.int32]) -> li
 
 
 def obscured(colour: Colour, spots: Spots, owners: NDArray[np.int32], count: int) -> NDArray[np.bool_]:
-    """For each of `count` nuclei, whether its ground is so bright, or so dark, that it would hide signals."""
-    numbers = owners[::2, ::2].ravel()
-    sizes, sums = (np.bincount(numbers, w, count + 1)[1:] for w in (None, colour.ground[::2, ::2].ravel()))
-    excess = sums / np.maximum(sizes, 1) - np.median(sums[sizes > 0] / sizes[sizes > 0])
-    return np.asarray((sizes > 0) & (excess > max(0.7 * spots.height, 6 * np.median(np.abs(excess)))))
+    """For each of `count` nuclei, whether it glows, or is stained, so much that signals cannot be told from it."""
+    levels = _between_signals(colour.whole, owners, count)[1:]
+    excess = levels - np.median(levels)
+    return np.asarray(excess > max(colour.dye.obscuring * spots.height, 4 * np.median(np.abs(excess))))
+
+
+def _between_signals(plane: Plane, owners: NDArray[np.int32], count: int) -> Plane:
+    """The level of each nucleus, after a 0 for none. A low quantile, so that not even a large cluster raises it."""
+    numbers, values = owners[::3, ::3], plane[::3, ::3]
+    numbers, values = numbers[numbers > 0], values[numbers > 0]
+    sizes = np.bincount(numbers, minlength=count + 1)
+    ordered = np.append(values[np.argsort(numbers * (float(np.ptp(values)) + 1) + values)], 0)
+    return np.asarray(ordered[(sizes.cumsum() - 0.6 * sizes).astype(int)] * (sizes > 0), np.float32)

@@ -21,4 +21,6 @@ def pretrained_network(architecture: Architecture, classes: int) -> Network:
         layer.weight.copy_(source.weight[..., ::step, ::step])
         layer.bias.copy_(source.bias)  # type: ignore[union-attr, arg-type]
     nn.init.zeros_(network.conv8.weight)
+    for skip in network.skips:  # at the usual scale, these weights' small activations would take very long to count
+        skip.scale.fill_(1)  # type: ignore[operator]
     return network

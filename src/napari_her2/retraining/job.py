@@ -1,18 +1,13 @@
 """Training a model from start to finish: it ends with old against new, and resumes after a crash."""
 
 import copy
-import hashlib
-import json
 import time
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.torch
 import torch
-from safetensors import SafetensorError, safe_open
 
 from napari_her2.errors import ModelError, TrainingError
 from napari_her2.guidelines.patches import CLASSES
@@ -29,11 +24,11 @@ from napari_her2.retraining.evaluating import FIVE, Evaluation, evaluate, requir
 from napari_her2.retraining.examples import Example, split, thinned
 from napari_her2.retraining.feeding import make_sampler, with_equivocal_classes
 from napari_her2.retraining.gathering import gather, require_task
+from napari_her2.retraining.unfinished import Unfinished
 from napari_her2.training.loop import Schedule, Trainer, diverged, new_network
 from napari_her2.training.optimiser import Optimiser
 from napari_her2.training.recipes import FINE_TUNE, Recipe, choose_recipe
 from napari_her2.training.rehearsal import can_remember, memorise
-from napari_her2.writing import replacing
 
 _CHECKS = 8
 _CHECKED, _COMPARED = 40, 400
@@ -59,17 +54,6 @@ class Plan:
     device: str = "auto"
 
 
-@dataclass
-class History:
-    losses: list[tuple[int, float]] = field(default_factory=list)
-    checks: list[tuple[int, float]] = field(default_factory=list)
-    """The held-out merit at some steps."""
-
-    def smoothed(self) -> list[list[float]]:
-        """The losses as at most 60 means."""
-        return [part.mean(axis=0).tolist() for part in np.array_split(np.array(self.losses), min(60, len(self.losses)))]
-
-
 def train_model(plan: Plan) -> Work[dict[str, Any]]:
     """Write a new model to `plan.out`, and return the report. The previews of its progress are a `History`."""
     began, recipe = time.monotonic(), _recipe(plan)
@@ -87,7 +71,7 @@ def train_model(plan: Plan) -> Work[dict[str, Any]]:
     before = (yield from evaluate(old, compared)) if compared else None
     scoring = time.monotonic() - scoring
 
-    saved = _Saved(plan, old, examples)
+    saved = Unfinished(plan.out, (replace(plan, device=""), old.checksum, [(e.name, e.kind) for e in examples]))
     sampler, batches = make_sampler(training, card, recipe, plan.seed + saved.step)
     seconds = _TRAINING_SHARE * (60 * plan.minutes - (time.monotonic() - began) - scoring) if plan.minutes else np.inf
     steps = plan.steps or recipe.steps or 3 * batches
@@ -150,7 +134,7 @@ def _as_model(network: Network, card: ModelCard) -> Model:
     return Model("new", "", card, Runner(network, next(network.parameters()).device))
 
 
-def _train(trainer: Trainer, card: ModelCard, checked: list[Example], recipe: Recipe, saved: "_Saved") -> Work[None]:
+def _train(trainer: Trainer, card: ModelCard, checked: list[Example], recipe: Recipe, saved: Unfinished) -> Work[None]:
     saved.restore(trainer)
     history, checking = saved.history, 0.0
 
@@ -188,7 +172,8 @@ def _report(
     if kept:
         name, worst = min(kept.items(), key=lambda item: item[1]["new"] - item[1]["old"])
         summary.append(
-            f"On its earlier training data the greatest loss is in '{name}': {worst['old']:.1%} right before, {worst['new']:.1%} now."
+            f"On its earlier training data the greatest loss is in '{name}': "
+            f"{worst['old']:.1%} right before, {worst['new']:.1%} now."
         )
     return {
         "model": str(plan.out),
@@ -200,37 +185,3 @@ def _report(
         "remembered": kept or None,
         "summary": summary,
     }
-
-
-class _Saved:
-    """Unfinished training, beside the model to be. It is taken up only by the same plan on the same data."""
-
-    def __init__(self, plan: Plan, old: Model, examples: list[Example]) -> None:
-        self.path = plan.out.with_name(plan.out.name + ".unfinished")
-        inputs = (replace(plan, device=""), old.checksum, [(example.name, example.kind) for example in examples])
-        self._key, self._due = hashlib.sha256(repr(inputs).encode()).hexdigest(), 0.0
-        self.history, self.best, self._state = History(), {}, {}
-        with suppress(OSError, SafetensorError), safe_open(self.path, "pt") as file:
-            if (file.metadata() or {}).get("key") == self._key:
-                self.history = History(**json.loads(file.metadata()["history"]))
-                self._state = safetensors.torch.load_file(self.path)
-        self.best = {key.removeprefix("best/"): value for key, value in self._state.items() if key.startswith("best/")}
-        self.step = len(self.history.losses)
-
-    def restore(self, trainer: Trainer) -> None:
-        if self._state:
-            trainer.restore(self._state)
-        self._state = {}
-
-    def save_if_due(self, trainer: Trainer) -> None:
-        """At once, and then often enough to lose little, but for no more than a thirtieth of the time."""
-        if (start := time.monotonic()) >= self._due:
-            state = trainer.state() | {f"best/{key}": value for key, value in self.best.items()}
-            tensors = {
-                key: value.detach().cpu().clone(memory_format=torch.contiguous_format) for key, value in state.items()
-            }
-            with replacing(self.path) as partial:
-                partial.write_bytes(
-                    safetensors.torch.save(tensors, {"key": self._key, "history": json.dumps(vars(self.history))})
-                )
-            self._due = start + max(5, 30 * (time.monotonic() - start))

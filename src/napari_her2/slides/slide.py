@@ -115,13 +115,12 @@ class Slide:
         return 1 if brightest <= 1.5 else 2 ** max(8, math.ceil(math.log2(brightest + 1))) - 1
 
     @cached_property
-    def is_brightfield(self) -> bool:
-        return self.is_rgb and looks_brightfield(self.sample(), self.white)
-
-    @property
     def is_fluorescence(self) -> bool:
-        """Dark nearly throughout, which even the strongest stain is not."""
-        return not self.is_brightfield and np.percentile(self.sample().min(axis=1), 90) < 0.4 * self.white
+        """Not in colour, or dark nearly throughout, which even the strongest stain is not."""
+        if not self.is_rgb:
+            return True
+        pixels = (sample := self.sample())[:: len(sample) // 10_000 + 1]
+        return not looks_brightfield(pixels, self.white) and np.percentile(pixels.min(axis=1), 90) < 0.4 * self.white
 
     def part(self, area: shapely.Geometry | None) -> shapely.Geometry | None:
         """What lies on the slide of an area to analyse; None stands for all of it."""

@@ -42,7 +42,7 @@ def nuclei(
 def counterstain(tumour: Mask, tissue: Mask, random: np.random.Generator) -> tuple[Plane, NDArray[np.int64]]:
     """Nests of carcinoma in stroma with fibroblasts and lymphocytes. Also gives the tumour cells' centres."""
     shape, stroma = tumour.shape, tissue & ~tumour
-    spacing = random.uniform(21, 38)
+    spacing = spread(21, 46, random)
     centres = lattice(tumour, spacing, random)
     large = nuclei(shape, centres, max(7.5, spacing * random.uniform(0.24, 0.36)), random.uniform(1.1, 1.5), random)
     rim = large - blurred(large, 2)
@@ -78,7 +78,7 @@ def membranes(
     walls: Plane, cells: NDArray[np.int32], strength: Any, completeness: float, random: np.random.Generator
 ) -> Plane:
     """DAB along `completeness` of the cells' boundaries. Stronger membranes are also wider."""
-    width = random.uniform(1.1, 2.0) + random.uniform(0, 1.6) * np.minimum(strength, 1)
+    width = random.uniform(1.1, 2.0) + random.uniform(0, 1.6) * np.minimum(strength, 2)
     pattern = clouds(walls.shape, random.uniform(10, 24), random)
     present = np.clip((np.quantile(pattern[::4, ::4], completeness) - pattern) * 2.5 + 0.6, 0, 1)
     each = blurred(np.exp(random.normal(0, random.uniform(0.08, 0.3), cells.max() + 1))[cells], 2)

@@ -12,7 +12,7 @@ from napari_her2.ish.nucleus import Nucleus
 from napari_her2.ish.result import FieldResult
 from napari_her2.slides.display import Display
 
-THUMBNAIL = 70
+THUMBNAIL = 63
 _MOST_OUTLINES = 700
 _SMALLEST_MARKED = 45
 """On screen, in pixels. Marks would hide the signals of a smaller nucleus."""
