@@ -111,14 +111,10 @@ def test_a_misspelt_command_is_named(run):
 def test_grade_count_and_show_make_one_case(run, sample, tmp_path):
     case = tmp_path / "case"
     (graded,) = run("grade", sample.with_name("synthetic-ihc.tif"), "--case", case, "--json")[1]["slides"]
-    assert (graded["score"], graded["needs_review"], sum(graded["fractions"].values())) == (
-        "2+",
-        True,
-        pytest.approx(1),
-    )
-    counted = run(
-        "count", sample.with_name("synthetic-fish.jpg"), "--case", case, "--kit", "pathvysion", "--ihc", "2", "--json"
-    )[1]
+    assert (graded["score"], graded["needs_review"]) == ("2+", True)
+    assert sum(graded["fractions"].values()) == pytest.approx(1)
+    field = sample.with_name("synthetic-fish.jpg")
+    counted = run("count", field, "--case", case, "--kit", "pathvysion", "--ihc", "2", "--json")[1]
     assert (counted["group"], counted["ratio"]) == (1, counted["her2_total"] / counted["cen17_total"])
     shown = run("show", case, "--json")[1]
     assert (shown["metastasis"], shown["ish"], shown["her2_status"]) == (None, counted, "positive")

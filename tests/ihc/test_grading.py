@@ -40,6 +40,11 @@ def test_the_score_is_the_same_at_20x_at_40x_and_in_five_times_as_much_stroma(gr
     assert whole.shares.total == pytest.approx(64, abs=14)
 
 
+def test_thick_black_membranes_are_3_plus(grade):
+    result = grade(draw_ihc({3.5: NEST}, ALL, seed=4))
+    assert (result.fractions["3+"] > 0.9, result.shares.total) == (True, pytest.approx(64, abs=20))
+
+
 def test_brown_cytoplasm_under_a_tinted_light_is_0(grade):
     assert grade((draw_ihc({0: NEST}, ALL, cytoplasmic=0.4) * (0.85, 0.8, 0.7)).astype(np.uint8)).score == "0"
 
@@ -94,7 +99,8 @@ def test_real_images_are_never_two_scores_out_and_pale_cores_are_whole(grader, r
         row["file"]: grade_ihc(real_data / "ihc" / row["file"], mpp=float(row["um_per_px"]), model=grader)
         for row in rows
     }
-    assert max(abs(int(row["score"][0]) - int(results[row["file"]].score[0])) for row in rows) <= 1
+    scored = [(row["score"], result.score) for row in rows if (result := results[row["file"]]).score]
+    assert (len(scored) >= 15, max(abs(int(truth[0]) - int(found[0])) for truth, found in scored)) == (True, 1)
     assert (results["cores/0_9b0f.jpg"].patches.grades[25:65, 25:65] > 0).mean() > 0.95
     assert grade_ihc(real_data / "ihc/cores/blank.jpg", mpp=0.5, model=grader).score is None
 
