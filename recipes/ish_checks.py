@@ -115,7 +115,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("checks", nargs="+", choices=["kromp", "fields", "simulated"])
     parser.add_argument("--model", default="nuclei")
-    parser.add_argument("--seed", type=int, default=200_000)
+    parser.add_argument("--seed", type=int, default=400_000)
     parser.add_argument("--cases", type=int, default=200)
     options = parser.parse_args()
     model = load_model(options.model)

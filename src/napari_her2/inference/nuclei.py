@@ -28,6 +28,7 @@ _SMALLEST = 0.06 * NUCLEUS_PIXELS**2
 _LEAST_SCORE = 0.6
 """The mean probability within an outline."""
 _REACH = 0.4 * NUCLEUS_PIXELS
+_CONVINCING = 0.2
 _TRIAL_SIDE = 144
 
 
@@ -123,13 +124,11 @@ def typical_width(runner: Runner, pixels: NDArray[Any]) -> float | None:
     both sharp and of the size it expects.
     """
     best, width = 0.0, None
-    for guess in (160, 80, 40, 20):
-        if guess < min(pixels.shape[:2]):
+    for guess in (80, 160, 40, 20):
+        if guess < min(pixels.shape[:2]) and (width is None or best < _CONVINCING):
             merit, measured = _trial(runner, pixels, guess)
             if merit > best:
                 best, width = merit, measured
-            elif best > 2 * merit and best > 0.1:
-                break
     return width and float(np.clip(width, *WIDTHS))
 
 

@@ -41,8 +41,8 @@ class Colour:
     """The same with the nuclei and all else that it was seen against."""
 
 
-def fluorescent_probes(channels: list[NDArray[Any]], inside: NDArray[np.bool_], width: float) -> list[Colour]:
-    """From the channels of two probes and the counterstain."""
+def fluorescent_probes(channels: list[NDArray[Any]], inside: NDArray[np.int64], width: float) -> list[Colour]:
+    """From the channels of two probes and the counterstain. `inside` indexes a sample of the nuclei's pixels."""
     (first, second, counterstain), grounds = zip(*(_split(c.astype(np.float32), width) for c in channels), strict=True)
     wholes = [first + grounds[0], second + grounds[1]]
     own, other, chromatin = (_sample(plane, inside) for plane in (first, second, counterstain))
@@ -56,7 +56,7 @@ def fluorescent_probes(channels: list[NDArray[Any]], inside: NDArray[np.bool_], 
     return [Colour(FLUORESCENT, *layers) for layers in zip(planes, wholes, strict=True)]
 
 
-def chromogenic_probes(picture: NDArray[Any], inside: NDArray[np.bool_], width: float) -> dict[str, Colour]:
+def chromogenic_probes(picture: NDArray[Any], inside: NDArray[np.int64], width: float) -> dict[str, Colour]:
     """Silver absorbs every colour alike, the red dye spares red, and haematoxylin spares blue."""
     floor = np.float32(1 + 0.06 * picture.max())
     (red, green, blue), grounds = zip(*(_split(-cv2.log(c + floor), width) for c in cv2.split(picture)), strict=True)
@@ -81,14 +81,15 @@ def chromogenic_probes(picture: NDArray[Any], inside: NDArray[np.bool_], width: 
 
 
 def _split(plane: NDArray[Any], width: float) -> tuple[Plane, Plane]:
-    smooth = cv2.GaussianBlur(plane, (0, 0), max(0.6, width / 80))
+    """What stands out, and the ground that it stands out from."""
+    smooth = cv2.GaussianBlur(plane, (5, 5), 0.6)
     window = np.ones((2 * round(_LARGEST_CLUSTER * width / 2) + 1,) * 2, np.uint8)
     ground = cv2.morphologyEx(smooth, cv2.MORPH_OPEN, window)
     return np.asarray(smooth - ground, np.float32), np.asarray(ground, np.float32)
 
 
-def _sample(plane: Plane, inside: NDArray[np.bool_]) -> Plane:
-    return plane[::2, ::2][inside[::2, ::2]]
+def _sample(plane: Plane, inside: NDArray[np.int64]) -> Plane:
+    return plane.ravel().take(inside)
 
 
 def _without_bleed(target: Plane, source: Plane, in_target: Plane, in_source: Plane) -> Plane:

@@ -33,7 +33,7 @@ MAX_MEGAPIXELS = 64
 COARSEST_MPP = 0.4
 _LEAST_WIDTH = 18
 """In narrower nuclei, signals cannot be told apart."""
-_WORKING_WIDTH = 72
+_WORKING_WIDTH = 46
 """Images of larger nuclei are reduced before signals are sought."""
 _SURROUNDINGS = 200
 
@@ -142,15 +142,16 @@ def count_field(
     outlines = nuclei.outlines()
     if not outlines:
         return Count(width)
-    zoom = 1 / max(1, round(width / _WORKING_WIDTH + 0.1))
+    zoom = 1 if width < 1.1 * _WORKING_WIDTH else _WORKING_WIDTH / width
     reduced = [
         cv2.resize(layer, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA) for layer in channels or [pixels]
     ]
     owners = np.asarray(cv2.resize(nuclei.labels, reduced[0].shape[1::-1], interpolation=cv2.INTER_NEAREST), np.int32)
+    inside = np.flatnonzero(owners > 0)[::5]
     if channels:
-        colours = fluorescent_probes(reduced, owners > 0, width * zoom)
+        colours = fluorescent_probes(reduced, inside, width * zoom)
     else:
-        chromogens = chromogenic_probes(reduced[0], owners > 0, width * zoom)
+        chromogens = chromogenic_probes(reduced[0], inside, width * zoom)
         colours = [chromogens[name] for name in probes.names]
     with ThreadPoolExecutor(min(2, cv2.getNumThreads())) as threads:
         her2, cen17 = threads.map(partial(find_spots, owners=owners, width=width * zoom), colours)

@@ -55,12 +55,15 @@ class Field:
         self._signals = [Signal(x, y, int(probe) ^ swapped, int(copies)) for x, y, probe, copies in marks.tolist()]
         self._tree = shapely.STRtree(outlines)
         owned: list[list[Signal]] = [[] for _ in outlines]
-        if len(outlines):
-            pairs = self._tree.query_nearest(self._places.geometries, max(self.reach, 1e-6), all_matches=False)
-            for index, owner in pairs.T.tolist():
-                signal = self._signals[index]
-                if signal.copies == 1 or shapely.contains_xy(outlines[owner], signal.x, signal.y):  # else it is dirt
-                    owned[owner].append(signal)
+        owners, inside = self._places.query(outlines, "intersects")
+        holder = dict(zip(inside.tolist(), owners.tolist(), strict=True))
+        # A cluster outside a nucleus is dirt.
+        loose = [index for index, signal in enumerate(self._signals) if index not in holder and signal.copies == 1]
+        if len(outlines) and loose:
+            near = self._tree.query_nearest(self._places.geometries[loose], max(self.reach, 1e-6), all_matches=False)
+            holder |= {loose[index]: owner for index, owner in near.T.tolist()}
+        for index, owner in sorted(holder.items()):
+            owned[owner].append(self._signals[index])
         places = shapely.get_coordinates(shapely.point_on_surface(outlines)).tolist()
         self.found = [
             Nucleus(slide.id, number, outline, (x, y), tuple(bounds), tuple(signals), totals(tuple(signals)), flaw)

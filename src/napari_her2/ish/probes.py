@@ -64,8 +64,8 @@ def _other_stain(slide: Slide) -> str | None:
     stained = density[density.max(axis=1) > 0.25]
     # In DISH, however pink its cytoplasm, the nuclei are blue or the darkest specks black.
     lead, darkest = stained[:, 1] - stained[:, 0], stained[np.argsort(stained[:, 0])[-len(stained) // 500 - 1 :]]
-    purple = len(stained) and np.median(darkest[:, 1] - darkest[:, 0]) > 0.1
-    if looks_like_h_and_e(stained) and np.percentile(lead, 8) > 0.03 and purple:
+    purple = len(stained) and np.median(darkest[:, 1] / np.maximum(darkest[:, 0], 0.01)) > 1.1
+    if looks_like_h_and_e(stained) and purple and (np.percentile(lead, (8, 50)) > (0.03, 0.2)).all():
         return "H&E"
     red, green, blue = (density - np.percentile(density, 10, axis=0)).T
     return "IHC" if np.mean((blue > red + 0.3) & (blue > green) & (red > 0.25)) > 0.02 else None

@@ -108,11 +108,12 @@ def _with_clusters(plane: Plane, peaks: Spots, in_nucleus: NDArray[np.bool_], wi
     heights = peaks.at(plane).astype(np.float64)
     strong = in_nucleus & (peaks.strengths >= min(0.6, peaks.strengths[in_nucleus].max()))
     level = 0.5 * np.quantile(heights[strong], 0.4)
-    count, blobs, _, centres = cv2.connectedComponentsWithStats((plane > level).view(np.uint8))
+    bright = plane > level
+    count, blobs = cv2.connectedComponents(bright.view(np.uint8))
     blob = peaks.at(np.asarray(blobs)).astype(np.int64)
     lobes, tallest = np.bincount(blob, minlength=count), np.zeros(count)
     np.maximum.at(tallest, blob, heights)
-    lit = np.flatnonzero(blobs > 0)
+    lit = np.flatnonzero(bright)
     members, values = np.asarray(blobs.ravel()[lit], np.int64), plane.ravel()[lit]
     # With their skirts, which hold more of a single signal's light than of a cluster's.
     grown = cv2.dilate(blobs.astype(np.float32), np.ones((5, 5), np.uint8)).ravel()
@@ -132,9 +133,11 @@ def _with_clusters(plane: Plane, peaks: Spots, in_nucleus: NDArray[np.bool_], wi
     solid = np.bincount(members, values > 0.72 * np.minimum(tallest[members], 4 * level), count) > 1.5 * area
     cluster = (lobes > 0) & large & (solid | (lobes > 3)) & ((estimate > np.maximum(3.5, 1.3 * lobes)) | (lobes > 3))
     cluster[0] = False
+    sizes = np.bincount(members, minlength=count)[cluster]
+    y, x = (np.bincount(members, axis, count)[cluster] / sizes for axis in np.divmod(lit, plane.shape[1]))
     singles = _join_doublets(replace(peaks, diameter=2 * np.sqrt(area / np.pi)).only(~cluster[blob]), width)
     return Spots(
-        np.vstack([singles.places, centres[cluster] + 0.5]),
+        np.vstack([singles.places, np.column_stack([x, y]) + 0.5]),
         np.append(singles.strengths, tallest[cluster] / (2 * level)),
         np.append(
             singles.copies, np.rint(np.maximum(estimate, np.minimum(lobes, areas / area)))[cluster].astype(np.int64)
@@ -160,7 +163,7 @@ def _join_doublets(spots: Spots, width: float) -> Spots:
         first, second = pairs[index].tolist()
         if (alike[index] or distances[index] < spots.diameter) and joined.isdisjoint((first, second)):
             joined |= {first, second}
-            places[first] = np.average(places[pairs[index]], axis=0, weights=spots.strengths[pairs[index]])
+            places[first] = (places[first] + places[second]) / 2
             kept[second] = False
     return replace(spots, places=places).only(kept)
 
