@@ -50,7 +50,7 @@ def fluorescent_probes(channels: list[NDArray[Any]], inside: NDArray[np.int64], 
     quiet = (own <= np.quantile(own, 0.85)) & (other <= np.quantile(other, 0.85))
     x = chromatin[quiet] - chromatin[quiet].mean()
     for plane, values in ((first, own), (second, other)):
-        plane -= np.float32(max(0, (x @ values[quiet]) / (x @ x + 1e-12))) * counterstain
+        cv2.scaleAdd(counterstain, -max(0, float((x * values[quiet]).sum() / ((x * x).sum() + 1e-12))), plane, plane)
     own, other = _sample(first, inside), _sample(second, inside)
     planes = [_without_bleed(first, second, own, other), _without_bleed(second, first, other, own)]
     return [Colour(FLUORESCENT, *layers) for layers in zip(planes, wholes, strict=True)]

@@ -132,29 +132,31 @@ def read_field(slide: Slide, box: Box) -> tuple[NDArray[Any], shapely.Geometry]:
 def count_field(
     pixels: NDArray[Any], probes: Probes, model: Model, gaps: shapely.Geometry, mpp: float | None, width: float | None
 ) -> Count:
-    channels = probes.channels and [np.ascontiguousarray(pixels[..., index]) for index in probes.channels]
+    channels = probes.channels and [cv2.extractChannel(pixels, index) for index in probes.channels]
     counterstain = channels[2] if channels else pixels
     given, width = width, width or typical_width(model.runner, counterstain)
     if width is None or width < _LEAST_WIDTH:
         return Count(width)
     nuclei = find_nuclei(model.runner, counterstain, width, adjust=not given)
     width = nuclei.width if len(nuclei.scores) >= 10 and not given else width
-    outlines = nuclei.outlines()
-    if not outlines:
+    if not len(nuclei.scores):
         return Count(width)
     zoom = 1 if width < 1.1 * _WORKING_WIDTH else _WORKING_WIDTH / width
-    reduced = [
-        cv2.resize(layer, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA) for layer in channels or [pixels]
-    ]
-    owners = np.asarray(cv2.resize(nuclei.labels, reduced[0].shape[1::-1], interpolation=cv2.INTER_NEAREST), np.int32)
-    inside = np.flatnonzero(owners > 0)[::5]
-    if channels:
-        colours = fluorescent_probes(reduced, inside, width * zoom)
-    else:
-        chromogens = chromogenic_probes(reduced[0], inside, width * zoom)
-        colours = [chromogens[name] for name in probes.names]
     with ThreadPoolExecutor(min(2, cv2.getNumThreads())) as threads:
+        reduce = partial(cv2.resize, dsize=None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
+        reduced = list(threads.map(reduce, channels or [pixels]))
+        tracing = threads.submit(nuclei.outlines)
+        owners = np.asarray(
+            cv2.resize(nuclei.labels, reduced[0].shape[1::-1], interpolation=cv2.INTER_NEAREST), np.int32
+        )
+        inside = np.flatnonzero(owners > 0)[::5]
+        if channels:
+            colours = fluorescent_probes(reduced, inside, width * zoom)
+        else:
+            chromogens = chromogenic_probes(reduced[0], inside, width * zoom)
+            colours = [chromogens[name] for name in probes.names]
         her2, cen17 = threads.map(partial(find_spots, owners=owners, width=width * zoom), colours)
+    outlines = tracing.result()
     spots = without_debris(her2, cen17, owners) if channels else [her2, cen17]
     hidden = obscured(colours[0], her2, owners, len(outlines)) | obscured(colours[1], cen17, owners, len(outlines))
     signals = [
