@@ -43,7 +43,7 @@ def test_info(run, sample):
 
 def test_models(run):
     listed = run("models", "--json")[1]
-    assert [model["name"] for model in listed["models"]] == ["metastasis"]
+    assert [model["name"] for model in listed["models"]] == ["ihc", "metastasis", "nuclei"]
     assert {"name": "modified-fcn", "parameters": 134_309_699} in listed["architectures"]
     assert "PatchCamelyon" in run("models")[1]
 

@@ -11,7 +11,7 @@ from napari_her2.results.library import chosen_model
 from napari_her2.synthetic.node import blob, draw_node
 
 
-def test_a_correction_is_learnt_adopted_and_can_be_gone_back_from(panel, tmp_path, monkeypatch):
+def test_a_correction_is_learnt_adopted_and_can_be_gone_back_from(panel, tmp_path):
     slide = write_tiff(tmp_path / "a.tif", draw_node(1280, 1024, [blob(640, 512, 420, 320)]), mpp=0.5)
     panel.files.open_paths([slide])
     analyse(panel)
@@ -19,7 +19,6 @@ def test_a_correction_is_learnt_adopted_and_can_be_gone_back_from(panel, tmp_pat
     press(panel, Qt.Key.Key_N)
     press(panel, Qt.Key.Key_R)
     panel.tabs.setCurrentWidget(panel.models)
-    monkeypatch.setattr(panel.models.minutes, "value", lambda: 0.35)
     click(panel.models.retrain)
     wait_until(lambda: panel.models.training is None, 240)
     assert "earlier training data" in panel.models.status.text()

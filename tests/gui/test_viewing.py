@@ -89,8 +89,8 @@ def test_slides_open_together_keep_their_own_overlays_and_cases(viewer, panel, t
     panel.files.open_paths([empty_slide(tmp_path / "second.tif", mpp=0.25)])
     assert [layer.name for layer in viewer.layers if layer.visible] == ["second.tif", "Result: second"]
     assert panel.headline.text() == "Not analysed yet."
-    viewer.layers["Metastases: first"].visible = True
-    assert [layer.name for layer in viewer.layers if layer.visible] == ["first.tif", "Metastases: first"]
+    viewer.layers["Result: first"].visible = True
+    assert [layer.name for layer in viewer.layers if layer.visible] == ["first.tif", "Result: first"]
     assert "macrometastasis" in panel.headline.text()
 
 

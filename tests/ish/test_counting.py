@@ -55,7 +55,8 @@ def test_every_kit_gives_the_drawn_counts_and_skips_other_cells(count, tmp_path,
 
 
 def test_a_cluster_is_estimated_against_single_signals(count, tmp_path):
-    result = count(saved(tmp_path / "a.png", plain_field([*THREE, (0, 0, 3 * 6**0.5)])), kit="dako")
+    """Three dots, and a blob of six dots' area. OpenCV draws a disc half a pixel wider than its radius."""
+    result = count(saved(tmp_path / "a.png", plain_field([*THREE, (0, 0, 3.5 * 6**0.5 - 0.5)])), kit="dako")
     assert {nucleus.estimated for nucleus in result.counted} == {(True, False)}
     assert (len(result.counted), result.tally.her2_per_nucleus) == (24, pytest.approx(9, abs=1))
 

@@ -139,9 +139,7 @@ def _with_clusters(plane: Plane, peaks: Spots, in_nucleus: NDArray[np.bool_], wi
     return Spots(
         np.vstack([singles.places, np.column_stack([x, y]) + 0.5]),
         np.append(singles.strengths, tallest[cluster] / (2 * level)),
-        np.append(
-            singles.copies, np.rint(np.maximum(estimate, np.minimum(lobes, areas / area)))[cluster].astype(np.int64)
-        ),
+        np.append(singles.copies, np.rint(np.maximum(estimate, areas / area))[cluster].astype(np.int64)),
         singles.diameter,
         2 * level,
     )
