@@ -6,6 +6,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_her2.synthetic.texture import compressed
+
 _DENSITY = -np.log((np.arange(256, dtype=np.float32) + 4) / 259)
 
 
@@ -69,8 +71,7 @@ def rescan(image: NDArray[np.uint8], random: np.random.Generator) -> NDArray[np.
         pixels += (blurred - pixels) * random.uniform(-0.7, 1)  # below zero this sharpens
     pixels = np.clip(pixels, 0, 255).astype(np.uint8)
     if random.random() < 0.25:
-        _, encoded = cv2.imencode(".jpg", pixels[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(45, 95))])
-        pixels = np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR_RGB))
+        pixels = compressed(pixels, int(random.integers(45, 95)))
     return pixels
 
 
