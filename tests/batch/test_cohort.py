@@ -94,3 +94,11 @@ def test_a_client_that_dies_loses_no_finished_work(batch, tmp_path, sample, monk
     finished = open_case(next(tmp_path.glob("out/.unfinished/*"))).ish_review()._basis["runs"]
     assert open_case(tmp_path / "out/A").to_json()["her2_status"] == "not_assessable"
     assert (batch(row), open_case(tmp_path / "out/A").ish_review()._basis["runs"]) == (["done"], finished)
+
+
+def test_the_old_assays_result_does_not_stand_when_the_new_assay_fails(batch, tmp_path, sample):
+    shutil.copy(sample.with_name("synthetic-fish.jpg"), tmp_path / "f.jpg")
+    seen = []
+    for row in ("A,f.jpg,ish,dako,,", "A,f.jpg,ihc,,,", "A,f.jpg,ish,dako,,"):
+        seen.append((batch(row), open_case(tmp_path / "out/A").to_json()["her2_status"]))
+    assert seen == [(["done"], "positive"), (["failed"], "not_assessable"), (["done"], "positive")]

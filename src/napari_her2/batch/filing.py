@@ -51,7 +51,8 @@ def enter(entry: Entry, out: Path, model: tuple[str, str], device: str) -> Job |
         state_facts(case, record, entry)
         return None
     if last or record.assay != entry.assay:  # the result of the old request must not stand if the new one fails
-        start_run(case.database, record, entry.assay, None, {COHORT: ""})
+        for assay in dict.fromkeys([entry.assay, record.assay or entry.assay]):  # the new first: it may be refused
+            start_run(case.database, record, assay, None, {COHORT: ""})
     return Job(entry, key, out / SCRATCH / f"{entry.case}-{key}", record.mpp, *model, device)
 
 
