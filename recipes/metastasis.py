@@ -1,106 +1,111 @@
-"""Rebuild the bundled `metastasis` model. docs/metastasis-model.md describes the data folder."""
+"""Rebuild the bundled `metastasis` model. Run again with the same output, it carries on where it stopped."""
 
 import argparse
 from pathlib import Path
 
-import cv2
 import numpy as np
-import tifffile
-from PIL import Image
+import safetensors.torch
+import torch
+from imagenet_start import start_from_imagenet
+from metastasis_images import benign_patches, carcinoma, masked_patches, other_hospitals, side_by_side, with_nests
 
 from napari_her2.inference.devices import choose_device
 from napari_her2.inference.model import Model, load_model
 from napari_her2.networks.architectures import ARCHITECTURES
 from napari_her2.networks.cards import ModelCard
 from napari_her2.networks.modelfile import read_model, write_model
+from napari_her2.training.fields import network_input
 from napari_her2.training.loop import Schedule, Trainer, new_network
 from napari_her2.training.metrics import auc, dice
 from napari_her2.training.mosaics import MosaicSampler, Source
-from napari_her2.training.patches import CENTRE, centre_labelled, cut_patches, read_class_folder
+from napari_her2.training.optimiser import Optimiser
+from napari_her2.training.patches import CENTRE, centre_labelled, read_class_folder
 from napari_her2.training.rehearsal import memorise
 
-PCAM_MPP = 0.972
 CARD = ModelCard(
     task="metastasis",
-    architecture="compact-d-fcn2s",
-    settings=ARCHITECTURES["compact-d-fcn2s"],
+    architecture="light-d-fcn2s",
+    settings=ARCHITECTURES["light-d-fcn2s"],
     classes=("normal", "tumour"),
     mpp=1.0,
     candidate_score=0.6,
     confident_score=0.95,
     training_data=(
-        "PatchCamelyon (Veeling et al., CC0): 19,171 training patches",
-        "BCSS (Amgad et al., CC0): two masked regions of breast carcinoma",
+        "ImageNet weights of ConvNeXt-Atto (timm, Apache-2.0), as the start",
+        "PatchCamelyon (Veeling et al., CC0): 19,171 training patches, with model-labelled pixels",
+        "BCSS (Amgad et al., CC0): three masked regions of breast carcinoma",
         "Pathology Atlas (MIT): one node and the soft tissue of a slide taken as tumour-free",
+        "CAMELYON17 (CC0): the colours of 25 unlabelled tiles",
     ),
 )
-HELD_OUT_NODE = np.s_[4_900:, 7_400:]
-"""The lower right piece of benign-nodes.tif."""
-
-
-def carcinoma(data: Path, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """A masked region, brought from 0.5 to 1 µm a pixel."""
-    image = Image.open(data / "masked" / f"{name}.jpg").reduce(2)
-    mask = Image.open(data / "masked" / f"{name}_mask.png").reduce(2)
-    return np.asarray(image), (np.asarray(mask) > 127).astype(np.uint8)
-
-
-def sources(data: Path, with_benign: bool) -> list[Source]:
-    normal = read_class_folder(data / "pcam-train-normal.zip", "normal")
-    tumour = read_class_folder(data / "pcam-train-tumour.zip", "tumour")
-    benign = tifffile.imread(data / "benign-nodes.tif")
-    tissue = cv2.blur(benign[..., 1], (64, 64)) < 232
-    tissue[HELD_OUT_NODE] = False
-    regions = [carcinoma(data, name) for name in ("bcss-1008", "bcss-1019")]
-    masked = [(image, mask, np.ones(mask.shape, bool)) for image, mask in regions]
-    slide = Source(cut_patches([(benign, np.zeros(tissue.shape, np.uint8), tissue)], 72, 0.4), share=0.08, mining=0.8)
-    return [
-        Source(centre_labelled(normal, 0, rim_weight=0.3), share=0.44, mining=0.35),
-        Source(centre_labelled(tumour, 1, rim_weight=0.12), share=0.44),
-        *[slide] * with_benign,
-        Source(cut_patches(masked, 32, 0.6), share=0.04),
-    ]
+EARLY, LATE = ["bcss-1008", "bcss-1019"], "bcss-1015"
+HELD_OUT_UNTIL = 0.75
+"""The late region measures Dice until this share of the training is done, and is then learnt from too."""
 
 
 def figures(model: Model, data: Path) -> dict[str, float]:
-    """Scores on data that training never sees."""
     tumour, normal = (
-        [
-            model.predict(patch, PCAM_MPP)[1, CENTRE, CENTRE].mean()
-            for patch in read_class_folder(data / "pcam-valid.zip", folder)
-        ]
+        side_by_side(model, read_class_folder(data / "pcam-valid.zip", folder))[:, CENTRE, CENTRE].mean((1, 2))
         for folder in ("tumour", "normal")
     )
-    image, mask = carcinoma(data, "bcss-1015")
+    image, mask = carcinoma(data, LATE)
     found = model.predict(image, 1.0)[1] >= model.card.threshold
-    return {
-        "pcam_validation_auc": round(auc(tumour, normal), 4),
-        "held_out_carcinoma_dice": round(dice(found, mask > 0), 4),
-    }
+    return {"AUC": round(auc(tumour, normal), 4), "Dice": round(dice(found, mask > 0), 4)}
+
+
+def train_teacher(data: Path, normal: np.ndarray, tumour: np.ndarray, out: Path, device: torch.device) -> None:
+    """It learns mostly from the masks what a nest of carcinoma looks like, as against the stroma round it."""
+    sources = [
+        Source(masked_patches(data, EARLY, 1), 1),
+        Source(centre_labelled(normal, 0, rim_weight=0.5), 0.4),
+        Source(centre_labelled(tumour, 1, rim_weight=0), 0.3),
+    ]
+    sampler, network = MosaicSampler(sources, 0, [other_hospitals(data)]), new_network(CARD, seed=0)
+    start_from_imagenet(network, network_input(sampler.draw().image, torch.device("cpu")))
+    for skip in network.skips:
+        skip.scale.data.fill_(1)
+    trainer = Trainer(network, sampler, Schedule(360, 1e-3, Optimiser.ADAMW), device)
+    print(f"teacher: loss {np.mean(list(trainer.losses())):.4f}", flush=True)
+    write_model(out, trainer.network, CARD)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--steps", type=int, default=10_500)
+    parser.add_argument("--steps", type=int, default=16_000)
     parser.add_argument("--device", default="auto")
     parser.add_argument("--without-benign", action="store_true", help="for recipes/retraining_check.py")
     options = parser.parse_args()
-    sampler = MosaicSampler(sources(options.data, not options.without_benign), seed=0)
-    trainer = Trainer(new_network(CARD, seed=0), sampler, Schedule(options.steps), choose_device(options.device))
-    latest, best = options.out.with_suffix(".latest"), -1.0
-    for loss in trainer.reports(1_500):
-        write_model(latest, trainer.network, CARD)
-        measured = figures(load_model(latest, options.device), options.data)
-        print(f"step {trainer.step}: loss {loss:.4f}, {measured}", flush=True)
-        if measured["held_out_carcinoma_dice"] > best:  # the paper's rule for choosing a checkpoint
-            best = measured["held_out_carcinoma_dice"]
-            write_model(options.out, trainer.network, CARD.model_copy(update={"figures": measured}))
-    latest.unlink()
-    network, card = read_model(options.out)
-    network.memory = memorise(network, MosaicSampler(sources(options.data, not options.without_benign), seed=1))
-    write_model(options.out, network, card)
+    data, device = options.data, choose_device(options.device)
+    teacher, state = (options.out.with_suffix(suffix) for suffix in (".teacher", ".state"))
+    normal, tumour = (read_class_folder(data / f"pcam-train-{name}.zip", name) for name in ("normal", "tumour"))
+    if not teacher.exists():
+        train_teacher(data, normal, tumour, teacher, device)
+    sources = [
+        Source(centre_labelled(normal, 0, rim_weight=0.4), share=0.38, mining=0.35),
+        Source(with_nests(load_model(teacher, options.device), tumour), share=0.43),
+        *[Source(benign_patches(data), share=0.09, mining=0.8)] * (not options.without_benign),
+    ]
+    schedule = Schedule(options.steps, 1.5e-3, Optimiser.ADAMW)
+    for seed, (regions, until) in enumerate([(EARLY, HELD_OUT_UNTIL), ([*EARLY, LATE], 1)], 1):
+        masked = Source(masked_patches(data, regions, 0.5), share=0.1)
+        sampler = MosaicSampler([*sources, masked], seed, [other_hospitals(data)])
+        trainer = Trainer(read_model(teacher)[0], sampler, schedule, device)
+        if state.exists():
+            trainer.restore(safetensors.torch.load(state.read_bytes()))
+        reports = trainer.reports(options.steps // 8)
+        while trainer.progress < until:
+            loss = next(reports)
+            state.write_bytes(safetensors.torch.save({k: v.cpu().contiguous() for k, v in trainer.state().items()}))
+            write_model(options.out, trainer.network, CARD)
+            measured = figures(load_model(options.out, options.device), data)
+            print(f"step {trainer.step} with {len(regions)} regions: loss {loss:.4f}, {measured}", flush=True)
+    network = trainer.network
+    network.memory = memorise(network, sampler)
+    write_model(options.out, network, CARD)
+    for path in (teacher, state):
+        path.unlink()
 
 
 if __name__ == "__main__":

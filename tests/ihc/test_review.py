@@ -80,6 +80,15 @@ def test_a_control_never_turns_a_slide_positive_unnoticed(tmp_path, sweep):
         review.undo()
 
 
+def test_a_sweep_does_not_revive_a_word_for_a_piece_that_was_since_called_a_control(tmp_path):
+    *_, review = graded_slide(tmp_path, patches(("1+", np.s_[:40, :30]), ("3+", np.s_[:20, 100:120]), shape=(64, 128)))
+    piece = review.result.queue[0]
+    review.decide_piece(piece, control=False)
+    review.decide_piece(piece, control=True)
+    review.outline_area(shapely.box(0, 0, 2048, 1024))
+    assert review.result.score == "1+"
+
+
 def test_a_control_larger_than_the_biopsy_is_pointed_out(tmp_path):
     *_, review = graded_slide(tmp_path, patches(("3+", np.s_[:40, :30]), ("0", np.s_[:6, 100:108]), shape=(64, 128)))
     assert ([piece.number for piece in review.result.suspects], review.result.range) == ([1], ("0", "3+"))

@@ -19,6 +19,7 @@ from napari_her2.networks.fcn import FCN, normalise
 NARROW = {"stages": ((3, 3), (3, 3), (3, 3, 3), (3, 3, 3), (3, 3, 3)), "head": 4}
 SETTINGS = [
     ARCHITECTURES["compact-d-fcn2s"],
+    ARCHITECTURES["light-d-fcn2s"],
     Architecture(**NARROW),
     Architecture(**NARROW, decoder="32s", conv6_kernel=7, conv6_dilation=1),
 ]
@@ -34,7 +35,7 @@ def random_network(settings):
     network = FCN(settings, 2).eval().requires_grad_(False)
     for parameter in network.parameters():
         if parameter.ndim == 4:
-            torch.nn.init.kaiming_normal_(parameter)
+            torch.nn.init.kaiming_normal_(parameter, nonlinearity="linear" if settings.blocks else "relu")
     return network
 
 
@@ -54,6 +55,16 @@ def test_blocks_of_any_size_equal_one_pass_of_the_plain_network(settings):
     runner = Runner(network, torch.device("cpu"))
     for size in (128, 192, 1024):
         np.testing.assert_allclose(stitched(image, runner, every_cell(image), size), expected, atol=2e-5)
+
+
+@pytest.mark.parametrize("name", ["compact-d-fcn2s", "light-d-fcn2s", "compact-dsl-fcn2s", "compact-grader"])
+def test_a_mosaic_scores_as_if_it_were_repeated_all_round(name):
+    network, pixels = random_network(ARCHITECTURES[name]), noise(1, 32, 96, 3)
+    repeated = np.pad(pixels, [(0, 0), *[(network.margin,) * 2] * 2, (0, 0)], "wrap")
+    expected = network(normalise(torch.from_numpy(repeated)))
+    torch.testing.assert_close(
+        network.score_mosaic(normalise(torch.from_numpy(pixels))), expected, atol=1e-3, rtol=1e-3
+    )
 
 
 def test_chosen_cells_score_as_in_a_full_run_and_no_others_are_reported():

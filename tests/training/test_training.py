@@ -8,7 +8,7 @@ from napari_her2.networks.fcn import FCN
 from napari_her2.training.loop import Schedule, Trainer
 from napari_her2.training.metrics import auc, dice
 from napari_her2.training.mosaics import MosaicSampler, Source
-from napari_her2.training.patches import CENTRE, centre_labelled, cut_patches, read_class_folder
+from napari_her2.training.patches import CENTRE, Patches, centre_labelled, cut_patches, read_class_folder
 
 TINY = Architecture(stem=6, stages=((8,),), head=8, padded=False, batch_norm=True, dropout=0)
 
@@ -44,15 +44,15 @@ def test_masks_stay_on_their_images_through_augmentation():
     mask[40:120, 70:160] = 1
     image = np.where(mask[..., None], 30, 230).astype(np.uint8).repeat(3, 2)
     mosaic = MosaicSampler([Source(cut_patches([(image, mask, mask < 2)], 20, 1), 1)], seed=0).draw()
-    assert dice(mosaic.image.mean(2) < 135, mosaic.mask > 0) > 0.97
+    assert dice(mosaic.image.mean(2) < 135, mosaic.mask[..., 1] > 0) > 0.97
 
 
 def test_hard_patches_are_drawn_more_often():
-    sampler = MosaicSampler([Source(centre_labelled(textured(1, 20), 0, 1), 1, mining=1)], seed=0)
+    masks = np.zeros((20, 96, 96), np.float32)
+    masks[7] = 1
+    sampler = MosaicSampler([Source(Patches(textured(1, 20), masks, np.ones_like(masks)), 1, mining=1)], seed=0)
     for _ in range(6):
-        sampler.draw()
-        hard = np.reshape([index == 7 for _, index in sampler.picks], (6, 6))
-        sampler.remember(hard.repeat(80, 0).repeat(80, 1).astype(np.float32))
+        sampler.remember(hard := sampler.draw().mask[..., 1])
     assert hard.mean() > 0.5
 
 

@@ -46,21 +46,20 @@ def run_cohort(
     if workers is not None and (workers < 1 or scheduler):
         raise Her2Error("Give either a number of workers, from 1, or a scheduler.")
     out, outcomes = out.resolve(), {}
-    jobs: list[Job] = []
+    jobs: dict[Path, Job] = {}
     models = _models(model_files, "cpu" if scheduler else device)
     unlisted = drop_strays(entries, out)
     for done, entry in enumerate(entries):
         yield Progress("Opening slides", done, len(entries))
         try:
-            job = enter(entry, out, models[TASKS[entry.assay]], device)
-            twin = job and next((other for other in jobs[-50:] if other.scratch == job.scratch), None)
-            jobs += [job] if job and not twin else []
+            if job := enter(entry, out, models[TASKS[entry.assay]], device):
+                jobs.setdefault(job.scratch, job)
             outcomes[entry] = Outcome(entry, "unchanged")
         except Her2Error as error:
             outcomes[entry] = Outcome(entry, "failed", str(error))
     if jobs:
         with _client(workers or _usual_workers(len(jobs), device), scheduler) as client:
-            for done, outcome in enumerate(_results(client, jobs, out), 1):
+            for done, outcome in enumerate(_results(client, [*jobs.values()], out), 1):
                 outcomes[outcome.entry] = outcome
                 yield Progress("Analysing", done, len(jobs))
     with suppress(OSError):

@@ -153,10 +153,10 @@ class IhcReview(Review[IhcResult]):
         )
 
     def _choice(self, piece: Piece, counted: bool) -> bool | None:
-        """An outline vouches for a piece only if it is not one sweep round several."""
-        for edit in self.log.edits if counted else []:
-            if edit.kind == "patient" and edit.area is not None and edit.area.intersects(shapely.Point(piece.point)):
-                return True
+        """An outline vouches for a piece only if it is not one sweep round several. The latest word holds."""
+        for edit in reversed(self.log.edits) if counted else []:
+            if edit.kind in ("patient", EXCLUDED) and shapely.intersects_xy(edit.area, *piece.point):
+                return edit.kind == "patient"
             if edit.kind == INVASIVE and [p for p in self._pieces if p.outline.intersects(edit.area)] == [piece]:
                 return True
         return False if counted else None

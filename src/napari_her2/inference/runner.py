@@ -14,8 +14,10 @@ from napari_her2.errors import DeviceError, ModelError
 from napari_her2.inference.devices import fastest_precision, is_out_of_memory
 from napari_her2.networks.building import Network
 from napari_her2.networks.fcn import FCN, normalise
+from napari_her2.networks.residual import ResidualBlock
 
 _SMALLEST_SIDE = 64
+_CACHED_VALUES = 2**20
 
 
 class Runner:
@@ -25,7 +27,7 @@ class Runner:
         self.margin, self.stride, self.patch = network.margin, network.stride, network.patch
         self.classes = network.classes
         try:
-            self._network = _streamlined(network).to(device, self.precision, memory_format=torch.channels_last)  # type: ignore[call-overload]
+            self._network = _streamlined(network, device).to(device, self.precision, memory_format=torch.channels_last)  # type: ignore[call-overload]
         except torch.OutOfMemoryError as error:
             raise self._too_little_memory() from error
         self._too_large = float("inf")
@@ -33,7 +35,7 @@ class Runner:
     @property
     def block_size(self) -> int:
         """Large enough that margins cost little; no larger on a CPU, whose caches would overflow."""
-        return 1024 if self.device.type == "cpu" and self.margin < 100 else 2048
+        return 1024 if self.device.type == "cpu" and self.margin <= 128 else 2048
 
     def __call__(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
         """Probabilities (classes, y, x) for the pixels inside the margin, in halves if memory runs out."""
@@ -80,13 +82,33 @@ class _Subpixel(nn.Module):
         return functional.pixel_shuffle(functional.conv2d(scores, self.weight, padding=1), self.stride[0])
 
 
-def _streamlined(network: Network) -> Network:
+class _InStrips(nn.Module):
+    """A residual block that widens only as many cells at a time as stay in a CPU's cache: twice as fast."""
+
+    def __init__(self, block: ResidualBlock) -> None:
+        super().__init__()
+        self.block = block
+
+    def forward(self, features: Tensor) -> Tensor:
+        spatial, _, widen, _, narrow = self.block.branch
+        change: Tensor = spatial(features).permute(0, 2, 3, 1).contiguous()
+        weights, biases = [widen.weight.flatten(1).T, narrow.weight.flatten(1).T], [widen.bias, narrow.bias]  # type: ignore[operator]
+        for strip in change.flatten(0, 2).split(_CACHED_VALUES // weights[0].shape[1]):
+            torch.addmm(biases[1], torch.addmm(biases[0], strip, weights[0]).relu_(), weights[1], out=strip)  # type: ignore[call-overload]
+        return change.permute(0, 3, 1, 2).add_(self.block.shortcut(features))
+
+
+def _streamlined(network: Network, device: torch.device) -> Network:
     """A copy that computes the same with fewer passes over memory."""
     network = copy.deepcopy(network).eval()
     for layers in [module for module in network.modules() if isinstance(module, nn.Sequential)]:
         for index, (first, second) in enumerate(itertools.pairwise(list(layers))):
             if isinstance(first, nn.Conv2d) and isinstance(second, nn.BatchNorm2d):
                 layers[index], layers[index + 1] = fuse_conv_bn_eval(first, second), nn.Identity()
+    for layers in network.stages if isinstance(network, FCN) and device.type == "cpu" else []:
+        for name, layer in list(layers.named_children()):
+            if isinstance(layer, ResidualBlock):
+                layers.add_module(name, _InStrips(layer))
     if isinstance(network, FCN):
         network.deconvolutions = nn.ModuleList(_Subpixel(layer) for layer in network.deconvolutions)  # type: ignore[arg-type]
     return network

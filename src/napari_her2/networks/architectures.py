@@ -14,8 +14,11 @@ class Architecture(BaseModel):
     """Channels of a 4x4 convolution of stride 2 that stands in for a full-resolution stage; 0 for none."""
     stages: tuple[tuple[PositiveInt, ...], ...] = ((64,) * 2, (128,) * 2, (256,) * 3, (512,) * 3, (512,) * 3)
     """Channels of each 3x3 convolution. A stage ends in 2x2 max pooling."""
+    blocks: tuple[tuple[Literal[3, 5, 7], ...], ...] = ()
+    """For a residual encoder, the kernel of each block of each stage. A stage then has one width, and starts with a
+    strided convolution: of 4x4 in the first, and 2x2 in the others."""
     neck: tuple[PositiveInt, ...] = ()
-    """Channels of 3x3 convolutions between the last pooling and conv6."""
+    """Channels of the convolutions between the last stage and conv6: 3x3, or 1x1 after a residual encoder."""
     padded: bool = True
     """Whether 3x3 convolutions pad with zeros. A network without padding cannot learn where a patch ends."""
     batch_norm: bool = False
@@ -46,6 +49,16 @@ ARCHITECTURES = {
     "dilated-sl-fcn": _DILATED_FCN.with_soft_weights(),
     "compact-d-fcn2s": Architecture(
         stem=24, stages=((32,), (48, 64)), neck=(96, 96), padded=False, batch_norm=True, head=128, dropout=0.1
+    ),
+    "light-d-fcn2s": Architecture(
+        stages=((40,), (80,), (160,)),
+        blocks=((5, 5), (3, 3), (3, 3, 3)),
+        neck=(112,),
+        padded=False,
+        batch_norm=True,
+        head=128,
+        conv6_dilation=2,
+        dropout=0.1,
     ),
     "compact-dsl-fcn2s": Architecture(
         stem=16, stages=((32,),), neck=(48,) * 5, padded=False, batch_norm=True, head=64, dropout=0, loss="soft-weight"

@@ -11,7 +11,7 @@ from napari_her2.errors import ModelError
 from napari_her2.guidelines.patches import CLASSES
 from napari_her2.networks.architectures import Architecture
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _CARD_KEY = "napari-her2"
 _BUNDLED = Path(__file__).parents[1] / "models"
 

@@ -25,6 +25,8 @@ class PatchClassifier(nn.Module):
         logits: Tensor = self.body(patches.reshape(-1, 3, PATCH, PATCH))
         return logits.reshape(*patches.shape[:3], -1).permute(0, 3, 1, 2)
 
+    score_mosaic = forward
+
 
 def published_network(name: str, classes: int, pretrained: bool) -> nn.Module:
     """With `pretrained`, this downloads ImageNet weights unless they are in the library's cache."""

@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from napari_her2.networks.architectures import Architecture
 from napari_her2.networks.memory import Memory
+from napari_her2.networks.residual import ResidualBlock
 
 IMAGENET_MEAN = (123.675, 116.28, 103.53)
 IMAGENET_DEVIATION = (58.395, 57.12, 57.375)
@@ -46,14 +47,18 @@ class FCN(nn.Module):
 
         self.stages = nn.ModuleList()
         self._stage_origins: list[int] = []
-        widths = []
-        for stage in ([()] if architecture.stem else []) + list(architecture.stages):
-            self.stages.append(self._pooled_stage(stage) if stage else self._stem())
+        widths, reductions = [], []
+        for index, stage in enumerate([()] * bool(architecture.stem) + list(architecture.stages)):
+            reductions.append(4 if architecture.blocks and not index else 2)
+            if architecture.blocks:
+                self.stages.append(self._residual_stage(stage[0], reductions[-1], architecture.blocks[index]))
+            else:
+                self.stages.append(self._pooled_stage(stage) if stage else self._stem())
             self._stage_origins.append(self.origin)
             widths.append(self._channels)
-            self.stride *= 2
+            self.stride *= reductions[-1]
 
-        self.neck = nn.Sequential(*self._convolutions(architecture.neck))
+        self.neck = nn.Sequential(*self._convolutions(architecture.neck, 1 if architecture.blocks else 3))
         self.conv6 = self._head(architecture.conv6_kernel, architecture.conv6_dilation)
         self.conv7 = self._head(1, 1)
         self.conv8 = nn.Conv2d(architecture.head, classes, 1)
@@ -62,7 +67,7 @@ class FCN(nn.Module):
         self.margin = self.origin + (self._touched + (self.patch == 1)) * self.stride
 
         self.skips = nn.ModuleList(Skip(width, classes) for width in widths[:-1] if fine)
-        factors = [2] * len(widths) if fine else [self.stride] * (self.patch == 1)
+        factors = reductions[::-1] if fine else [self.stride] * (self.patch == 1)
         self.deconvolutions = nn.ModuleList(_bilinear_deconvolution(classes, factor) for factor in factors)
 
     def forward(self, image: Tensor, margin: int | None = None) -> Tensor:
@@ -72,19 +77,32 @@ class FCN(nn.Module):
         for index, stage in enumerate(self.stages):
             features = stage(features)
             if index < len(self.skips):
-                skipped.append((self.skips[index](features), self._stage_origins[index]))
-        scores = self.conv8(self.conv7(self.conv6(self.neck(features))))
+                skipped.append(self.skips[index](features))
+        return self._decode(features, skipped, margin, *(side - 2 * margin for side in image.shape[2:]))
 
+    def score_mosaic(self, mosaic: Tensor) -> Tensor:
+        """What `forward` gives with the mosaic's opposite sides for a margin, without computing that margin."""
+        if self.architecture.padded:
+            return self.forward(_wrap(mosaic, self.margin))
+        features, skipped, origin, stride = mosaic, [], 0, 1
+        for index, stage in enumerate(self.stages):
+            features = stage(_wrap(features, (self._stage_origins[index] - origin) // stride))
+            origin, stride = self._stage_origins[index], mosaic.shape[2] // features.shape[2]
+            if index < len(self.skips):
+                skipped.append(_wrap(self.skips[index](features), (self.margin - origin) // stride))
+        return self._decode(_wrap(features, (self.margin - origin) // stride), skipped, self.margin, *mosaic.shape[2:])
+
+    def _decode(self, features: Tensor, skipped: list[Tensor], margin: int, height: int, width: int) -> Tensor:
+        scores = self.conv8(self.conv7(self.conv6(self.neck(features))))
         origin, stride = self.origin, self.stride
         for deconvolution in self.deconvolutions:
             factor: int = deconvolution.stride[0]  # type: ignore[index, assignment]
             scores = deconvolution(scores)
             origin, stride = origin - stride // 2, stride // factor
             if skipped:
-                skip, skip_origin = skipped.pop()
+                skip_origin, skip = self._stage_origins[len(skipped) - 1], skipped.pop()
                 scores = scores + _crop(skip, (origin - skip_origin) // stride, *scores.shape[2:])
-        height, width = ((side - 2 * margin) // self.patch for side in image.shape[2:])
-        return _crop(scores, (margin - origin) // self.patch, height, width)
+        return _crop(scores, (margin - origin) // self.patch, height // self.patch, width // self.patch)
 
     def score_tile(self, tile: Tensor) -> Tensor:
         """Logits for a whole normalised tile the paper's way, with zeros in place of context."""
@@ -98,9 +116,15 @@ class FCN(nn.Module):
         self._touched += padding
         return [convolution, *([nn.BatchNorm2d(width)] if normalised else []), nn.ReLU(inplace=True)]
 
-    def _convolutions(self, widths: tuple[int, ...]) -> list[nn.Module]:
-        padding = int(self.architecture.padded)
-        return [module for width in widths for module in self._layer(width, 3, padding=padding)]
+    def _convolutions(self, widths: tuple[int, ...], kernel: int = 3) -> list[nn.Module]:
+        padding = self.architecture.padded * (kernel // 2)
+        return [module for width in widths for module in self._layer(width, kernel, padding=padding)]
+
+    def _residual_stage(self, width: int, reduction: int, kernels: tuple[int, ...]) -> nn.Sequential:
+        *entry, _ = self._layer(width, reduction, stride=reduction)
+        blocks = [ResidualBlock(width, kernel) for kernel in kernels]
+        self.origin += sum(block.trim for block in blocks) * self.stride * reduction
+        return nn.Sequential(*entry, *blocks)
 
     def _stem(self) -> nn.Sequential:
         return nn.Sequential(*self._layer(self.architecture.stem, 4, stride=2))
@@ -132,6 +156,17 @@ def _bilinear_deconvolution(classes: int, factor: int) -> nn.ConvTranspose2d:
     with torch.no_grad():
         layer.weight.copy_(torch.eye(classes, device="cpu")[:, :, None, None] * torch.outer(ramp, ramp))
     return layer
+
+
+def _wrap(planes: Tensor, margin: int) -> Tensor:
+    """Circular padding, which unlike torch's may be wider than the planes, and keeps channels last."""
+    cells = planes.permute(0, 2, 3, 1)
+    for axis in (1, 2):
+        side = cells.shape[axis]
+        turns, rest = divmod(margin, side)
+        ends = cells.narrow(axis, side - rest, rest), cells.narrow(axis, 0, rest)
+        cells = torch.cat([ends[0], *[cells] * (2 * turns + 1), ends[1]], axis)
+    return cells.permute(0, 3, 1, 2)
 
 
 def _crop(scores: Tensor, offset: int, height: int, width: int) -> Tensor:

@@ -31,25 +31,27 @@ def imitate(image: NDArray[np.uint8], other: NDArray[np.uint8], random: np.rando
     This keeps a model from learning which laboratory supplied which class. Nearly empty patches say too
     little about their stain, and are left out.
     """
-    ours, theirs = _DENSITY[image].reshape(-1, 3), _DENSITY[other].reshape(-1, 3)
-    if min(ours.std(0).min(), theirs.std(0).min()) < 0.08:
+    density = cv2.LUT(image, _DENSITY)
+    ours, theirs = (each[::2, ::2].reshape(-1, 3).T for each in (density, cv2.LUT(other, _DENSITY)))
+    spreads = np.cov(ours), np.cov(theirs)
+    if min(spread.diagonal().min() for spread in spreads) < 0.08**2:
         return image
-    # The linear map between the two colour distributions, with the mean allowed only half-way: how dark a
+    # The linear map between the two colour distributions, with the mean allowed only part of the way: how dark a
     # patch is overall depends on its tissue as much as on its laboratory.
-    mixing = _root(np.cov(theirs.T)) @ np.linalg.inv(_root(np.cov(ours.T)))
-    mean = theirs.mean(0) * np.clip(ours.mean() / theirs.mean(), 0.2, 5) ** 0.5
-    mapped = ((ours - ours.mean(0)) @ mixing.T + mean).astype(np.float32)
-    density = (ours + (mapped - ours) * np.float32(random.uniform(0.6, 1))).reshape(image.shape)
+    mixing = _root(spreads[1]) @ np.linalg.inv(_root(spreads[0]))
+    mean = theirs.mean(1) * np.clip(ours.mean() / theirs.mean(), 0.2, 5) ** random.uniform(0.1, 0.6)
+    whole, none = np.column_stack([mixing, mean - mixing @ ours.mean(1)]), np.eye(3, 4)
+    density = cv2.transform(density, none + (whole - none) * random.uniform(0.6, 1))
     blurred = cv2.GaussianBlur(density, (0, 0), 0.8)
-    gain = np.clip((_sharpness(other) / _sharpness(image)) ** 2, 0.1, 2.5)
-    return _pixels(blurred + (density - blurred) * gain)
+    gain = float(np.clip((_sharpness(other) / _sharpness(image)) ** 2, 0.1, 2.5))
+    return _pixels(cv2.addWeighted(density, gain, blurred, 1 - gain, 0))
 
 
 def restain(image: NDArray[np.uint8], random: np.random.Generator) -> NDArray[np.uint8]:
     """Vary the stains' hue and strength, and the tint of the glass."""
     mixing = (np.eye(3) + random.normal(0, 0.05, (3, 3))) * np.exp(random.normal(-0.05, 0.22))
     tint = random.normal(0, 0.02, 3) + random.normal(0.01, 0.03)
-    return _pixels(cv2.transform(_DENSITY[image], np.column_stack([mixing, tint])))
+    return _pixels(cv2.transform(cv2.LUT(image, _DENSITY), np.column_stack([mixing, tint])))
 
 
 def blot(size: int, random: np.random.Generator) -> NDArray[np.float32]:
@@ -87,6 +89,6 @@ def _root(covariance: NDArray[Any]) -> NDArray[Any]:
 
 def _sharpness(image: NDArray[np.uint8]) -> float:
     """The finest detail against the next finest."""
-    green = _DENSITY[image[..., 1]]
+    green = cv2.LUT(cv2.extractChannel(image, 1), _DENSITY)
     fine, coarse = (cv2.GaussianBlur(green, (0, 0), sigma) for sigma in (0.8, 1.6))
     return float((green - fine).std() + 1e-4) / float((fine - coarse).std() + 1e-4)

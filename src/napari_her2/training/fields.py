@@ -35,10 +35,8 @@ class Sampler(Protocol):
         """Note the loss that each pixel of the last mosaic had."""
 
 
-def in_context(mosaic: Field, margin: int, device: torch.device, mode: Literal["wrap", "symmetric"] = "wrap") -> Tensor:
-    """A network's input, by default with the mosaic's opposite sides for a margin."""
-    pixels = np.pad(mosaic.image, [(margin, margin), (margin, margin), (0, 0)], mode)
-    return normalise(torch.from_numpy(pixels)[None].to(device))
+def network_input(pixels: NDArray[np.uint8], device: torch.device) -> Tensor:
+    return normalise(torch.from_numpy(np.ascontiguousarray(pixels))[None].to(device))
 
 
 def crop(field: Field, size: int, turning: bool, random: np.random.Generator) -> list[NDArray[Any]]:

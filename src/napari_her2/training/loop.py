@@ -15,7 +15,7 @@ from napari_her2.networks.building import Network, build_network
 from napari_her2.networks.cards import ModelCard
 from napari_her2.networks.fcn import FCN
 from napari_her2.networks.loss import pixel_losses
-from napari_her2.training.fields import Field, Sampler, in_context
+from napari_her2.training.fields import Field, Sampler, network_input
 from napari_her2.training.optimiser import Optimiser, make_optimisers
 from napari_her2.training.rehearsal import Rehearsal
 
@@ -58,7 +58,7 @@ class Trainer:
         # Batch norm keeps its statistics when fine-tuning: a few corrections are no fair sample of tissue.
         network.train(schedule.optimiser is not Optimiser.HEAD)
         decay = min(0.997, 1 - 1 / (1 + schedule.steps / 20))
-        averaging = schedule.optimiser in (Optimiser.MUON, Optimiser.HEAD) and not self.is_timed
+        averaging = schedule.optimiser in (Optimiser.MUON, Optimiser.ADAMW, Optimiser.HEAD) and not self.is_timed
         self._average = (
             AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(decay), use_buffers=True) if averaging else None
         )
@@ -123,10 +123,8 @@ class Trainer:
         network, kind = self._network, self._schedule.optimiser
         mask, weights = (torch.from_numpy(layer)[None].to(self._device) for layer in (mosaic.mask, mosaic.weights))
         targets, weights = _targets(mask, weights, network.patch)
-        if kind is Optimiser.FCN_PAPER:
-            logits = network.score_tile(in_context(mosaic, 0, self._device))
-        else:
-            logits = network(in_context(mosaic, network.margin, self._device))
+        image = network_input(mosaic.image, self._device)
+        logits = network.score_tile(image) if kind is Optimiser.FCN_PAPER else network.score_mosaic(image)
         losses = pixel_losses(logits, targets, weights)
         loss = losses.mean()
         if kind is Optimiser.HEAD:  # corrections label few pixels, and those must not count for less on that account
@@ -151,7 +149,7 @@ class Trainer:
 def _targets(mask: Tensor, weights: Tensor, patch: int) -> tuple[Tensor, Tensor]:
     """A grader is given probabilities for each pixel, and learns their mean over each patch."""
     if patch == 1:
-        return mask.long(), weights
+        return mask.long() if mask.ndim == 3 else mask.permute(0, 3, 1, 2), weights
     pooled = functional.avg_pool2d(mask.permute(0, 3, 1, 2) * weights[:, None], patch)
     known = pooled.sum(1)
     return pooled / known[:, None].clamp(min=1e-6), known**2

@@ -4,6 +4,7 @@ In a mosaic every patch has tissue around it, as on a slide, and that tissue say
 So the network learns neither the edge of a patch nor to spread a call into its surroundings.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,21 +36,25 @@ class Source:
 class MosaicSampler:
     """Draws mosaics, and remembers each patch's last loss to find the hard ones."""
 
-    def __init__(self, sources: list[Source], seed: int) -> None:
+    def __init__(self, sources: list[Source], seed: int, looks: Sequence[NDArray[np.uint8]] = ()) -> None:
+        """`looks` are further sets of patches, which need no labels: they only lend their colours and sharpness."""
         self._sources = sources
+        self._looks = [*looks, *(source.patches.images for source in sources)]
         self._random = np.random.default_rng(seed)
         shares = np.array([source.share for source in sources])
         self._shares = shares / shares.sum()
         self._losses = [np.full(len(source.patches), _UNSEEN_LOSS) for source in sources]
-        self.picks: list[tuple[int, int]] = []
+        self._picks: list[tuple[int, int]] = []
         """Source and patch number of each tile of the last mosaic, row by row."""
-        self._weights = np.zeros(0, np.float32)
+        self._weights, self._shift = np.zeros(0, np.float32), np.zeros(2, np.int64)
 
     def draw(self) -> Field:
-        self.picks = [self._pick() for _ in range(SIDE * SIDE)]
-        image, mask, weights = (_join(np.stack(layer)) for layer in zip(*map(self._tile, self.picks), strict=True))
-        self._weights = weights
-        return Field(image, mask, weights)
+        self._picks = [self._pick() for _ in range(SIDE * SIDE)]
+        image, mask, weights = (_join(np.stack(layer)) for layer in zip(*map(self._tile, self._picks), strict=True))
+        # Seams that always lay on the network's grid would teach it to see squares.
+        self._weights, self._shift = weights, self._random.integers(TILE, size=2)
+        image, mask, weights = (np.roll(layer, self._shift, (0, 1)) for layer in (image, mask, weights))
+        return Field(image, _both_classes(mask), weights)
 
     def tile(self) -> Field:
         random = self._random
@@ -58,11 +63,12 @@ class MosaicSampler:
         image = (
             rescan(restain(patches.images[index], random), random) if random.random() < 0.5 else patches.images[index]
         )
-        return Field(image, patches.masks[index], patches.weights[index])
+        return Field(image, _both_classes(patches.masks[index]), patches.weights[index])
 
     def remember(self, losses: NDArray[np.float32]) -> None:
+        losses = np.roll(losses, -self._shift, (0, 1))
         loss, weight = (layer.reshape(SIDE, TILE, SIDE, TILE).sum((1, 3)) for layer in (losses, self._weights))
-        for (source, index), value in zip(self.picks, (loss / (weight + 1)).ravel(), strict=True):
+        for (source, index), value in zip(self._picks, (loss / (weight + 1)).ravel(), strict=True):
             self._losses[source][index] = min(value, 1.0)
 
     def _pick(self) -> tuple[int, int]:
@@ -91,11 +97,15 @@ class MosaicSampler:
             weights = np.where(shape > 0.5, inset_weights, weights)
         if random.random() < 0.5:
             # Every source lends its look equally often, however small its share of the batch.
-            lender = self._sources[random.integers(len(self._sources))].patches
-            image = imitate(image, lender.images[random.integers(len(lender))], random)
+            lender = self._looks[random.integers(len(self._looks))]
+            image = imitate(image, lender[random.integers(len(lender))], random)
         if random.random() < 0.7:
             image = rescan(restain(image, random), random)
-        return [image, mask, weights.astype(np.float32)]
+        return [image, mask.astype(np.float32), weights.astype(np.float32)]
+
+
+def _both_classes(tumour: NDArray[Any]) -> NDArray[np.float32]:
+    return np.stack([1 - tumour, tumour], axis=-1, dtype=np.float32)
 
 
 def _join(tiles: NDArray[Any]) -> NDArray[Any]:

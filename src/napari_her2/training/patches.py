@@ -3,6 +3,7 @@
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -16,10 +17,10 @@ CENTRE = slice(32, 64)
 
 @dataclass(frozen=True)
 class Patches:
-    """Square patches with a class and a weight for every pixel; weight 0 means unlabelled."""
+    """Square patches with a probability of tumour and a weight for every pixel; weight 0 means unlabelled."""
 
     images: NDArray[np.uint8]
-    masks: NDArray[np.uint8]
+    masks: NDArray[Any]
     weights: NDArray[np.float32]
 
     def __len__(self) -> int:

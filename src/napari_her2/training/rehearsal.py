@@ -10,7 +10,7 @@ from torch.nn import functional
 from napari_her2.networks.building import Network
 from napari_her2.networks.fcn import FCN
 from napari_her2.networks.memory import Memory
-from napari_her2.training.fields import Field, Sampler, in_context
+from napari_her2.training.fields import Field, Sampler, network_input
 
 _BYTES = 3_400_000
 _BATCH = 256
@@ -46,7 +46,8 @@ def memorise(network: FCN, sampler: Sampler, tiles: int = 4_000) -> Memory:
 def _conv6_inputs(network: FCN, tile: Field) -> tuple[Tensor, np.ndarray]:
     """For each cell of conv6's output, what it sees, and its true class or -1."""
     margin = max(0, network.origin + 2 * network.stride - min(tile.weights.shape) // 2)
-    features = in_context(tile, margin, next(network.parameters()).device, "symmetric")
+    mirrored = np.pad(tile.image, [(margin, margin), (margin, margin), (0, 0)], "symmetric")
+    features = network_input(mirrored, next(network.parameters()).device)
     for stage in (*network.stages, network.neck):
         features = stage(features)
     dilation = network.architecture.conv6_dilation
