@@ -77,6 +77,15 @@ def test_chosen_cells_score_as_in_a_full_run_and_no_others_are_reported():
     np.testing.assert_allclose(stitched(image, runner, cells, 512), expected, atol=2e-5)
 
 
+def test_the_blocks_in_view_come_first():
+    runner, image = (
+        Runner(random_network(SETTINGS[0]), torch.device("cpu")),
+        Resampled(ArrayPyramid(noise(512, 512, 3)), 2),
+    )
+    blocks = run_blocks(image, runner, every_cell(image), 128, first=Box(300, 200, 400, 300))
+    assert [block.box[:2] for block in blocks] == [(128, 0), (128, 128), (0, 0), (0, 128)]
+
+
 def test_running_out_of_memory_retries_in_smaller_blocks():
     network, pixels = random_network(SETTINGS[0]), noise(118 + 320, 118 + 448, 3)
     expected, sizes, limit = Runner(network, torch.device("cpu"))(pixels), [], [90_000]

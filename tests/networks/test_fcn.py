@@ -8,7 +8,7 @@ from torch import nn
 from napari_her2.networks.architectures import ARCHITECTURES, Architecture
 from napari_her2.networks.building import count_parameters
 from napari_her2.networks.fcn import FCN
-from napari_her2.networks.loss import soft_weight_loss, soft_weights
+from napari_her2.networks.loss import pixel_losses, soft_weights
 
 
 def test_shapes_are_those_of_table_2():
@@ -70,5 +70,5 @@ def test_soft_weights_are_2_in_the_core_and_1_5_along_each_annotations_edge():
 def test_soft_weight_loss_worked_by_hand():
     # Three pixels whose true classes have probabilities 1/2, 3/4 and 1/4.
     logits = torch.tensor([[0.0, 0.0, 0.0], [0.0, math.log(3), math.log(3)]]).view(1, 2, 1, 3)
-    loss = soft_weight_loss(logits, torch.tensor([[[1, 1, 0]]]), torch.tensor([[[2.0, 1.5, 1.0]]]))
+    loss = pixel_losses(logits, torch.tensor([[[1, 1, 0]]]), torch.tensor([[[2.0, 1.5, 1.0]]])).mean()
     assert loss.item() == pytest.approx((2 * 0.693147 + 1.5 * 0.287682 + 1.386294) / 3, abs=1e-6)

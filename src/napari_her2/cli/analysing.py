@@ -22,20 +22,19 @@ def analyse_slides(
 
     from napari_her2.cases.database import is_case
     from napari_her2.inference.model import load_model
-    from napari_her2.results.analyses import grade_ihc, region_of, segment_metastases
+    from napari_her2.results.analyses import analyse, region_of
     from napari_her2.results.requests import Request
     from napari_her2.results.running import check
 
     requests, loaded = [Request(assay, slide, region_of(slide, roi)) for slide in slides], load_model(model, device)
+    known = open_case(folder) if is_case(folder) else None
     for request in requests:
-        check(
-            replace(request, slide=open_case(folder).calibrated(request.slide)) if is_case(folder) else request, loaded
-        )
-    case = open_case(folder, create=True)
+        check(replace(request, slide=known.calibrated(request.slide)) if known else request, loaded)
+    case = known or open_case(folder, create=True)
     for slide in slides:  # all at once, so that an interrupted command leaves no case that looks complete
         case.add_slide(slide, assay)
-    analyse, results = grade_ihc if assay == "ihc" else segment_metastases, []
+    results = []
     for request in requests:
         with progress_bar(request.slide.name) as report:
-            results.append(analyse(request.slide, case, roi=request.area, model=loaded, progress=report))
+            results.append(analyse(case, request, loaded, report))
     return case, results

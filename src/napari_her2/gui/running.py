@@ -1,5 +1,7 @@
 """The panel's section that runs the three analyses."""
 
+import importlib
+import threading
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,11 +11,12 @@ from pathlib import Path
 
 import shapely
 from magicgui.widgets import ComboBox, Container, SpinBox
-from qtpy.QtCore import Qt
+from qtpy.QtCore import Qt, QTimer
 from qtpy.QtWidgets import QProgressBar, QWidget
 
 from napari_her2 import ihc, ish, metastasis
 from napari_her2.errors import Her2Error
+from napari_her2.geometry.frames import Box
 from napari_her2.gui.controls import Notice, button, column, row, text_label
 from napari_her2.gui.ihc.heatmap import Heatmap
 from napari_her2.gui.job import CancelledError, Job
@@ -31,6 +34,8 @@ from napari_her2.progress import Progress, Work
 from napari_her2.results.case import open_case
 from napari_her2.results.library import chosen_model
 from napari_her2.results.requests import TASKS, Request
+
+_PRELOAD_MS = 500
 
 
 class Scope(Enum):
@@ -71,6 +76,8 @@ class RunSection(QWidget):
         self.scope.changed.connect(self._on_scope)
         sketch.region_changed.connect(self._on_region)
         workspace.changed.connect(self._reload)
+        # torch takes seconds to import, which are better spent before the first click than after it.
+        QTimer.singleShot(_PRELOAD_MS, lambda: threading.Thread(target=_import_analyses).start())
 
     def _start(self, assay: str) -> None:
         sheet = self._workspace.active
@@ -91,7 +98,7 @@ class RunSection(QWidget):
             if sheet.slide.mpp is None:
                 self._calibrate()
             sheet.slide.require_mpp()
-            return [Request(assay, sheet.slide, self._area())]
+            return [Request(assay, sheet.slide, self._area(), first=Box.around(self._workspace.viewport.bounds()))]
         kit, area, width = self.kit.require(sheet.slide), self._area(), self.nucleus_px.value or None
         find_probes(sheet.slide, kit)
         drawn = self.scope.value is Scope.REGION
@@ -125,7 +132,8 @@ class RunSection(QWidget):
 
         def work() -> Work[None]:
             yield Progress("Loading the model", 0, 0)
-            from napari_her2.inference.model import load_model  # torch takes seconds to import
+            _import_analyses()  # waits for the preloading, if need be
+            from napari_her2.inference.model import load_model
             from napari_her2.results.running import run
 
             model, case = load_model(name, device), open_case(folder)
@@ -195,6 +203,10 @@ class RunSection(QWidget):
             field = sheet.current_review.field(sheet.slide_id)
             self.kit.follow(field.kit if field else None)
         self._followed = sheet
+
+
+def _import_analyses() -> None:
+    importlib.import_module("napari_her2.results.running")
 
 
 def _rounded(seconds: float) -> str:

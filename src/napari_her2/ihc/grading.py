@@ -35,7 +35,9 @@ def check_input(slide: Slide, model: Model) -> None:
     model.view(slide, slide.require_mpp())
 
 
-def grade(database: Database, slide: Slide, model: Model, area: shapely.Geometry | None = None) -> Work[int]:
+def grade(
+    database: Database, slide: Slide, model: Model, area: shapely.Geometry | None = None, first: Box | None = None
+) -> Work[int]:
     """Grade the tissue in `area`, or all of it, into the case. Returns the run's id. A cancelled run resumes."""
     check_input(slide, model)
     mpp, area = slide.require_mpp(), slide.part(area)
@@ -67,7 +69,7 @@ def grade(database: Database, slide: Slide, model: Model, area: shapely.Geometry
     prediction = Prediction(database, name, grid, mpp, len(model.card.classes), CHUNK)
     squares = squares_to_run(view.grid, cells, area, CHUNK * patch)
     chunks = [square.scaled(1 / patch) for square in squares]
-    yield from _predict(view, model, prediction, cells, dict(zip(chunks, squares, strict=True)))
+    yield from _predict(view, model, prediction, cells, dict(zip(chunks, squares, strict=True)), first)
     gaps = shapely.union_all([*_gaps(prediction, chunks, cells, CELL // patch)]) & (
         area or shapely.box(*slide.grids[0].box)
     )
@@ -82,7 +84,12 @@ def grade(database: Database, slide: Slide, model: Model, area: shapely.Geometry
 
 
 def _predict(
-    view: Resampled, model: Model, prediction: Prediction, cells: NDArray[np.bool_], squares: dict[Box, Box]
+    view: Resampled,
+    model: Model,
+    prediction: Prediction,
+    cells: NDArray[np.bool_],
+    squares: dict[Box, Box],
+    first: Box | None,
 ) -> Work[None]:
     """`squares` gives each chunk of patches in pixels of the view."""
     stored, waiting, patch = prediction.snapshot(), np.zeros_like(cells), model.runner.patch
@@ -93,7 +100,7 @@ def _predict(
     glass = np.array([name == CLASSES[0] for name in model.card.classes], np.float32)[:, None, None]
     total, done = len(to_do), 0
     yield Progress("Grading", 0, total)
-    with closing(run_blocks(view, model.runner, waiting)) as blocks:
+    with closing(run_blocks(view, model.runner, waiting, first=first)) as blocks:
         for block in blocks:
             box = block.box.scaled(1 / patch)
             values = encode(np.where(block.analysed, block.probabilities, glass))

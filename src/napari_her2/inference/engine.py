@@ -43,11 +43,16 @@ def squares_to_run(grid: Grid, cells: NDArray[np.bool_], area: shapely.Geometry 
 
 
 def run_blocks(
-    image: Resampled, runner: Runner, cells: NDArray[np.bool_], block_size: int | None = None
+    image: Resampled, runner: Runner, cells: NDArray[np.bool_], block_size: int | None = None, first: Box | None = None
 ) -> Generator[Block, None, None]:
-    """Yield every block that holds one of `cells`. The next few are read while the network runs."""
+    """Yield every block that holds one of `cells`, starting with those in `first`, a box of level 0.
+
+    The next few are read while the network runs.
+    """
     side = (block_size or runner.block_size) // CELL
     squares = [box for box in Box(0, 0, *cells.shape[::-1]).tiles(side) if cells[box.slices].any()]
+    if first:
+        squares.sort(key=lambda square: not square.clipped(first.scaled(1 / CELL / image.grid.step)).area)
 
     def read(square: Box) -> list[tuple[Box, Pixels]]:
         parts = [part.scaled(CELL) for part in _cover(cells, square, runner.margin)]

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -90,11 +91,11 @@ class _InStrips(nn.Module):
         self.block = block
 
     def forward(self, features: Tensor) -> Tensor:
-        spatial, _, widen, _, narrow = self.block.branch
+        spatial, _, widen, _, narrow = cast("list[Any]", self.block.branch)
         change: Tensor = spatial(features).permute(0, 2, 3, 1).contiguous()
-        weights, biases = [widen.weight.flatten(1).T, narrow.weight.flatten(1).T], [widen.bias, narrow.bias]  # type: ignore[operator]
-        for strip in change.flatten(0, 2).split(_CACHED_VALUES // weights[0].shape[1]):
-            torch.addmm(biases[1], torch.addmm(biases[0], strip, weights[0]).relu_(), weights[1], out=strip)  # type: ignore[call-overload]
+        for strip in change.flatten(0, 2).split(_CACHED_VALUES // widen.out_channels):
+            wide = torch.addmm(widen.bias, strip, widen.weight.flatten(1).T).relu_()
+            torch.addmm(narrow.bias, wide, narrow.weight.flatten(1).T, out=strip)
         return change.permute(0, 3, 1, 2).add_(self.block.shortcut(features))
 
 
@@ -105,10 +106,9 @@ def _streamlined(network: Network, device: torch.device) -> Network:
         for index, (first, second) in enumerate(itertools.pairwise(list(layers))):
             if isinstance(first, nn.Conv2d) and isinstance(second, nn.BatchNorm2d):
                 layers[index], layers[index + 1] = fuse_conv_bn_eval(first, second), nn.Identity()
-    for layers in network.stages if isinstance(network, FCN) and device.type == "cpu" else []:
-        for name, layer in list(layers.named_children()):
-            if isinstance(layer, ResidualBlock):
-                layers.add_module(name, _InStrips(layer))
+    for name, layer in list(network.named_modules()):
+        if isinstance(layer, ResidualBlock) and device.type == "cpu":
+            network.set_submodule(name, _InStrips(layer))
     if isinstance(network, FCN):
         network.deconvolutions = nn.ModuleList(_Subpixel(layer) for layer in network.deconvolutions)  # type: ignore[arg-type]
     return network

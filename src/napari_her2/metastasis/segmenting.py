@@ -37,7 +37,9 @@ def check_input(slide: Slide, model: Model) -> None:
     model.view(slide, slide.require_mpp())
 
 
-def segment(database: Database, slide: Slide, model: Model, area: shapely.Geometry | None = None) -> Work[int]:
+def segment(
+    database: Database, slide: Slide, model: Model, area: shapely.Geometry | None = None, first: Box | None = None
+) -> Work[int]:
     """Segment the tissue in `area`, or all of it, into the case. Returns the run's id.
 
     What the same model has already computed on this slide is not computed again, so a cancelled run resumes.
@@ -68,7 +70,7 @@ def segment(database: Database, slide: Slide, model: Model, area: shapely.Geomet
         return run_id
     chunks = squares_to_run(view.grid, cells, area, CHUNK)
     prediction = Prediction(database, name, view.grid, mpp)
-    yield from _predict(view, model, mpp, prediction, cells, chunks)
+    yield from _predict(view, model, mpp, prediction, cells, chunks, first)
     findings, gaps = yield from _outline(prediction.snapshot(), card.threshold, mpp, cells, chunks)
     if area is not None:
         findings = [(part, score) for outline, score in findings for part in polygons(outline & area)]
@@ -93,7 +95,13 @@ def _missing(stored: Level, cells: NDArray[np.bool_], chunk: Box) -> NDArray[np.
 
 
 def _predict(
-    view: Resampled, model: Model, mpp: float, prediction: Prediction, cells: NDArray[np.bool_], chunks: list[Box]
+    view: Resampled,
+    model: Model,
+    mpp: float,
+    prediction: Prediction,
+    cells: NDArray[np.bool_],
+    chunks: list[Box],
+    first: Box | None,
 ) -> Work[None]:
     step, tumour = view.grid.step, model.classes.index("tumour")
     stored, waiting, to_do = prediction.snapshot(), np.zeros_like(cells), set()
@@ -106,7 +114,7 @@ def _predict(
         waiting[_cells_of(chunk)] = cells[_cells_of(chunk)]
     total = int(waiting.sum())
     yield Progress("Segmenting", 0, total, Preview(waiting.copy(), CELL * step, list))
-    with closing(run_blocks(view, model.runner, waiting.copy())) as blocks:
+    with closing(run_blocks(view, model.runner, waiting.copy(), first=first)) as blocks:
         for block in blocks:
             values = encode(block.probabilities[tumour]) * block.analysed
             for gap in block.gaps:

@@ -26,10 +26,5 @@ def soft_weights(annotations: NDArray[np.integer], radius: int = 2) -> NDArray[n
 
 
 def pixel_losses(logits: Tensor, target: Tensor, weights: Tensor) -> Tensor:
-    """Each pixel's weighted cross-entropy."""
+    """Each pixel's weighted cross-entropy. Equation 8 is their mean, not their sum over that of the weights."""
     return weights * functional.cross_entropy(logits, target, reduction="none")
-
-
-def soft_weight_loss(logits: Tensor, target: Tensor, weights: Tensor) -> Tensor:
-    """Equation 8: divided by the number of pixels, not by the sum of the weights."""
-    return pixel_losses(logits, target, weights).mean()

@@ -5,17 +5,17 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import shapely
 
-from napari_her2 import ish
+from napari_her2 import ish, metastasis
 from napari_her2.annotations.reading import read_region
 from napari_her2.errors import SlideError
 from napari_her2.geometry.regions import valid_area
 from napari_her2.guidelines.her2 import Score
 from napari_her2.guidelines.kits import choose_kit
-from napari_her2.ihc.grading import grade
+from napari_her2.ihc import ASSAY as IHC
 from napari_her2.ihc.result import IhcResult
 from napari_her2.ihc.review import IhcReview
 from napari_her2.inference.model import Model, load_model
@@ -23,7 +23,6 @@ from napari_her2.ish.probes import group_channel_files
 from napari_her2.ish.result import IshResult
 from napari_her2.metastasis.result import SlideResult
 from napari_her2.metastasis.review import SlideReview
-from napari_her2.metastasis.segmenting import segment
 from napari_her2.progress import Progress, finish
 from napari_her2.results.case import Case, open_case
 from napari_her2.results.requests import Request
@@ -52,14 +51,10 @@ def segment_metastases(
     level-0 pixels, or to the outlines in a file; the result then speaks for that region alone.
     """
     slide = _opened(slide, mpp)
-    area, model = region_of(slide, roi), _loaded(model, device)
+    request, model = Request(metastasis.ASSAY, slide, region_of(slide, roi)), _loaded(model, device)
     with _working_in(case) as case:
-        run_id = finish(segment(case.database, case.calibrated(slide), model, area), progress)
-        return (
-            case.review(slide).result
-            if area is None
-            else SlideReview(case.database, case.record(slide).id, run_id).result
-        )
+        result: SlideResult = analyse(case, request, model, progress)
+        return result
 
 
 def grade_ihc(
@@ -74,12 +69,18 @@ def grade_ihc(
 ) -> IhcResult:
     """Grade a HER2 IHC slide, with the case's corrections applied. The arguments are those of `segment_metastases`."""
     slide = _opened(slide, mpp)
-    area, model = region_of(slide, roi), _loaded(model, device)
+    request, model = Request(IHC, slide, region_of(slide, roi)), _loaded(model, device)
     with _working_in(case) as case:
-        run_id = finish(grade(case.database, case.calibrated(slide), model, area), progress)
-        return (
-            case.ihc_review(slide) if area is None else IhcReview(case.database, case.record(slide).id, run_id)
-        ).result
+        result: IhcResult = analyse(case, request, model, progress)
+        return result
+
+
+def analyse(case: Case, request: Request, model: Model, progress: Report | None) -> Any:
+    """Segment or grade. The result for a region is that of this run alone."""
+    run_id, graded = finish(run(case, request, model), progress), request.assay == IHC
+    if request.area is None:
+        return (case.ihc_review if graded else case.review)(request.slide).result
+    return (IhcReview if graded else SlideReview)(case.database, case.record(request.slide).id, run_id).result
 
 
 def count_signals(

@@ -6,6 +6,7 @@ import shapely
 
 from napari_her2 import ihc, ish, metastasis
 from napari_her2.cases.runs import list_runs
+from napari_her2.geometry.frames import Box
 from napari_her2.guidelines.kits import Kit
 from napari_her2.results.case import Case
 from napari_her2.slides.slide import Slide
@@ -23,6 +24,8 @@ class Request:
     nucleus_px: float | None = None
     outlines_tumour: bool = False
     """Whether a person drew `area` round the invasive tumour of an ISH image."""
+    first: Box | None = None
+    """The level-0 pixels to begin with: those on screen."""
 
     def remark(self, case: Case) -> str:
         """Why the result that the case shows for the slide is not that of this run, if it is not."""

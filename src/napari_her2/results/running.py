@@ -25,7 +25,7 @@ def run(case: Case, request: Request, model: Model) -> Work[int]:
     slide, area = case.calibrated(request.slide), request.area
     if request.assay != ish.ASSAY:
         analyse = grading.grade if request.assay == ihc.ASSAY else segmenting.segment
-        return (yield from analyse(case.database, slide, model, area))
+        return (yield from analyse(case.database, slide, model, area, request.first))
     kit = request.kit or choose_kit(None, None, None)
     run_id = yield from counting.count(case.database, slide, kit, model, area, request.nucleus_px)
     record = case.record(slide)
