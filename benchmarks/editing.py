@@ -1,8 +1,8 @@
-"""Time correcting, opening and exporting a slide that already has 5,000 strokes or 5,000 deposits."""
+"""Time correcting, opening and exporting a slide that already has 5,000 strokes, deposits or nuclei."""
 
+import argparse
 import os
 import statistics
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -12,14 +12,20 @@ from pathlib import Path
 import napari
 import numpy as np
 import shapely
+from inputs import giant_slide, ish_field
+from measuring import show
 from qtpy.QtCore import QPoint, Qt
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication
 
-from napari_her2 import open_case, open_slide
+from napari_her2 import count_signals, open_case, open_slide
 from napari_her2.cases.runs import finish_run, start_run
 from napari_her2.gui.launch import dock_panel
+from napari_her2.gui.panel import Panel
 from napari_her2.gui.tools import Tool
+from napari_her2.ish.nucleus import Probe
+from napari_her2.progress import finish
+from napari_her2.reports.exporting import FORMS, export_cases
 from napari_her2.results.case import Case
 from napari_her2.review.log import Edit
 from napari_her2.slides.slide import Slide
@@ -60,13 +66,11 @@ def milliseconds(action: Callable[[], object], draw: bool = False) -> float:
     return elapsed
 
 
-def measure(slide: Slide, fill: Callable[[Case, Slide], None], folder: Path) -> None:
-    fill(case := open_case(folder / fill.__name__, create=True), slide)
-    viewer = napari.Viewer()
-    viewer.window.resize(1366, 740)
-    panel = dock_panel(viewer)
-    times = {"open": milliseconds(partial(panel.files.open_paths, [case.folder]))}
-    QTest.qWait(2000)
+def with_nuclei(case: Case, slide: Slide) -> None:
+    count_signals(slide, case, kit="pathvysion")
+
+
+def paint(panel: Panel) -> dict[str, float]:
     viewport, moves, strokes = panel.workspace.viewport, [], []
     viewport.magnification = 10
     viewport.centre_on((30_000, 30_000))
@@ -77,18 +81,39 @@ def measure(slide: Slide, fill: Callable[[Case, Slide], None], folder: Path) -> 
             milliseconds(partial(QTest.mouseMove, viewport.canvas, QPoint(x, y)), True) for x in range(54, 400, 4)
         ]
         strokes.append(milliseconds(partial(QTest.mouseRelease, viewport.canvas, LEFT, PLAIN, QPoint(400, y))))
-    times |= {"mouse move, drawn": statistics.median(moves), "its 99th percentile": np.percentile(moves, 99)}
-    times["stroke"] = statistics.median(strokes)
-    times["undo"] = statistics.median(milliseconds(panel.nodes.undo.click) for _ in range(5))
-    times["overview"] = milliseconds(partial(viewport.fit, slide.scanned), True)
-    times["GeoJSON"] = milliseconds(partial(panel.workspace.active.case.export, folder, masks=False))
-    times["mask"] = milliseconds(partial(panel.workspace.active.case.export, folder, geojson=False))
-    print(fill.__name__, ", ".join(f"{name} {value:.1f} ms" for name, value in times.items()), flush=True)
+    return {
+        "drawn_move": statistics.median(moves),
+        "move_p99": np.percentile(moves, 99),
+        "edit": statistics.median(strokes),
+    }
+
+
+def recount(panel: Panel) -> dict[str, float]:
+    nuclei = list(panel.ish.review.result.fields[0].nuclei)
+    panel.workspace.look_at(nuclei[0].bounds)
+    edits = [partial(panel.ish.edit, lambda review, n=n: review.set_count(n, Probe.HER2, 9)) for n in nuclei[:10]]
+    return {"nuclei": len(nuclei), "edit": statistics.median(map(milliseconds, edits))}
+
+
+def measure(slide: Slide, fill: Callable[[Case, Slide], None], folder: Path) -> None:
+    fill(case := open_case(folder / fill.__name__, create=True), slide)
+    viewer = napari.Viewer()
+    viewer.window.resize(1366, 740)
+    panel = dock_panel(viewer)
+    times = {"open": milliseconds(partial(panel.files.open_paths, [case.folder]))}
+    QTest.qWait(2000)
+    page, edit = (panel.ish, recount) if fill is with_nuclei else (panel.nodes, paint)
+    times |= edit(panel)
+    times["undo"] = statistics.median(milliseconds(page.undo.click) for _ in range(5))
     viewer.close()
+    for form in FORMS:
+        times[form] = milliseconds(partial(finish, export_cases([case.folder], folder / "out", [form], overwrite=True)))
+    show(f"{fill.__name__}, in ms", times)
 
 
-if __name__ == "__main__":
+def main(options: argparse.Namespace) -> None:
+    giant, fields = open_slide(giant_slide(options.inputs)), open_slide(ish_field(options.inputs, "pathvysion", 6))
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["NAPARI_HER2_CASES"] = scratch
-        for filling in (with_strokes, with_deposits):
-            measure(open_slide(sys.argv[1]), filling, Path(scratch))
+        for slide, filling in ((giant, with_strokes), (giant, with_deposits), (fields, with_nuclei)):
+            measure(slide, filling, Path(scratch))

@@ -1,14 +1,15 @@
 """Time opening, zooming and panning a slide in a real window, beside napari-wsi if it is installed."""
 
+import argparse
 import importlib.util
 import json
-import resource
 import statistics
-import subprocess
 import sys
 import time
+from functools import partial
 
 import numpy as np
+from measuring import compare, process
 
 PEER = "napari-wsi"
 
@@ -64,26 +65,15 @@ def measure(path: str, plugin: str) -> dict[str, float]:
         "ready_s": ready,
         "zoom_ms": statistics.mean(zooms),
         "pan_ms": statistics.mean(pans),
-        "peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
     }
 
 
-def main(path: str) -> None:
-    plugins = ["napari-her2"] + [PEER] * bool(importlib.util.find_spec("napari_wsi"))
-    rounds = [
-        {
-            name: json.loads(subprocess.check_output([sys.executable, __file__, path, name]).splitlines()[-1])
-            for name in plugins
-        }
-        for _ in range(3)
-    ]
-    for name in plugins:
-        medians = {key: statistics.median(each[name][key] for each in rounds) for key in rounds[0][name]}
-        print(name, ", ".join(f"{key} {value:.2f}" for key, value in medians.items()))
+def main(options: argparse.Namespace) -> None:
+    from inputs import giant_slide
+
+    path, plugins = giant_slide(options.inputs), ["napari-her2"] + [PEER] * bool(importlib.util.find_spec("napari_wsi"))
+    compare({name: partial(process, sys.executable, __file__, path, name) for name in plugins}, options.repeats)
 
 
 if __name__ == "__main__":
-    if sys.argv[2:]:
-        print(json.dumps(measure(*sys.argv[1:])))
-    else:
-        main(sys.argv[1])
+    print(json.dumps(measure(*sys.argv[1:])))

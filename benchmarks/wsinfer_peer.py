@@ -1,4 +1,4 @@
-"""WSInfer with ResNet-18 on 96 px patches at 1 µm a pixel. Run by segmenting.py, in WSInfer's environment."""
+"""WSInfer with ResNet-18 on patches at 1 µm a pixel. Run by peers.py, in WSInfer's environment."""
 
 import json
 import sys
@@ -13,9 +13,7 @@ from wsinfer.modellib.run_inference import run_inference
 from wsinfer.patchlib import segment_and_patch_one_slide
 from wsinfer_zoo.client import ModelConfiguration, TransformConfigurationItem
 
-PATCH = 96
-
-slide, results = map(Path, sys.argv[1:])
+slide, results, PATCH = Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3])
 # The weights are random: they make no difference to the time.
 torch.jit.script(torchvision.models.resnet18(num_classes=2).eval()).save(results / "model.pt")
 steps = [TransformConfigurationItem("Resize", {"size": PATCH}), TransformConfigurationItem("ToTensor", None)]

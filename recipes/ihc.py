@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 from ihc_images import core_fields, drawn, from_h_and_e
-from metastasis import PCAM_MPP, carcinoma
+from metastasis_images import PCAM_MPP, carcinoma
 
 from napari_her2.inference.devices import choose_device
 from napari_her2.inference.model import load_model

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import shapely
-from metastasis import HELD_OUT_NODE
+from metastasis_images import HELD_OUT_NODE
 
 from napari_her2 import load_model, open_case, open_slide, segment_metastases
 from napari_her2.progress import finish

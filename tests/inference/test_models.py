@@ -7,7 +7,7 @@ from making import noise, quadrants
 from napari_her2 import Her2Error, load_model, open_slide
 from napari_her2.errors import DeviceError, ModelError, PixelSizeError
 from napari_her2.inference import devices
-from napari_her2.networks.cards import bundled_models
+from napari_her2.networks.cards import FORMAT_VERSION, bundled_models
 from napari_her2.networks.modelfile import read_model, write_model
 
 
@@ -49,7 +49,7 @@ def test_bad_models_are_refused(tmp_path):
     torch.save({"weight": torch.zeros(1)}, path)
     with pytest.raises(ModelError, match="not a napari-her2 model"):
         load_model(path)
-    safetensors.torch.save_file({"weight": torch.zeros(1)}, path, {"format_version": "3"})
+    safetensors.torch.save_file({"weight": torch.zeros(1)}, path, {"format_version": str(FORMAT_VERSION + 1)})
     with pytest.raises(ModelError, match="newer"):
         load_model(path)
     network, card = read_model(bundled_models()["metastasis"])
@@ -88,6 +88,9 @@ def test_the_gpu_agrees_with_the_cpu(model, sample):
     assert np.mean(load_model("metastasis").predict(pixels, 1).argmax(0) == model.predict(pixels, 1).argmax(0)) > 0.995
 
 
-def test_a_model_of_format_1_predicts_as_it_did(pytestconfig):
-    model = load_model(pytestconfig.rootpath / "tests/fixtures/format-1/model.safetensors", "cpu")
-    assert model.predict(quadrants(64), 1.0)[1, 20, 40] == pytest.approx(0.912, abs=0.01)
+@pytest.mark.parametrize(("version", "remembered"), [(1, 0), (2, 20)])
+def test_a_model_of_an_earlier_format_predicts_as_it_did(pytestconfig, version, remembered):
+    path = pytestconfig.rootpath / f"tests/fixtures/format-{version}/model.safetensors"
+    assert load_model(path, "cpu").predict(quadrants(64), 1.0)[1, 20, 40] == pytest.approx(0.912, abs=0.01)
+    memory = read_model(path)[0].memory
+    assert (len(memory.labels) if memory else 0) == remembered
