@@ -2,9 +2,26 @@
 
 from pathlib import Path
 
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
+"""What Python raises on data of another form than the code expects."""
+_END_LENGTH = 400
+
+
+def reason(error: OSError) -> str:
+    return (error.strerror or str(error)).lower()
+
+
+def flaw(error: Exception) -> str:
+    return f"{error} is missing" if isinstance(error, KeyError) else str(error)
+
 
 class Her2Error(Exception):
     """Something the user can put right; shown without a traceback."""
+
+    def __str__(self) -> str:
+        """One line of a readable length, whatever it quotes from a file."""
+        line = " ".join(super().__str__().splitlines())
+        return line if len(line) <= 2 * _END_LENGTH else f"{line[:_END_LENGTH]} ... {line[-_END_LENGTH:]}"
 
 
 class SlideError(Her2Error):

@@ -2,12 +2,12 @@
 
 import os.path
 import shutil
-import tempfile
+import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from napari_her2.errors import FileInTheWayError, Her2Error
+from napari_her2.errors import FileInTheWayError, Her2Error, reason
 
 
 @contextmanager
@@ -27,12 +27,17 @@ def replacing(path: Path) -> Iterator[Path]:
 def staged(folder: Path) -> Iterator[Path]:
     """Gives a folder to write to, whose files all move into `folder` once the last is written."""
     with _explained(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        partial = Path(tempfile.mkdtemp(prefix=".unfinished-", dir=folder))
+        # Not `mkdtemp`: on Windows, files made in its folder stay private to their owner wherever they move.
+        (partial := folder / f".unfinished-{uuid.uuid4().hex[:8]}").mkdir(parents=True)
         try:
             yield partial
-            for path in [path for path in partial.rglob("*") if path.is_file()]:
-                (target := folder / path.relative_to(partial)).parent.mkdir(parents=True, exist_ok=True)
+            targets = {path: folder / path.relative_to(partial) for path in partial.rglob("*") if path.is_file()}
+            for target in targets.values():
+                with _explained(target):
+                    target.parent.mkdir(parents=True, exist_ok=True)
+                    if target.exists():  # Windows cannot replace a table that is open in a spreadsheet
+                        target.open("r+b").close()
+            for path, target in targets.items():
                 path.replace(target)
         finally:
             shutil.rmtree(partial, ignore_errors=True)
@@ -49,4 +54,4 @@ def _explained(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise Her2Error(f"{path} cannot be written: {(error.strerror or str(error)).lower()}.") from error
+        raise Her2Error(f"{path} cannot be written: {reason(error)}.") from error
