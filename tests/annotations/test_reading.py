@@ -3,12 +3,15 @@ import math
 
 import pytest
 import shapely
+from hypothesis import HealthCheck, assume, given, settings
+from hypothesis import strategies as st
 from making import square
 
+from napari_her2.annotations.qupath import feature, write_geojson
 from napari_her2.annotations.reading import Meaning, read_corrections, read_outlines, read_region
 from napari_her2.errors import AnnotationError, UnknownClassError
 from napari_her2.geometry.frames import Box
-from napari_her2.geometry.regions import polygons
+from napari_her2.geometry.regions import polygons, valid_area
 
 CANVAS = Box(0, 0, 1000, 1000)
 
@@ -100,6 +103,11 @@ def test_files_as_windows_saves_them(read, encoding):
         ('{"name": "settings"}', "'type' is missing"),
         (asap(("tumor", square(0, 0, 9)))[:-30], "damaged"),
         (asap(("tumor", square(0, 0, 9))).replace("9.0", "inf"), "not a number"),
+        (asap(("tumor", square(0, 0, 9))).replace("9.0", "1e308"), "far beyond any slide"),
+        (imagescope([(2, 0, [(0, 0), (1e308, 9)])]), "far beyond any slide"),
+        (qupath(("Tumor", square(0, 0, 9))).replace("9.0", "9" * 400), "too large"),
+        (f"<Annotations>{'<Annotation>' * 30_000}{'</Annotation>' * 30_000}</Annotations>", "inside another"),
+        (qupath(("two\nlines" * 900, square(0, 0, 9))), r"\A.{,900}--skip\.\Z"),
         ('<!DOCTYPE a [<!ENTITY b "c">]><Annotations>&b;</Annotations>', "damaged"),
         ('<Annotations><Annotation><Region><V X="1" Y="2"/></Region></Annotation></Annotations>', "HALO"),
         ("<svg/>", "another kind"),
@@ -147,3 +155,30 @@ def test_the_negative_pen_excludes_also_from_a_layer_of_its_own(read):
 def test_detected_cells_without_a_class_are_not_taken_for_tumour(read):
     with pytest.raises(UnknownClassError, match="unclassified detection"):
         read(qupath((None, square(0, 0, 9))).replace('"classification": null', '"objectType": "cell"'))
+
+
+places = st.integers(0, 4000).map(lambda quarter: quarter / 4)
+scribbles = st.lists(st.tuples(places, places), min_size=3, max_size=9)
+overwrites_its_file = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+
+
+@overwrites_its_file
+@given(scribbles, st.tuples(st.integers(0, 99_999), st.integers(0, 99_999)), st.text(min_size=1, max_size=9))
+def test_any_exported_outline_reads_back_in_its_place_under_its_name(tmp_path, points, origin, name):
+    drawn = valid_area(shapely.Polygon(points))
+    assume(drawn.area > 0.1 * drawn.length)
+    write_geojson(tmp_path / "a.json", [feature(drawn, origin, name, (0, 0, 0), {}, {})], {})
+    (outline,) = read_outlines(tmp_path / "a.json", origin)
+    assert (outline.name, outline.region.is_valid) == (name.strip(), True)
+    assert (outline.region ^ drawn).area <= 0.01 * drawn.length
+
+
+@overwrites_its_file
+@given(scribbles, scribbles)
+def test_the_three_formats_agree_on_any_outline_with_an_exclusion(read, first, second):
+    outline, hole = shapely.Polygon(first), shapely.Polygon(second)
+    assume(not valid_area(hole).contains_properly(valid_area(outline)))
+    assume((expected := valid_area(outline) - valid_area(hole)).area > 1)
+    named = [("tumor", outline), ("negative", hole)]
+    for text in (qupath(*named), asap(*named), imagescope([(0, 0, first), (0, 1, second)])):
+        assert (read(text).tumour ^ expected).area < 1e-6

@@ -5,12 +5,18 @@ from dataclasses import dataclass
 
 import shapely
 
+from napari_her2.geometry.regions import valid_area, within_reach
+
 
 @dataclass(frozen=True)
 class Outline:
     name: str
     """Its class; empty if it has none."""
     region: shapely.Geometry
+
+
+def drawn_area(shape: shapely.Geometry) -> shapely.Geometry:
+    return valid_area(within_reach(shape))
 
 
 def without_exclusions(

@@ -10,7 +10,7 @@ import shapely
 from shapely.affinity import translate
 from shapely.geometry import mapping, shape
 
-from napari_her2.annotations.outline import Outline
+from napari_her2.annotations.outline import Outline, drawn_area
 from napari_her2.geometry.regions import valid_area
 from napari_her2.writing import replacing
 
@@ -35,7 +35,7 @@ def _features(item: Any) -> Iterator[tuple[str, shapely.Geometry]]:
         kind = properties.get("objectType") or properties.get("object_type") or item.get("id")
         if not name and re.fullmatch(r"(Path)?(cell|detection|tile|tmaCore)(Object)?", str(kind), re.IGNORECASE):
             name = "unclassified detection"  # a program put it there, and nobody has called it tumour
-        yield str(name), shapely.force_2d(shape(geometry))
+        yield str(name), drawn_area(shapely.force_2d(shape(geometry)))
 
 
 def feature(

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
-import numpy as np
 import shapely
 from defusedxml import ElementTree
 
 from napari_her2.annotations.outline import Outline, without_exclusions
 from napari_her2.annotations.qupath import parse_geojson
 from napari_her2.annotations.xml import parse_asap, parse_imagescope
-from napari_her2.errors import AnnotationError, UnknownClassError
+from napari_her2.errors import MALFORMED, AnnotationError, UnknownClassError, flaw, reason
 from napari_her2.geometry.frames import Box
 from napari_her2.geometry.regions import polygons, valid_area
 
@@ -52,23 +51,11 @@ def read_outlines(path: Path, origin: tuple[int, int] = (0, 0)) -> list[Outline]
     try:
         if path.stat().st_size > MAX_BYTES:
             raise AnnotationError(f"{path.name} is larger than the limit of {MAX_BYTES // 2**20} MB for outlines.")
-        outlines = _parse(path, origin)
-        if not np.isfinite(shapely.get_coordinates([outline.region for outline in outlines])).all():
-            raise ValueError("a coordinate is not a number")
-        outlines = [Outline(outline.name.strip(), valid_area(outline.region)) for outline in outlines]
+        outlines = [Outline(outline.name.strip(), valid_area(outline.region)) for outline in _parse(path, origin)]
     except OSError as error:
-        raise AnnotationError(f"{path} cannot be read: {(error.strerror or '').lower()}.") from error
-    except (
-        ValueError,
-        SyntaxError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        RecursionError,
-        shapely.errors.ShapelyError,
-    ) as error:
-        cause = f"{error} is missing" if isinstance(error, KeyError) else error
-        raise AnnotationError(f"{path.name} is damaged, or is not {_FORMATS} ({cause}).") from error
+        raise AnnotationError(f"{path} cannot be read: {reason(error)}.") from error
+    except (*MALFORMED, SyntaxError, shapely.errors.ShapelyError) as error:
+        raise AnnotationError(f"{path.name} is damaged, or is not {_FORMATS} ({flaw(error)}).") from error
     if not (areas := [outline for outline in outlines if outline.region.area]):
         raise AnnotationError(f"{path.name} holds no outline of an area; points, lines and rulers are not used.")
     return areas
@@ -125,6 +112,8 @@ def _parse(path: Path, origin: tuple[int, int]) -> list[Outline]:
     if not re.match(rb"[^{\[]*?<", content):
         return parse_geojson(content, origin)
     root = ElementTree.fromstring(content)
+    if any(root.find(f".//{tag}//{tag}") is not None for tag in ("Annotation", "Region")):
+        raise ValueError("one annotation is written inside another")
     if root.tag == "ASAP_Annotations":
         return parse_asap(root)
     if root.tag == "Annotations" and root.find(".//V") is not None:

@@ -7,8 +7,7 @@ import numpy as np
 import shapely
 from shapely.affinity import scale
 
-from napari_her2.annotations.outline import Outline, without_exclusions
-from napari_her2.geometry.regions import valid_area
+from napari_her2.annotations.outline import Outline, drawn_area, without_exclusions
 
 _ASAP_AREAS = ("polygon", "spline", "rectangle")
 _FREEHAND, _RECTANGLE, _ELLIPSE = "0", "1", "2"
@@ -22,7 +21,7 @@ def parse_asap(root: Element) -> list[Outline]:
         corners = sorted(annotation.iter("Coordinate"), key=lambda corner: int(corner.get("Order", 0)))
         if annotation.get("Type", "").lower() in _ASAP_AREAS and len(corners) > 2:
             group = annotation.get("PartOfGroup", "")
-            outlines.append(Outline("" if group == "None" else group, shapely.Polygon(_points(corners))))
+            outlines.append(Outline("" if group == "None" else group, drawn_area(shapely.Polygon(_points(corners)))))
     return outlines
 
 
@@ -49,13 +48,13 @@ def _areas(layer: Element) -> list[tuple[Element, shapely.Geometry]]:
     for region in layer.iter("Region"):
         points, kind = _points(region.iter("Vertex")), region.get("Type", _FREEHAND)
         if kind in (_RECTANGLE, _ELLIPSE) and len(points) == 2:
-            area = shapely.box(*points[0], *points[1])
-            if kind == _ELLIPSE:
+            area = drawn_area(shapely.box(*points[0], *points[1]))
+            if kind == _ELLIPSE and area.area:
                 centre, radii = np.mean(points, axis=0), np.ptp(points, axis=0) / 2
                 area = scale(shapely.Point(centre).buffer(1, quad_segs=32), *radii)
-            areas.append((region, valid_area(area)))
+            areas.append((region, area))
         elif kind in (_FREEHAND, _RECTANGLE, _ELLIPSE) and len(points) > 2:
-            areas.append((region, valid_area(shapely.Polygon(points))))
+            areas.append((region, drawn_area(shapely.Polygon(points))))
     return areas
 
 

@@ -17,6 +17,7 @@ from napari_her2.geometry.frames import Box
 Point = tuple[float, float]
 EMPTY = shapely.Polygon()
 _SUBPIXEL_BITS = 4
+_REACH = 1e10
 _TOLERANCE = 0.25
 """How far, in pixels, a traced outline may be straightened."""
 
@@ -35,6 +36,13 @@ def valid_area(geometry: shapely.Geometry, within: shapely.Geometry | None = Non
         parts = polygons(shapely.make_valid(geometry, method="structure"))
         geometry = shapely.union_all(parts) if parts else EMPTY
     return geometry if within is None or within.covers(geometry) else valid_area(geometry & within)
+
+
+def within_reach(geometry: Any) -> Any:
+    """One geometry or several from a file, unless a coordinate is one that would overflow or could be no place."""
+    if not (np.abs(shapely.get_coordinates(geometry)) < _REACH).all():
+        raise ValueError("a coordinate is not a number, or is far beyond any slide")
+    return geometry
 
 
 def trace(values: NDArray[Any], threshold: float, box: Box, step: float) -> list[shapely.Polygon]:
