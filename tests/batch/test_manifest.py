@@ -1,3 +1,4 @@
+import sys
 from dataclasses import replace
 
 import pytest
@@ -46,6 +47,8 @@ def test_what_spreadsheets_save_reads_the_same(tmp_path, text):
         ("f.jpg", "a/é.svs", "row 3: é.svs is listed already"),
         ("0.25", "0,25", "row 2"),
         ("path", "file", "no header row"),
+        ("ihc\n007,a/é.svs,ihc,0.25,,", 'ihc,notes\n007,a/é.svs,ihc,0.25,,,"see', "row 2: a quotation mark"),
+        ("\n7,", "\nnul .x,", "cannot be the name"),
     ],
 )
 def test_a_mistake_is_named_with_its_row(tmp_path, old, new, message):
@@ -74,3 +77,16 @@ def test_a_folders_names_give_the_cases_and_the_assays(tmp_path):
     (tmp_path / "A" / "ER.svs").touch()
     with pytest.raises(Her2Error, match=r"ER\.svs does not say"):
         read_folder(tmp_path, {"kit": "dako"})
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="links need a privilege")
+def test_a_link_back_up_lists_no_slide_twice(tmp_path):
+    (tmp_path / "A").mkdir()
+    (tmp_path / "A" / "node.svs").touch()
+    (tmp_path / "A" / "all").symlink_to(tmp_path)
+    assert len(read_folder(tmp_path, {})) == 1
+
+
+def test_a_folder_that_cannot_be_listed_is_named(tmp_path):
+    with pytest.raises(Her2Error, match="gone cannot be read"):
+        read_folder(tmp_path / "gone", {})

@@ -1,5 +1,6 @@
 """What a cohort consists of: one entry for each slide."""
 
+import os
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,7 +10,7 @@ from napari_her2.guidelines.her2 import Score
 from napari_her2.guidelines.kits import Kit
 from napari_her2.ish.probes import group_channel_files
 
-_UNFIT = re.compile(r'[<>:"/\\|?*\x00-\x1f]|^\.|\.$|^(con|prn|aux|nul|com\d|lpt\d)(\.|$)', re.IGNORECASE)
+_UNFIT = re.compile(r'[<>:"/\\|?*\x00-\x1f]|^\.|[. ]$|^(con|prn|aux|nul|com\d|lpt\d) *(\.|$)', re.IGNORECASE)
 _LONGEST_NAME = 200
 
 
@@ -33,7 +34,7 @@ def checked(entries: list[Entry]) -> list[Entry]:
     files: dict[Path, Entry] = {}
     scores: dict[str, Entry] = {}
     for entry in entries:
-        if _UNFIT.search(entry.case) or len(entry.case.encode()) > _LONGEST_NAME:
+        if _UNFIT.search(entry.case) or len(os.fsencode(entry.case)) > _LONGEST_NAME:
             raise ManifestError(f"{entry.source}: '{entry.case}' cannot be the name of a case's folder.")
         if (other := names.setdefault(entry.case.casefold(), entry)).case != entry.case:
             raise ManifestError(f"{entry.source}: '{entry.case}' and '{other.case}' differ only in letter case.")

@@ -48,7 +48,7 @@ def enter(entry: Entry, out: Path, model: tuple[str, str], device: str) -> Job |
         repr((slide.identity, slide.channels, entry.assay, record.mpp, entry.kit, roi, model[1])).encode()
     ).hexdigest()[:20]
     if (last := _last_key(case, record, entry)) == key and record.assay == entry.assay:
-        state_facts(case, record, entry)
+        _state_facts(case, record, entry)
         return None
     if last or record.assay != entry.assay:  # the result of the old request must not stand if the new one fails
         for assay in dict.fromkeys([entry.assay, record.assay or entry.assay]):  # the new first: it may be refused
@@ -64,11 +64,11 @@ def file_result(job: Job, out: Path) -> None:
     if not finished:
         raise CaseError("The worker's result is not in the output folder, which all workers must share.")
     copy_run(scratch.database, finished[-1], case.database, case.record(theirs), job.key)
-    state_facts(case, case.record(theirs), job.entry)
+    _state_facts(case, case.record(theirs), job.entry)
     shutil.rmtree(job.scratch, ignore_errors=True)
 
 
-def state_facts(case: Case, record: SlideRecord, entry: Entry) -> None:
+def _state_facts(case: Case, record: SlideRecord, entry: Entry) -> None:
     """Enter the manifest's node and IHC score, unless a person has changed them in the case."""
 
     def offer(

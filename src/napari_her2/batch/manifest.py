@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from napari_her2.batch.entries import Entry, checked
-from napari_her2.errors import Her2Error, ManifestError
+from napari_her2.errors import Her2Error, ManifestError, reason
 from napari_her2.geometry.units import require_plausible
 from napari_her2.guidelines.her2 import Score
 from napari_her2.guidelines.kits import choose_kit
@@ -70,7 +70,7 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
     except UnicodeDecodeError as error:
         raise ManifestError(f"{path.name} is not UTF-8 text: save it from the spreadsheet as 'CSV UTF-8'.") from error
     except OSError as error:
-        raise ManifestError(f"{path} cannot be read: {(error.strerror or '').lower()}.") from error
+        raise ManifestError(f"{path} cannot be read: {reason(error)}.") from error
     except csv.Error as error:
         raise ManifestError(f"{path.name} is not a sound CSV file: {error}.") from error
     headers = [cell.lower() for cell in rows[first]]
@@ -88,8 +88,10 @@ def _table(text: str, name: str) -> tuple[list[list[str]], int]:
     for separator in ",;\t|":
         top = csv.reader(text.splitlines()[:_TITLE_ROWS], delimiter=separator, skipinitialspace=True)
         if any(map(_is_header, top)):
-            reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+            reader = csv.reader(io.StringIO(text + "\n\n"), delimiter=separator, skipinitialspace=True)
             rows = [[cell.strip() for cell in cells] for cells in reader]
+            if rows[-1]:  # the blank line went into a cell, and so did any rows before it
+                raise ManifestError(f"{name}, row {len(rows)}: a quotation mark is never closed.")
             return rows, next((index for index, cells in enumerate(rows) if _is_header(cells)), 0)
     raise ManifestError(f"{name} has no header row with the columns {', '.join(REQUIRED)}.")
 
