@@ -31,7 +31,7 @@ def leica(path, pixels, x, y):
     return path
 
 
-def philips(path, pixels):
+def philips(path, pixels, rows=None):
     """0.25 µm a pixel. The second level is padded to whole tiles, so its size gives the wrong scale."""
 
     def spacing(mm):
@@ -50,7 +50,7 @@ def philips(path, pixels):
     with tifffile.TiffWriter(path) as tiff:
         options = {"tile": (128, 128), "compression": "zlib", "software": "Philips DP v1.0", "metadata": None}
         tiff.write(pixels, description=description, **options)
-        tiff.write(half, description="level=1 mag=2 quality=80", subfiletype=1, **options)
+        tiff.write(half[:rows], description="level=1 mag=2 quality=80", subfiletype=1, **options)
     return path
 
 

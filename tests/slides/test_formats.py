@@ -1,3 +1,6 @@
+import gc
+from unittest.mock import Mock
+
 import dask.array as da
 import imagecodecs
 import numpy as np
@@ -212,3 +215,36 @@ def test_a_second_scan_of_the_same_shape_is_not_taken_for_a_thumbnail_or_a_plane
         tiff.write(noise(200, 200, 3), **options)
         tiff.write(noise(side, side, 3), **options)
     assert open_slide(tmp_path / name).other_scenes == 1
+
+
+def test_a_coarse_level_reads_after_its_slide_is_gone(tmp_path, monkeypatch):
+    monkeypatch.setattr("napari_her2.slides.tiff_pixels._OVERVIEW_BYTES", 0)
+    pixels = noise(256, 256, 3)
+    level = open_slide(write_tiff(tmp_path / "a.tif", pixels, pixels[::2, ::2])).levels[1]
+    gc.collect()
+    np.testing.assert_array_equal(level, pixels[::2, ::2])
+
+
+@pytest.mark.parametrize("overview_bytes", [0, 2**20])
+def test_a_philips_level_may_lack_its_last_row_of_tiles(tmp_path, monkeypatch, overview_bytes):
+    monkeypatch.setattr("napari_her2.slides.tiff_pixels._OVERVIEW_BYTES", overview_bytes)
+    slide = open_slide(vendor_files.philips(tmp_path / "a.tiff", pixels := noise(384, 384, 3), rows=128))
+    values, gaps = slide.read(1, slide.grids[1].box)
+    np.testing.assert_array_equal(values[:128], pixels[:256:2, ::2])
+    assert (values[128:].min(), gaps) == (255, ())
+
+
+def test_what_a_mac_leaves_in_a_slides_folder_does_not_change_its_identity(tmp_path):
+    root = zarr.create_group(
+        tmp_path / "a.zarr", attributes={"multiscales": [{"axes": "yx", "datasets": [{"path": "0"}]}]}
+    )
+    root.create_array("0", data=noise(64, 64))
+    before = open_slide(tmp_path / "a.zarr").identity
+    for name in (".DS_Store", "._zarr.json"):
+        (tmp_path / "a.zarr" / "0" / name).write_bytes(b"Finder")
+    assert open_slide(tmp_path / "a.zarr").identity == before
+
+
+def test_a_damaged_colour_profile_does_not_refuse_a_scanners_slide(tmp_path, monkeypatch):
+    monkeypatch.setattr("openslide.lowlevel.read_icc_profile", Mock(return_value=b"scrambled"))
+    assert open_slide(vendor_files.leica(tmp_path / "a.scn", quadrants(), 0, 0)).icc_profile is None

@@ -1,5 +1,6 @@
 import shutil
 import struct
+import sys
 import zlib
 
 import imagecodecs
@@ -72,3 +73,11 @@ def test_sizes_past_the_limits_are_refused_from_the_header(tmp_path):
     (tmp_path / "a.png").write_bytes(png)
     with pytest.raises(SlideError, match="in one untiled piece"):
         open_slide(tmp_path / "a.png")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="an open file cannot be removed")
+def test_a_slide_that_vanishes_once_open_is_named(tmp_path):
+    slide = open_slide(empty_slide(tmp_path / "a.tif", 600, 600))
+    slide.path.unlink()
+    with pytest.raises(SlideError, match=r"a\.tif can no longer be read"):
+        _ = slide.identity

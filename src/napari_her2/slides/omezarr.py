@@ -8,6 +8,7 @@ from typing import Any
 from napari_her2.errors import SlideError
 from napari_her2.slides.arrays import slide_from_arrays
 from napari_her2.slides.calibration import stated_mpp
+from napari_her2.slides.identity import own_files
 from napari_her2.slides.slide import Slide
 
 _MARKERS = ("zarr.json", ".zgroup", ".zarray", ".zattrs")
@@ -36,7 +37,7 @@ def open_ome_zarr(path: Path) -> Slide:
     steps = [scale[x] / scales[0][x] for scale in scales]
     names = [channel.get("label", "") for channel in metadata.get("omero", {}).get("channels", [])]
     slide = slide_from_arrays(path, "OME-Zarr", arrays, letters, mpp, names, steps if len(set(steps)) > 1 else ())
-    coarsest = sorted(file for file in (folder / datasets[-1]["path"]).rglob("*") if file.is_file())
+    coarsest = own_files((folder / datasets[-1]["path"]).rglob("*"))
     scenes = [name for _, other in images[1:] if not _is_photograph(name := other["multiscales"][0].get("name", ""))]
     return replace(
         slide, content=tuple(coarsest[:: len(coarsest) // 64 + 1]), other_scenes=slide.other_scenes + len(scenes)

@@ -30,12 +30,12 @@ def open_tiff(path: Path) -> Slide:
     with ExitStack() as cleanup:
         tiff = cleanup.enter_context(TiffFile(path))
         tiff.filehandle.set_lock(True)  # the viewer and a run read from threads of their own
-        slide = _read(path, tiff)
-        weakref.finalize(slide.stored[0], cleanup.pop_all().close)
+        slide = _read(path, tiff, cleanup)
+        weakref.finalize(cleanup, cleanup.pop_all().close)  # every level holds `cleanup`, and any may outlive the slide
         return slide
 
 
-def _read(path: Path, tiff: TiffFile) -> Slide:
+def _read(path: Path, tiff: TiffFile, owner: object) -> Slide:
     if not len(tiff.pages) or _list_runs_past_end(tiff):
         raise SlideError(f"{path.name} is cut short or damaged: its list of images is incomplete.")
     scans = [series for series in tiff.series if not _NOT_A_SCAN.fullmatch(series.name.split(" ")[0])]
@@ -52,7 +52,7 @@ def _read(path: Path, tiff: TiffFile) -> Slide:
         return replace(open_photo(path), mpp=mpp)
     colour = page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR)
     fill = white(series.dtype) if colour else 0
-    arrays = [TiffLevel(series, level, fill) for level in range(len(series.levels))]
+    arrays = [TiffLevel(series, level, fill, owner) for level in range(len(series.levels))]
     kind = {"ome": "OME-TIFF", "svs": "Aperio", "qpi": "QPTIFF", "imagej": "ImageJ TIFF", "philips": "Philips"}
     slide = slide_from_arrays(path, kind.get(series.kind, "TIFF"), arrays, series.axes, mpp, names, colour=colour)
     others = sum(other is not series and not _is_reduced_copy(other, series) for other in scans)
@@ -88,10 +88,9 @@ def _check_complete(path: Path, series: TiffPageSeries) -> None:
             raise SlideError(f"{path.name} lacks some of its planes: it is cut short, or a companion file is missing.")
         offsets, counts = page.dataoffsets, page.databytecounts
         last = offsets.index(max(offsets))
-        if (
-            len(offsets) < np.prod((page.keyframe or page).chunked)
-            or offsets[last] + counts[last] > page.parent.filehandle.size
-        ):
+        # A Philips level may lack its last row of tiles, where nothing was scanned.
+        too_few = len(offsets) < np.prod((page.keyframe or page).chunked) and series.kind != "philips"
+        if too_few or offsets[last] + counts[last] > page.parent.filehandle.size:
             raise SlideError(f"{path.name} is cut short: part of its pixels is missing, so copy it again.")
 
 
@@ -106,11 +105,11 @@ def _needs_conversion(tiff: TiffFile, page: TiffPage) -> bool:
 def _describe(tiff: TiffFile, series: TiffPageSeries) -> tuple[float | None, list[str], float | None]:
     """The pixel size, the channels' names and the objective's power."""
     page = series.keyframe
-    unit = _UNITS.get(page.resolutionunit)  # type: ignore[call-overload]
     mpp = _tagged_mpp(page)
     if series.kind == "ome":
         images = ElementTree.fromstring(tiff.ome_metadata or "").findall("{*}Image/{*}Pixels")
-        pixels = next(p for p in images if (p.get("SizeX"), p.get("SizeY")) == _sides(page))
+        shape = (str(page.imagewidth), str(page.imagelength))
+        pixels = next(p for p in images if (p.get("SizeX"), p.get("SizeY")) == shape)
         size = stated_mpp(
             pixels.get("PhysicalSizeX"), pixels.get("PhysicalSizeY"), pixels.get("PhysicalSizeXUnit", "µm")
         )
@@ -133,9 +132,5 @@ def _describe(tiff: TiffFile, series: TiffPageSeries) -> tuple[float | None, lis
     if tiff.is_imagej:
         metadata: dict[str, Any] = tiff.imagej_metadata or {}
         labels = np.atleast_1d(metadata.get("Labels", [])).tolist()[: metadata.get("channels", 1)]
-        return mpp_from_resolution(page.resolution, metadata.get("unit", unit)), labels, None
+        return (mpp_from_resolution(page.resolution, metadata["unit"]) if "unit" in metadata else mpp), labels, None
     return mpp, [], None
-
-
-def _sides(page: TiffPage) -> tuple[str, str]:
-    return str(page.imagewidth), str(page.imagelength)

@@ -1,5 +1,6 @@
 """The pixels of one level of a TIFF file."""
 
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -17,8 +18,9 @@ class TiffLevel:
     A small overview level is decoded in one call instead, which puts a slide on screen before zarr has loaded.
     """
 
-    def __init__(self, series: TiffPageSeries, level: int, fill: float) -> None:
-        self._series, self._level, self._fill = series, level, fill
+    def __init__(self, series: TiffPageSeries, level: int, fill: float, owner: object) -> None:
+        """The file stays open for as long as `owner` lives."""
+        self._series, self._level, self._fill, self._owner = series, level, fill, owner
         stored = series.levels[level]
         page = stored.keyframe
         self.shape, self.dtype = stored.shape, stored.dtype
@@ -36,10 +38,9 @@ class TiffLevel:
     def _array(self) -> Any:
         stored = self._series.levels[self._level]
         if self._level and stored.nbytes <= _OVERVIEW_BYTES:
-            try:
+            # tifffile reads an uncompressed level without the lock. Damage is narrowed down tile by tile.
+            with stored.keyframe.parent.filehandle.lock, suppress(Exception):
                 return stored.asarray(maxworkers=1)
-            except Exception:  # tile by tile, the damage can be narrowed down
-                pass
         import zarr
 
         return zarr.open_array(self._series.aszarr(level=self._level, fillvalue=self._fill, maxworkers=1), mode="r")

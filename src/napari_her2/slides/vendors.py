@@ -1,17 +1,20 @@
 """Scanners' own formats and DICOM, through OpenSlide."""
 
 import threading
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import openslide
 from numpy.typing import NDArray
+from PIL.ImageCms import PyCMSError
 
 from napari_her2.errors import SlideError
 from napari_her2.geometry.frames import Box
 from napari_her2.slides.arrays import on_white
 from napari_her2.slides.calibration import stated_mpp
+from napari_her2.slides.identity import own_files
 from napari_her2.slides.level import Level, level_grid
 from napari_her2.slides.limits import check_size
 from napari_her2.slides.slide import RGB, Slide
@@ -67,7 +70,9 @@ def open_vendor_slide(path: Path) -> Slide:
         Level(level_grid(source.dimensions, size), partial(handle.decode, index), background, (_TILE, _TILE))
         for index, size in enumerate(source.level_dimensions)
     ]
-    bounds = None
+    bounds = profile = None
+    with suppress(PyCMSError):  # a damaged profile leaves the stored colours
+        profile = source.color_profile
     if "bounds-width" in stated:
         x, y, width, height = (int(stated[f"bounds-{key}"]) for key in ("x", "y", "width", "height"))
         bounds = Box(x, y, x + width, y + height).clipped(levels[0].grid.box)
@@ -79,8 +84,8 @@ def open_vendor_slide(path: Path) -> Slide:
         stated_mpp(stated.get("mpp-x"), stated.get("mpp-y")),
         objective=float(stated.get("objective-power", 0)) or None,
         bounds=bounds,
-        icc_profile=source.color_profile.tobytes() if source.color_profile else None,
+        icc_profile=profile.tobytes() if profile else None,
         # Any of a DICOM slide's files opens all of it, so none of them identifies it.
         series=stated["quickhash-1"] if vendor == "dicom" else None,
-        content=tuple(path.with_suffix("").glob("*.[dD][aA][tT]")) if vendor == "mirax" else (),
+        content=tuple(own_files(path.with_suffix("").glob("*.[dD][aA][tT]"))) if vendor == "mirax" else (),
     )
