@@ -6,6 +6,7 @@ import sqlite3
 from typing import Any
 
 from napari_her2.cases.database import Database
+from napari_her2.cases.predictions import store_path
 from napari_her2.cases.runs import COHORT, Run, claim_slide
 from napari_her2.cases.slides import SlideRecord
 
@@ -39,9 +40,12 @@ def copy_run(source: Database, run: Run, target: Database, ours: SlideRecord, ke
 
 def _copy_store(source: Database, target: Database, settings: dict[str, Any], replace: bool) -> None:
     """Stores of one name hold the same prediction, though perhaps different parts of it."""
-    store = f"predictions/{settings.get('prediction')}.zarr"
-    if (source.folder / store).is_dir() and (replace or not (target.folder / store).exists()):
-        shutil.copytree(source.folder / store, target.folder / store, dirs_exist_ok=True)
+    old, new = (store_path(database, str(settings.get("prediction"))) for database in (source, target))
+    if replace or not new.exists():
+        # `copytree` also copies permissions, which many shares refuse and which would keep a copy read-only.
+        for file in (path for path in old.rglob("*") if path.is_file()):
+            (copy := new / file.relative_to(old)).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
 
 
 def _copy_rows(old: sqlite3.Connection, new: sqlite3.Connection, run: dict[str, Any]) -> int:

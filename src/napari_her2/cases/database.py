@@ -1,6 +1,7 @@
 """The case's SQLite file: its format, and transactions that survive crashes and other programs."""
 
 import json
+import os.path
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -8,7 +9,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from napari_her2.errors import CaseError
+from shapely.errors import ShapelyError
+
+from napari_her2.errors import MALFORMED, CaseError, flaw, reason
 
 FILE_NAME = "case.sqlite"
 FORMAT_VERSION = 1
@@ -26,7 +29,7 @@ _CAUSES = {
 
 
 def is_case(folder: Path) -> bool:
-    return (folder / FILE_NAME).is_file()
+    return os.path.isfile(folder / FILE_NAME)  # noqa: PTH113 - unlike Path.is_file, it never raises
 
 
 def now() -> str:
@@ -57,7 +60,7 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
-        with self.explained(), closing(self._connect()) as connection:
+        with self.explained(), self.interpreting(), closing(self._connect()) as connection:
             connection.execute("BEGIN")
             yield connection
 
@@ -79,14 +82,23 @@ class Database:
             cause = _CAUSES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, str(error))
             raise CaseError(f"The case {self.folder.name} cannot be used: {cause}.") from error
         except OSError as error:
-            cause = (error.strerror or str(error)).lower()
-            raise CaseError(f"The case {self.folder.name} cannot be written: {cause}.") from error
+            raise CaseError(f"The case {self.folder.name} cannot be written: {reason(error)}.") from error
+
+    @contextmanager
+    def interpreting(self) -> Iterator[None]:
+        """SQLite keeps no checksums, so damage inside a row shows only when the row is put to use."""
+        try:
+            yield
+        except (*MALFORMED, ShapelyError) as error:
+            raise CaseError(f"The case {self.folder.name} seems to be damaged ({flaw(error)}).") from error
 
     def bookmark(self, name: str) -> Any:
         """Where the user left off. No result depends on a bookmark."""
         with self.reading() as connection:
             row = connection.execute("SELECT value FROM bookmarks WHERE name = ?", [name]).fetchone()
-        return json.loads(row["value"]) if row else None
+        with suppress(*MALFORMED):  # there is none, or it is damaged
+            return json.loads(row["value"])
+        return None
 
     def set_bookmark(self, name: str, value: Any) -> None:
         with suppress(CaseError), self.writing() as connection:  # a read-only case can still be looked through

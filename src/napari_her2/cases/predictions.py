@@ -3,7 +3,7 @@
 import hashlib
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import zarr
@@ -12,6 +12,7 @@ from zarr.codecs import ZstdCodec
 
 from napari_her2 import __version__
 from napari_her2.cases.database import Database
+from napari_her2.errors import MALFORMED
 from napari_her2.geometry.frames import Box, Grid
 from napari_her2.slides.level import Level
 from napari_her2.slides.slide import Slide
@@ -48,21 +49,14 @@ class Prediction:
     ) -> None:
         self._database, self._name, self._classes, self._chunk = database, name, classes, chunk
         self.grid = grid
-        path, planes = _path(database, name), (classes,) if classes else ()
+        path, planes = store_path(database, name), (classes,) if classes else ()
         with database.writing():  # keeps a second program from creating it at the same moment
             try:
-                self._array = zarr.open_array(path / "0", mode="r+")
-            except (FileNotFoundError, ValueError):
-                group = zarr.create_group(path, overwrite=True, attributes=_ome_metadata(mpp * grid.step, len(planes)))
-                self._array = group.create_array(
-                    "0",
-                    shape=(*planes, *grid.box.shape),
-                    dtype=np.uint8,
-                    chunks=(*planes, chunk, chunk),
-                    compressors=ZstdCodec(level=1, checksum=True),
-                    fill_value=NOT_COMPUTED,
-                    dimension_names=("c", "y", "x")[-2 - len(planes) :],
-                )
+                self._array = _open(path, "r+", grid, classes, chunk)
+            except (FileNotFoundError, *MALFORMED):
+                zarr.create_group(path, overwrite=True, attributes=_ome_metadata(mpp * grid.step, len(planes)))
+                # Made through its group, the array would need hard links, which many shares and removable disks lack.
+                self._array = _create(path / "0", grid, classes, chunk)
         self._chunks = path.joinpath("0", "c", *"0" * len(planes))
 
     def has_chunk(self, chunk: Box) -> bool:
@@ -78,7 +72,7 @@ class Prediction:
     @staticmethod
     def stored(database: Database, name: str, grid: Grid, classes: int = 0, chunk: int = CHUNK) -> Level:
         """A cached reader, channels last, that writes nothing and does not see later writes."""
-        array = cache(lambda: zarr.open_array(_path(database, name) / "0", mode="r"))
+        array = cache(lambda: _open(store_path(database, name), "r", grid, classes, chunk))
 
         def read(_: int, box: Box) -> NDArray[Any]:
             return np.moveaxis(np.asarray(array()[..., *box.slices]).reshape(-1, *box.shape), 0, 2)
@@ -86,8 +80,33 @@ class Prediction:
         return Level(grid, read, np.full(classes or 1, NOT_COMPUTED, np.uint8), (chunk, chunk))
 
 
-def _path(database: Database, name: str) -> Path:
-    return database.folder / "predictions" / f"{name}.zarr"
+def store_path(database: Database, name: str) -> Path:
+    return database.folder / "predictions" / Path(f"{name}.zarr").name
+
+
+def _open(path: Path, mode: Literal["r", "r+"], grid: Grid, classes: int, chunk: int) -> Any:
+    """Chunks have checksums and the description has none, so it is compared with what it should be."""
+    array = zarr.open_array(path / "0", mode=mode)
+    found, meant = (
+        (each.shape, each.chunks, each.dtype, each.fill_value, each.compressors, each.metadata.encode_chunk_key((0,)))
+        for each in (array, _create({}, grid, classes, chunk))
+    )
+    if found != meant:
+        raise ValueError(f"{path.name} is damaged")
+    return array
+
+
+def _create(store: Path | dict[str, Any], grid: Grid, classes: int, chunk: int) -> Any:
+    planes = (classes,) if classes else ()
+    return zarr.create_array(
+        store,
+        shape=(*planes, *grid.box.shape),
+        dtype=np.uint8,
+        chunks=(*planes, chunk, chunk),
+        compressors=ZstdCodec(level=1, checksum=True),
+        fill_value=NOT_COMPUTED,
+        dimension_names=("c", "y", "x")[-2 - len(planes) :],
+    )
 
 
 def _ome_metadata(mpp: float, channel_axes: int) -> dict[str, Any]:

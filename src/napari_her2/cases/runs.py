@@ -9,6 +9,7 @@ from typing import Any
 import shapely
 
 from napari_her2 import __version__
+from napari_her2.cases.columns import facts, geometry, number
 from napari_her2.cases.database import Database, now
 from napari_her2.cases.slides import SlideRecord
 from napari_her2.errors import CaseError
@@ -88,12 +89,12 @@ def list_runs(database: Database, slide: SlideRecord, assay: str) -> list[Run]:
         runs = [
             Run(
                 row["id"],
-                shapely.from_wkb(row["area"]),
+                geometry(row["area"]),
                 row["mpp"],
-                json.loads(row["settings"]),
+                facts(row["settings"]),
                 row["finished"],
-                json.loads(row["outcome"] or "{}"),
-                shapely.from_wkb(row["gaps"]),
+                facts(row["outcome"] or "{}"),
+                geometry(row["gaps"]),
             )
             for row in rows
         ]
@@ -113,5 +114,5 @@ def standing_runs(runs: list[Run], mpp: float | None) -> list[Run]:
 def read_findings(database: Database, run: Run) -> list[Finding]:
     with database.reading() as connection:
         rows = connection.execute("SELECT * FROM findings WHERE run_id = ? ORDER BY rowid", [run.id]).fetchall()
-    outlines = shapely.from_wkb([row["outline"] for row in rows])
-    return [(outline, row["score"]) for outline, row in zip(outlines, rows, strict=True)]
+        outlines = geometry([row["outline"] for row in rows])
+        return [(outline, number(row["score"])) for outline, row in zip(outlines, rows, strict=True)]

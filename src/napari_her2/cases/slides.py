@@ -5,13 +5,15 @@ import os.path
 import sqlite3
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import shapely
 
 from napari_her2.cases.database import Database
 from napari_her2.errors import Her2Error, SlideError, SlideMovedError
 from napari_her2.geometry.regions import valid_area
+from napari_her2.geometry.units import is_plausible
+from napari_her2.slides.limits import MAX_SIDE
 from napari_her2.slides.opening import open_slide
 from napari_her2.slides.slide import Slide
 
@@ -57,7 +59,7 @@ class SlideRecord:
 
     def open(self) -> Slide:
         """The slide itself, with the pixel size that the case remembers."""
-        if not all(path.exists() for path in self.paths):
+        if not all(map(os.path.exists, self.paths)):
             raise SlideMovedError(f"The slide {self.name} is no longer in {self.path.parent}.")
         slide = open_slide(self.paths)
         if slide.identity != self.identity:
@@ -96,7 +98,7 @@ def add_slide(database: Database, slide: Slide, assay: str | None = None) -> Sli
         "assay": assay,
     }
     with database.writing() as connection:
-        connection.execute("UPDATE slides SET removed = ? WHERE identity = ?", [_BY_COHORT, f"{_UNOPENED}{paths[0]}"])
+        connection.execute("UPDATE slides SET removed = ? WHERE identity = ?", [_BY_COHORT, _unopened(paths[0])])
         connection.execute(
             """INSERT INTO slides (identity, paths, relative_paths, width, height, origin_x, origin_y, mpp, assay)
             VALUES (:identity, :paths, :relative, :width, :height, :x, :y, :mpp, :assay)
@@ -115,7 +117,7 @@ def add_placeholder(database: Database, paths: tuple[Path, ...], assay: str) -> 
         connection.execute(
             """INSERT INTO slides (identity, paths, relative_paths, width, height, origin_x, origin_y, assay)
             VALUES (?, ?, ?, 1, 1, 0, 0, ?) ON CONFLICT (identity) DO UPDATE SET removed = removed = ?""",
-            [f"{_UNOPENED}{paths[0]}", listed, listed, assay, _BY_HAND],
+            [_unopened(paths[0]), listed, listed, assay, _BY_HAND],
         )
 
 
@@ -134,6 +136,11 @@ def was_taken_out(database: Database, slide: Slide) -> bool:
         return connection.execute(query, [slide.identity, _BY_HAND]).fetchone() is not None
 
 
+def _unopened(path: Path) -> str:
+    """SQLite takes only Unicode, which a file's name need not be."""
+    return f"{_UNOPENED}{path}".encode(errors="backslashreplace").decode()
+
+
 def _relative(path: Path, folder: Path) -> str:
     with suppress(ValueError):  # Windows has no relative path between drives
         path = Path(os.path.relpath(path.parent.resolve() / path.name, folder))
@@ -143,8 +150,11 @@ def _relative(path: Path, folder: Path) -> str:
 def _record(database: Database, row: sqlite3.Row) -> SlideRecord:
     paths = [Path(os.path.normpath(database.folder / path)) for path in json.loads(row["relative_paths"])]
     if not os.path.exists(paths[0]):  # noqa: PTH110 - unlike Path.exists, it never raises
-        paths = [Path(path) for path in json.loads(row["paths"])]
-    origin = (row["origin_x"], row["origin_y"])
-    return SlideRecord(
-        row["id"], row["identity"], tuple(paths), row["width"], row["height"], origin, row["mpp"], row["assay"]
-    )
+        # The case may have been made on Windows.
+        paths = [Path(p.replace("\\", "/") if PureWindowsPath(p).drive else p) for p in json.loads(row["paths"])]
+    width, height, x, y = sizes = [row[name] for name in ("width", "height", "origin_x", "origin_y")]
+    if not (paths and all(type(size) is int and 0 <= size <= MAX_SIDE for size in sizes) and width and height):
+        raise ValueError("a slide has no file or no size")
+    if row["mpp"] is not None and not is_plausible(row["mpp"]):
+        raise ValueError(f"a slide's pixel size is {row['mpp']}")
+    return SlideRecord(row["id"], str(row["identity"]), tuple(paths), width, height, (x, y), row["mpp"], row["assay"])

@@ -69,7 +69,7 @@ class IhcReview(Review[IhcResult]):
         """The confidence under which a patch is equivocal, and how many touching patches make a focus."""
         if not 0.5 <= doubt <= 0.99 or focus not in range(1, 10_001):
             raise Her2Error("The confidence must be from 0.5 to 0.99, and a focus from 1 to 10,000 patches.")
-        self._record(Edit("thresholds", details={"doubt": doubt, "focus": int(focus)}))
+        self._record(Edit("thresholds", details={"doubt": float(doubt), "focus": int(focus)}))
 
     @property
     def thresholds(self) -> tuple[float, int]:
@@ -88,7 +88,7 @@ class IhcReview(Review[IhcResult]):
             return None
         return result.reason or "What is left in the list can change the score: decide it, or give your own score."
 
-    def refresh(self) -> None:
+    def _refresh(self) -> None:
         slide = slide_record(self._database, self._slide_id)
         runs = list_runs(self._database, slide, ASSAY)
         standing = standing_runs([run for run in runs if self._only_run in (None, run.id)], slide.mpp)

@@ -139,7 +139,7 @@ class IshReview(Review[IshResult]):
     def unfinished(self) -> str | None:
         return self.result.verdict.comment if self.result.group is None or self.result.question else None
 
-    def refresh(self) -> None:
+    def _refresh(self) -> None:
         slides = [slide for slide in list_slides(self._database) if slide.assay == ASSAY]
         runs = {slide.id: self._runs(slide) for slide in slides}
         kept = self.log.refresh()
@@ -243,7 +243,8 @@ class IshReview(Review[IshResult]):
                 middle = edit.area.point_on_surface()
                 counts = [c for c in counts if c.slide_id != edit.slide_id or not c.outline.intersects(middle)]
                 if pair := edit.details["counts"]:
-                    counts.append(SecondCount(edit.area, edit.slide_id, (pair[0], pair[1]), edit.details["observer"]))
+                    her2, cen17 = map(int, pair)
+                    counts.append(SecondCount(edit.area, edit.slide_id, (her2, cen17), edit.details["observer"]))
         outside = [n for field in fields for n, skip in field.nuclei.items() if skip is Skip.OUTSIDE] if counts else []
         return tuple(c for c in counts if not any(n.slide_id == c.slide_id and n.holds(c.point) for n in outside))
 

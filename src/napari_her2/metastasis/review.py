@@ -78,13 +78,13 @@ class SlideReview(Review[SlideResult]):
         self._record(Edit("node", deposit and deposit.parts, details={"node": (node or "").strip() or None}))
 
     def set_sentinel(self, sentinel: bool) -> None:
-        self._record(Edit("sentinel", details={"sentinel": sentinel}))
+        self._record(Edit("sentinel", details={"sentinel": bool(sentinel)}))
 
     def set_sensitivity(self, steps: int) -> None:
         """Above 0, lower scores are counted and listed; below 0, only higher ones."""
         if steps not in SENSITIVITIES:
             raise Her2Error(f"The sensitivity must be a whole number from {SENSITIVITIES[0]} to {SENSITIVITIES[-1]}.")
-        self._record(Edit("sensitivity", details={"steps": steps}))
+        self._record(Edit("sensitivity", details={"steps": int(steps)}))
 
     def unfinished(self) -> str | None:
         if self.result.candidates and self.result.category is not Category.MACRO:
@@ -104,7 +104,7 @@ class SlideReview(Review[SlideResult]):
     def checked(self) -> list[shapely.Geometry]:
         return [edit.area for edit in self.log.edits if edit.kind == "checked"]
 
-    def refresh(self) -> None:
+    def _refresh(self) -> None:
         slide = slide_record(self._database, self._slide_id)
         runs = list_runs(self._database, slide, ASSAY)
         standing = standing_runs([run for run in runs if self._only_run in (None, run.id)], slide.mpp)

@@ -60,7 +60,7 @@ def write_report(case: Case, path: Path) -> None:
         },
     )
     with replacing(path) as partial:
-        partial.write_text(page, "utf-8")
+        partial.write_text(page, "utf-8", "replace")  # a file's name need not be Unicode
 
 
 def _editors(case: Case) -> dict[str, str]:

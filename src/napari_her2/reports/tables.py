@@ -42,8 +42,8 @@ class Tables(ExitStack):
         self._writers = {}
         for table, columns in COLUMNS.items():
             # Without the byte-order mark, Excel garbles accents.
-            file = self.enter_context((folder / f"{table}.csv").open("w", encoding="utf-8-sig", newline=""))
-            self._writers[table] = csv.DictWriter(file, columns.split(), extrasaction="ignore")
+            file = (folder / f"{table}.csv").open("w", encoding="utf-8-sig", errors="replace", newline="")
+            self._writers[table] = csv.DictWriter(self.enter_context(file), columns.split(), extrasaction="ignore")
             self._writers[table].writeheader()
 
     def add(self, case: Case) -> None:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Any, Generic, TypeVar
 
+from napari_her2.cases.database import Database
 from napari_her2.errors import Her2Error
 from napari_her2.review.log import Edit, EditLog
 
@@ -14,12 +15,17 @@ class Review(ABC, Generic[Result]):
 
     log: EditLog
     result: Result
+    _database: Database
     _basis: dict[str, Any]
     """What the result rests on besides the edits, such as the runs."""
 
-    @abstractmethod
     def refresh(self) -> None:
         """Catch up with the case on disk. `result` stays the same object if nothing has changed."""
+        with self._database.interpreting():
+            self._refresh()
+
+    @abstractmethod
+    def _refresh(self) -> None: ...
 
     @abstractmethod
     def unfinished(self) -> str | None:

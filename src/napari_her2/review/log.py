@@ -4,11 +4,14 @@ import getpass
 import json
 import os
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 import shapely
 
+from napari_her2.cases.columns import facts, geometry
 from napari_her2.cases.database import Database, now
+from napari_her2.errors import Her2Error
 
 _OF_SLIDE = "slide_id = :slide AND assay = :assay"
 _OF_CASE = (
@@ -46,15 +49,20 @@ class EditLog:
         self.can_redo = False
 
     def append(self, edit: Edit) -> None:
-        values = self._key | {
+        values: dict[str, Any] = self._key | {
             "on": self._key["slide"] or edit.slide_id,
             "kind": edit.kind,
-            "author": os.environ.get("NAPARI_HER2_AUTHOR") or getpass.getuser(),
+            "author": _author(),
             "time": now(),
             "details": json.dumps(edit.details),
             "area": shapely.to_wkb(edit.area),
             "outline": shapely.to_wkb(edit.outline),
         }
+        try:  # an edit that cannot be read back would lock its author out of the case
+            facts(values["details"])
+            geometry([values["area"], values["outline"]])
+        except ValueError as error:
+            raise Her2Error(f"That edit cannot be kept: {error}.") from error
         with self._database.writing() as connection:
             connection.execute(f"UPDATE edits SET state = 'dropped' WHERE {self._ours} AND state = 'undone'", self._key)
             connection.execute(
@@ -83,10 +91,12 @@ class EditLog:
             self.edits[kept:] = [
                 Edit(
                     row["kind"],
-                    shapely.from_wkb(row["area"]),
-                    shapely.from_wkb(row["outline"]),
-                    json.loads(row["details"]),
-                    *(row[name] for name in ("slide_id", "author", "time")),
+                    geometry(row["area"]),
+                    geometry(row["outline"]),
+                    facts(row["details"]),
+                    row["slide_id"],
+                    str(row["author"]),
+                    datetime.fromisoformat(row["time"]).isoformat(timespec="microseconds"),
                 )
                 for row in rows
             ]
@@ -111,3 +121,10 @@ class EditLog:
                 f"UPDATE edits SET state = :new WHERE id = ({chosen})",
                 self._key | {"old": old, "new": new},
             )
+
+
+def _author() -> str:
+    try:
+        return os.environ.get("NAPARI_HER2_AUTHOR") or getpass.getuser()
+    except (OSError, KeyError, ImportError):  # a user without a name, as in a container
+        return "unknown"

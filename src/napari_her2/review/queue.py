@@ -27,8 +27,10 @@ class ReviewQueue(Generic[Item]):
     def __init__(self, database: Database, name: str, entries: Callable[[], Sequence[Item]]) -> None:
         self._database, self._name = database, name
         self.entries = entries
-        place = database.bookmark(name)
-        self.place: Point | None = (place[0], place[1]) if place else None
+        self.place: Point | None = None
+        match database.bookmark(name):
+            case [float(x) | int(x), float(y) | int(y)]:
+                self.place = (x, y)
 
     @property
     def current(self) -> Item | None:
