@@ -2,7 +2,10 @@
 
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
+
+_MOST_LAYERS = 64
+_LARGEST_STRIDE = 64
 
 
 class Architecture(BaseModel):
@@ -17,20 +20,30 @@ class Architecture(BaseModel):
     blocks: tuple[tuple[Literal[3, 5, 7], ...], ...] = ()
     """For a residual encoder, the kernel of each block of each stage. A stage then has one width, and starts with a
     strided convolution: of 4x4 in the first, and 2x2 in the others."""
-    neck: tuple[PositiveInt, ...] = ()
+    neck: tuple[PositiveInt, ...] = Field(default=(), max_length=_MOST_LAYERS)
     """Channels of the convolutions between the last stage and conv6: 3x3, or 1x1 after a residual encoder."""
     padded: bool = True
     """Whether 3x3 convolutions pad with zeros. A network without padding cannot learn where a patch ends."""
     batch_norm: bool = False
     head: PositiveInt = 4096
     conv6_kernel: Literal[3, 7] = 3
-    conv6_dilation: PositiveInt = 3
-    dropout: float = 0.5
+    conv6_dilation: int = Field(default=3, ge=1, le=16)
+    dropout: float = Field(default=0.5, ge=0, lt=1)
     decoder: Literal["2s", "32s", "none"] = "2s"
     """Without one, the network gives one score for each square of its stride: a patch."""
     loss: Literal["cross-entropy", "soft-weight"] = "cross-entropy"
     library: Literal["alexnet", "googlenet", "vgg16", "resnet101", "densenet201"] | None = None
     """A published classifier of patches, which takes the place of all the above."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if not (self.stages and all(self.stages)) or max(map(len, (*self.stages, *self.blocks))) > _MOST_LAYERS:
+            raise ValueError(f"there must be stages, each of 1 to {_MOST_LAYERS} layers")
+        if self.blocks and (self.stem or [len(stage) for stage in self.stages] != [1] * len(self.blocks)):
+            raise ValueError("a residual encoder has no stem, and one width and one list of blocks for each stage")
+        if 2 ** (len(self.stages) + bool(self.stem or self.blocks)) > _LARGEST_STRIDE:
+            raise ValueError(f"the stride must be at most {_LARGEST_STRIDE}")
+        return self
 
     def with_soft_weights(self) -> Self:
         return self.model_copy(update={"loss": "soft-weight"})

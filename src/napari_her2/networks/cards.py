@@ -1,14 +1,16 @@
 """What a model file says about itself. Reading that needs no torch."""
 
+import os.path
 from os import PathLike
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 from safetensors import SafetensorError, safe_open
 
 from napari_her2.errors import ModelError
-from napari_her2.guidelines.patches import CLASSES
+from napari_her2.geometry.units import COARSEST_MPP, FINEST_MPP
+from napari_her2.guidelines.patches import CLASSES, OTHER
 from napari_her2.networks.architectures import Architecture
 
 FORMAT_VERSION = 3
@@ -25,7 +27,7 @@ class ModelCard(BaseModel):
     architecture: str
     settings: Architecture
     classes: tuple[str, ...] = Field(min_length=2)
-    mpp: float = Field(gt=0, allow_inf_nan=False)
+    mpp: float = Field(ge=FINEST_MPP, le=COARSEST_MPP)
     threshold: float = Field(default=0.5, gt=0, lt=1)
     """The probability at which outlines are drawn."""
     confident_score: float = Field(default=0.9, gt=0, le=1)
@@ -34,6 +36,15 @@ class ModelCard(BaseModel):
     """The least score at which a find is worth a look."""
     training_data: tuple[str, ...] = ()
     figures: dict[str, float] = {}
+
+    @model_validator(mode="after")
+    def _fits_task(self) -> Self:
+        grader, classes = self.task == "ihc", set(self.classes)
+        if grader != bool(self.settings.library or self.settings.decoder == "none"):
+            raise ValueError("only grading, and all grading, is by patches")
+        if len(classes) < len(self.classes) or (grader and not classes <= {*CLASSES, OTHER}):
+            raise ValueError("a class is named twice, or is no class of patch")
+        return self
 
     @property
     def reported_classes(self) -> tuple[str, ...]:
@@ -74,7 +85,7 @@ def bundled_models() -> dict[str, Path]:
 def find_model(name_or_path: str | PathLike[str]) -> Path:
     bundled = bundled_models()
     path = bundled.get(str(name_or_path), Path(name_or_path))
-    if not path.is_file():
+    if not os.path.isfile(path):  # noqa: PTH113 - unlike Path.is_file, it never raises
         names = ", ".join(bundled) or "none"
         raise ModelError(f"There is no model file or bundled model called '{name_or_path}' (bundled: {names}).")
     return path

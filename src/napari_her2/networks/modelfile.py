@@ -14,6 +14,7 @@ from napari_her2.networks.memory import Memory
 from napari_her2.writing import replacing
 
 _MEMORY = "memory."
+_WIDEST_MARGIN = 1_024
 
 
 def write_model(path: Path, network: Network, card: ModelCard) -> None:
@@ -30,13 +31,32 @@ def read_model(path: Path) -> tuple[Network, ModelCard]:
     try:
         with torch.device("meta"):
             network = build_network(card.settings, len(card.classes))
-        weights = safetensors.torch.load_file(path)
-        memory = {name.removeprefix(_MEMORY): weights.pop(name) for name in list(weights) if name.startswith(_MEMORY)}
+        # Copied, or they would stay mapped from the file, which Windows could then not replace.
+        tensors = {name: _own_copy(tensor) for name, tensor in safetensors.torch.load_file(path).items()}
+        memory = {name.removeprefix(_MEMORY): tensor for name, tensor in tensors.items() if name.startswith(_MEMORY)}
+        weights = {name: tensor for name, tensor in tensors.items() if not name.startswith(_MEMORY)}
+        if any(weights[name].dtype != meant.dtype for name, meant in network.state_dict().items()):
+            raise TypeError("a weight is of another type")
         network.load_state_dict(weights, assign=True)
         if memory and isinstance(network, FCN):
-            network.memory = Memory(**memory)
+            network.memory = _fitting(Memory(**memory), network)
     except (OSError, SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
         raise damaged(path) from error
-    if not all(tensor.isfinite().all() for tensor in weights.values()):
+    if network.margin > _WIDEST_MARGIN:
+        raise ModelError(f"{path.name} looks {network.margin:,} pixels around it, and the limit is {_WIDEST_MARGIN:,}.")
+    if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise ModelError(f"{path.name} is damaged: some of its weights are not numbers.")
-    return network.float().eval(), card
+    return network.eval(), card
+
+
+def _own_copy(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.to(torch.float32 if tensor.is_floating_point() else tensor.dtype, copy=True)
+
+
+def _fitting(memory: Memory, network: FCN) -> Memory:
+    places, cell = len(memory.labels), network.get_parameter("conv6.0.weight").shape[1:]
+    found = [(tensor.shape, tensor.dtype) for tensor in (memory.features, memory.scale, memory.labels)]
+    meant = [((places, *cell), torch.uint8), ((1, cell[0], 1, 1), torch.float32), ((places,), torch.uint8)]
+    if found != meant or memory.labels.max() >= network.classes:
+        raise ValueError("the memory is not this network's")
+    return memory
