@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from napari_her2.errors import TrainingError
+from napari_her2.errors import TrainingError, reason
 from napari_her2.retraining.examples import UNKNOWN, Example, Labelled, patient_of
 from napari_her2.stains.counterstain import counterstain_of
 from napari_her2.training.grades import LABELS
@@ -40,17 +40,22 @@ class Files:
             self._archive = zipfile.ZipFile(root) if root.is_file() else None
         except zipfile.BadZipFile as error:
             raise TrainingError(f"{root.name} is neither a case, a folder nor a zip archive.") from error
+        except OSError as error:
+            raise TrainingError(f"{root} cannot be read: {reason(error)}.") from error
         names = self._archive.namelist() if self._archive else (p.relative_to(root).as_posix() for p in root.rglob("*"))
-        paths = sorted(map(PurePosixPath, names))
+        self._names = {PurePosixPath(name.replace("\\", "/") if self._archive else name): name for name in names}
+        paths = sorted(self._names)
         self.paths = [path for path in paths if not any(part.startswith((".", "__MACOSX")) for part in path.parts)]
 
     def image(self, path: PurePosixPath, mode: str | None = None) -> NDArray[Any]:
         try:
-            with self._archive.open(str(path)) if self._archive else (self.root / path).open("rb") as file:
+            with self._archive.open(self._names[path]) if self._archive else (self.root / path).open("rb") as file:
                 image = Image.open(file)
                 return np.asarray(image.convert(mode) if mode else image)
-        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError, zipfile.BadZipFile) as error:
-            raise TrainingError(f"The image {path} in {self.root.name} is damaged or cannot be read.") from error
+        except Exception as error:  # each codec of Pillow and of zipfile has errors of its own
+            raise TrainingError(
+                f"The image {path} in {self.root.name} is damaged or cannot be read ({error})."
+            ) from error
 
     def is_held_out(self, path: PurePosixPath) -> bool:
         return any(_HELD_OUT.search(part) for part in (self.root.stem, *path.parts[:-1]))
@@ -120,7 +125,8 @@ def _read(
 
 
 def _labels(mask: NDArray[Any], task: str, path: PurePosixPath) -> NDArray[np.int32]:
-    values = (mask if mask.ndim == 2 else mask[..., :3].max(axis=2)).astype(np.int32)
+    planes = np.atleast_3d(mask)
+    values = planes[..., : 3 if planes.shape[2] > 2 else 1].max(axis=2).astype(np.int32)  # without any alpha
     unlabelled = values == UNLABELLED[task]
     if task == "metastasis" and values.max() > 127:
         return np.where(unlabelled & (len(np.unique(values)) <= 4), UNKNOWN, values > 127).astype(np.int32)
