@@ -35,7 +35,8 @@ def counterstain_view(pixels: NDArray[Any]) -> NDArray[np.uint8]:
     brightfield = pixels.ndim == 3
     stain: NDArray[Any] = pixels.astype(np.float32)
     if brightfield:
-        stain = -cv2.log(stain + np.float32(1 + 0.015 * stain.max()))
+        # Enlarging overshoots below zero beside a black signal.
+        stain = -cv2.log(np.maximum(stain + np.float32(1 + 0.015 * stain.max()), 1))
     height, width = stain.shape[:2]
     small = cv2.resize(stain, (-(-width // _SHRINK), -(-height // _SHRINK)), interpolation=cv2.INTER_AREA)
     # Without the padding, shading that deepens towards an edge would be taken for tissue.
