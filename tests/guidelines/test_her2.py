@@ -1,9 +1,20 @@
+from fractions import Fraction
+
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from napari_her2.guidelines.her2 import Score, Status, Verdict, her2_status, ish_group, ish_status, needs_more_nuclei
+from napari_her2.guidelines.her2 import (
+    Score,
+    Status,
+    Verdict,
+    her2_status,
+    ihc_score,
+    ish_group,
+    ish_status,
+    needs_more_nuclei,
+)
 from napari_her2.guidelines.patches import CLASSES, seven_classes
 from napari_her2.ish.tally import Tally, cut
 
@@ -55,6 +66,36 @@ def test_twenty_more_nuclei_are_asked_for_from_1_8_to_2_2():
 def test_a_printed_ratio_is_on_the_same_side_of_2_as_the_true_one(her2, cen17):
     assert (float(cut(her2 / cen17)) >= 2) == (her2 >= 2 * cen17)
     assert cut(1.996) == "1.99"
+
+
+@settings(max_examples=200)
+@given(st.integers(1, 40), st.integers(1, 20), st.integers(1, 5), st.integers(1, 50))
+def test_a_group_is_the_guidelines_for_the_exact_ratio_and_mean_however_many_are_counted(her2, cen17, nuclei, times):
+    ratio, mean = Fraction(her2, cen17), Fraction(her2, nuclei)
+    table = {
+        1: ratio >= 2 and mean >= 4,
+        2: ratio >= 2 and mean < 4,
+        3: ratio < 2 and mean >= 6,
+        4: ratio < 2 and 4 <= mean < 6,
+        5: ratio < 2 and mean < 4,
+    }
+    assert table[ish_group(her2 * times, cen17 * times, nuclei * times)]
+
+
+@settings(max_examples=200)
+@given(st.lists(st.sampled_from([0] * 9 + [1, 2, 3]), min_size=10, max_size=30), st.booleans())
+def test_the_score_is_the_highest_that_over_a_tenth_reach_and_a_focus_gives_at_least_2_plus(patches, focus):
+    reached = sorted(patches, reverse=True)[len(patches) // 10]
+    score = ihc_score(len(patches), *map(patches.count, (1, 2, 3)), focus)
+    assert score is list(Score)[max(reached, 2 * focus)]
+
+
+@pytest.mark.parametrize("group", range(1, 6))
+def test_a_higher_ihc_score_never_makes_a_positive_less_and_3_plus_is_never_negative(group):
+    for second in (None, *range(1, 6)):
+        statuses = [her2_status(ihc, ish_status(group, ihc, second)).status for ihc in Score]
+        assert (positive := [status is P for status in statuses]) == sorted(positive)
+        assert statuses[-1] is not N
 
 
 def test_intervals_hold_the_truth_in_about_95_percent_of_samples():
