@@ -133,7 +133,7 @@ class IhcResult:
             lines.append(self.coverage.reason)
         if self.score and self.patches and not self.suspects:
             focus = open_focus(self.shares, self.patches)
-            settled = "" if self.needs_review else "Nothing that is left can change the score."
+            settled = "" if self.needs_review or self.reviewed else "Nothing that is left can change the score."
             lines.append(f"A {focus[0].label} focus needs a look." if focus else settled)
         if self.score and not self.area_confirmed:
             lines.append("The invasive area is not confirmed.")

@@ -87,11 +87,18 @@ class Summary:
             return f"HER2: no status. {self.her2_comment}"
         reviewed = all(result.reviewed for result in self.ihc) and (self.ish is None or self.ish.reviewed)
         comment = "" if self.ish and self.her2 is self.ish.verdict else f" {self.her2.comment or ''}".rstrip()
-        return f"HER2 {self.her2.status.label}, {review_state(reviewed)}.{comment}"
+        state = "" if reviewed and self.her2.status is Status.NEEDS_REVIEW else f", {review_state(reviewed)}"
+        return f"HER2 {self.her2.status.label}{state}.{comment}"
 
     def headline(self) -> str:
-        parts = [f"Nodes: {self.stage.headline()}"] if self.nodes else []
-        return " ".join(parts + ([self.her2_headline()] if self.ihc or self.ish else []))
+        """A slide without an assay holds back the stage, but does not by itself make this a case of nodes."""
+        parts = [self.her2_headline()] if self.ihc or self.ish else []
+        if any(result.slide.assay or result.deposits for result in self.nodes):
+            parts.insert(0, f"Nodes: {self.stage.headline()}")
+        elif self.nodes:
+            more = f" and {len(self.nodes) - 1} more" if self.nodes[1:] else ""
+            parts.append(f"Still to analyse: {self.nodes[0].slide.name}{more}.")
+        return " ".join(parts)
 
     def to_json(self) -> dict[str, Any]:
         return {
