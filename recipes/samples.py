@@ -38,12 +38,14 @@ def ihc() -> None:
     write_pyramid(FOLDER / "synthetic-ihc.tif", image, MPP, "Synthetic HER2 IHC drawn by napari-her2; no patient")
 
 
-def fish() -> None:
-    Image.fromarray(draw_field(KITS["pathvysion"], around(8.5, 2.2), seed=5).image).save(
-        FOLDER / "synthetic-fish.jpg", quality=93
-    )
+def ish() -> None:
+    """Both amplified. The seeds give clean colours; others draw the faults of real cameras."""
+    fields = {"fish": ("pathvysion", around(8.5, 2.2), 5), "dish": ("ventana", around(7.5, 2), 16)}
+    for name, (kit, copies, seed) in fields.items():
+        field = draw_field(KITS[kit], copies, seed)
+        Image.fromarray(field.image).save(FOLDER / f"synthetic-{name}.jpg", quality=93)
 
 
 if __name__ == "__main__":
-    for draw in (node, ihc, fish):
+    for draw in (node, ihc, ish):
         draw()
