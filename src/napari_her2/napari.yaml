@@ -24,6 +24,9 @@ contributions:
     - id: napari-her2.synthetic_fish
       title: Open the synthetic FISH field
       python_name: napari_her2.gui.reader:synthetic_fish
+    - id: napari-her2.synthetic_dish
+      title: Open the synthetic DISH field
+      python_name: napari_her2.gui.reader:synthetic_dish
   widgets:
     - command: napari-her2.panel
       display_name: Breast pathology
@@ -52,3 +55,6 @@ contributions:
     - key: synthetic_fish
       display_name: Synthetic FISH (PathVysion colours)
       command: napari-her2.synthetic_fish
+    - key: synthetic_dish
+      display_name: Synthetic DISH (Ventana colours)
+      command: napari-her2.synthetic_dish

@@ -1,12 +1,17 @@
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
+import shapely
 from making_her2 import counted_field, graded_slide, middle, patches, shares
+from PIL import Image
 from qtpy.QtCore import Qt, QTimer
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication, QComboBox, QLabel
 from using import CONTROL, analyse, canvas_pixels, click, drag, on_screen, press
 
-from napari_her2.gui import dialogs
+from napari_her2.gui import dialogs, samples
 
 Key = Qt.Key
 
@@ -48,6 +53,17 @@ def test_one_equivocal_patch_lies_on_its_pixels_and_shows_at_any_zoom(panel, vie
     assert not len(magenta(viewer)[0])
 
 
+def test_the_region_under_review_is_not_covered(panel, viewer, tmp_path):
+    case, *_ = graded_slide(tmp_path, patches(("0", np.s_[:, :]), ("2.5+", np.s_[10:16, 10:16])))
+    panel.files.open_paths([case.folder])
+    labels = panel.workspace.active.overlay.layer.data[0]
+    assert labels[200, 200] == 25
+    press(panel, Key.Key_N)
+    assert (labels[200, 200], labels[100, 100] > 0) == (0, True)
+    press(panel, Key.Key_3)
+    assert labels[200, 200] == 26
+
+
 def test_outlining_and_brushing_change_the_score(panel, tmp_path):
     panel.files.open_paths([graded_slide(tmp_path, shares(three=25))[0].folder])
     press(panel, Key.Key_X)
@@ -59,17 +75,37 @@ def test_outlining_and_brushing_change_the_score(panel, tmp_path):
     assert panel.ihc.review.result.score == "1+"
 
 
-def test_counting_asks_for_the_kit_in_a_real_dialog(panel, sample):
+def test_counting_asks_for_the_kit_in_a_real_dialog(panel, sample, tmp_path):
     def answer():
         dialog = QApplication.activeModalWidget()
         dialog.findChild(QComboBox).setCurrentIndex(1)
         dialog.accept()
 
-    panel.files.open_paths([sample.with_name("synthetic-fish.jpg")])
+    panel.files.open_paths([Path(shutil.copy(sample.with_name("synthetic-fish.jpg"), tmp_path))])
     QTimer.singleShot(200, answer)
     analyse(panel, "ish")
     assert panel.headline.text().startswith("Provisional: Positive, group 1")
     assert panel.minimumSizeHint().height() <= 640
+
+
+def test_a_sample_knows_its_kit_which_does_not_carry_over_to_another_image(panel, tmp_path, monkeypatch):
+    asked = []
+    monkeypatch.setattr(dialogs, "ask_choice", lambda *arguments: asked.append(arguments[-1]) or 0)
+    panel.files.open_paths([samples.DISH.path])
+    analyse(panel, "ish")
+    assert (panel.headline.text().startswith("Provisional: Positive, group 1"), asked) == (True, [])
+    Image.open(samples.DISH.path).rotate(180).save(tmp_path / "own.png")
+    panel.files.open_paths([tmp_path / "own.png"])
+    analyse(panel, "ish")
+    assert asked == [["ventana (HER2 black, CEN17 red)", "Other colours or channels"]]
+    assert panel.headline.text() == "Not analysed yet."
+
+
+def test_the_wrong_stain_is_refused_without_a_question(panel):
+    for sample, assay, words in ((samples.NODE, "ish", "looks like H&E"), (samples.FISH, "ihc", "fluorescence")):
+        panel.files.open_paths([sample.path])
+        analyse(panel, assay)
+        assert words in panel.notice.text()
 
 
 @pytest.fixture
@@ -81,12 +117,12 @@ def review(panel, tmp_path):
 def test_clicks_and_keys_correct_a_count(panel, review):
     x, y = middle(12)
     drag(panel, (x, y))
-    assert panel.ish.gallery.currentIndex().row() == 12
+    assert panel.ish.lists.gallery.currentIndex().row() == 12
     press(panel, Key.Key_1)
     drag(panel, (x, y + 28))
     press(panel, Key.Key_2)
     drag(panel, (x - 22, y + 10))
-    assert panel.ish.gallery.currentIndex().data() == "8 / 3"
+    assert panel.ish.lists.gallery.currentIndex().data() == "8 / 3"
     panel.ish.counts[0].setValue(20)
     QTest.keyClick(panel.ish.counts[0], Key.Key_Return)
     assert review.result.tally.her2 == 20 * 7 + 20
@@ -97,21 +133,29 @@ def test_clicks_and_keys_correct_a_count(panel, review):
     assert (review.result.tally.her2, review.result.tally.cen17) == (147, 84)
 
 
+def test_the_second_observer_is_offered_only_nuclei_in_the_invasive_tumour(panel, review):
+    panel.ish.edit(lambda review: review.outline_area(1, shapely.Point(middle(3)).buffer(10)))
+    panel.ish.blind("B")
+    assert panel.ish.lists.gallery.model().rowCount() == 1
+
+
 def test_the_second_observer_sees_nothing_of_the_first_count(panel, review, monkeypatch):
     panel.ish.edit(lambda review: review.set_ihc("2+"))
     monkeypatch.setattr(dialogs, "ask_text", lambda *_: "B")
+    panel.tabs.setCurrentIndex(1)
     click(panel.totals.second)
+    assert panel.ish.isVisible()
     press(panel, Key.Key_Z, CONTROL)
     press(panel, Key.Key_N)
     for _ in range(20):
         shown = " ".join(label.text() for label in panel.findChildren(QLabel) if label.isVisible())
         assert (
             "group" in shown or "ratio" in shown,
-            panel.ish.gallery.currentIndex().data(),
+            panel.ish.lists.gallery.currentIndex().data(),
             panel.ish.counts[0].value(),
         ) == (False, "", 0)
         for box, count in zip(panel.ish.counts, (8, 5), strict=True):
             box.setValue(count)
         press(panel, Key.Key_A)
-    click(panel.totals.second)
+    click(panel.ish.end)
     assert (review.result.status, review.result.second_tally.her2, review.result.tally.her2) == ("positive", 160, 147)

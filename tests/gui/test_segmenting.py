@@ -119,6 +119,14 @@ def test_a_missing_pixel_size_is_asked_for_once(viewer, panel, tmp_path, benign_
     assert panel.headline.text().startswith("Provisional: Negative")
 
 
+def test_an_unexpected_failure_is_said_in_the_panel(panel, sample, monkeypatch, qtbot):
+    monkeypatch.setattr(Runner, "__call__", lambda *_: 1 / 0)
+    panel.files.open_paths([sample])
+    with qtbot.capture_exceptions():
+        analyse(panel)
+    assert panel.notice.text().startswith("The analysis failed unexpectedly (ZeroDivisionError")
+
+
 def test_problems_are_one_sentence_in_the_panel(panel, tmp_path, sample):
     (tmp_path / "<b>notes.svs").write_text(json.dumps("no slide"))
     panel.files.open_paths(

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from qtpy.QtCore import QRegularExpression
+from qtpy.QtGui import QRegularExpressionValidator
 from qtpy.QtWidgets import (
     QComboBox,
     QDialog,
     QDialogButtonBox,
-    QDoubleSpinBox,
     QFileDialog,
     QFormLayout,
     QLineEdit,
@@ -15,15 +16,15 @@ from qtpy.QtWidgets import (
 )
 
 from napari_her2.annotations.reading import Meaning
-from napari_her2.geometry.units import COARSEST_MPP, MPP_AT_1X
+from napari_her2.geometry.units import MPP_AT_1X
 from napari_her2.gui.controls import text_label
 from napari_her2.slides.slide import Slide
 
 _OBJECTIVES = (10, 20, 40, 60, 100)
 
 
-def ask_files(parent: QWidget, title: str, kinds: str) -> list[Path]:
-    return [Path(name) for name in QFileDialog.getOpenFileNames(parent, title, "", kinds)[0]]
+def ask_files(parent: QWidget, title: str, kinds: str, start: Path | None = None) -> list[Path]:
+    return [Path(name) for name in QFileDialog.getOpenFileNames(parent, title, str(start or ""), kinds)[0]]
 
 
 def ask_folder(parent: QWidget, title: str, start: Path | None = None) -> Path | None:
@@ -32,19 +33,19 @@ def ask_folder(parent: QWidget, title: str, start: Path | None = None) -> Path |
 
 
 def ask_pixel_size(parent: QWidget, slide: Slide) -> float | None:
-    size = QDoubleSpinBox(decimals=4, maximum=COARSEST_MPP, singleStep=0.01, suffix=" µm")
-    size.setSpecialValueText("unknown")
-    size.setValue(slide.mpp or 0)
-    shown = size.value()
+    """Typed as text: a spin box would take only the decimal mark of the computer's language."""
+    size = QLineEdit(shown := f"{slide.mpp:.4g}" if slide.mpp else "", placeholderText="for example 0.25")
+    size.setValidator(QRegularExpressionValidator(QRegularExpression(r"[0-9]{1,3}([.,][0-9]*)?|[.,][0-9]+"), size))
     objective = QComboBox()
-    objective.addItem("choose…", 0.0)
+    objective.addItem("choose…", "")
     for power in _OBJECTIVES:
-        objective.addItem(f"{power}x (about {MPP_AT_1X / power:.2g} µm)", MPP_AT_1X / power)
-    objective.currentIndexChanged.connect(lambda: size.setValue(objective.currentData()))
+        objective.addItem(f"{power}x (about {MPP_AT_1X / power:.2g} µm)", f"{MPP_AT_1X / power:.4g}")
+    objective.currentIndexChanged.connect(lambda: size.setText(objective.currentData()))
     stated = f" The file says that it was scanned at {slide.objective:g}x." if slide.objective else ""
-    question = f"How wide is one pixel of {slide.name}? Every size, and so the category, depends on it.{stated}"
-    answered = _ask(parent, "Pixel size", question, {"Pixel size": size, "Or from the objective": objective})
-    return size.value() if answered and size.value() not in (0, shown) else None
+    question = f"How wide is one pixel of {slide.name}? The model's scale and every size depend on it.{stated}"
+    answered = _ask(parent, "Pixel size", question, {"Pixel size in µm": size, "Or from the objective": objective})
+    given = answered and size.hasAcceptableInput() and size.text() != shown
+    return float(size.text().replace(",", ".")) if given else None
 
 
 def ask_meanings(parent: QWidget, names: list[str]) -> dict[str, Meaning] | None:
@@ -93,6 +94,7 @@ def _ask(parent: QWidget, title: str, question: str, fields: dict[str, QWidget])
     for name, field in fields.items():
         form.addRow(text_label(name, wrap=False), field)
     form.addRow(buttons)
+    next(iter(fields.values()), buttons).setFocus()
     answered = bool(dialog.exec())
     dialog.deleteLater()  # not before: the dialog's own event loop would do it, and the answers would be gone
     return answered

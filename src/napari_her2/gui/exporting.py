@@ -20,6 +20,7 @@ class ExportSection(QWidget):
         super().__init__()
         self._workspace, self._notice = workspace, notice
         self.job: Job | None = None
+        self._folder: Path | None = None
         self.csv = button("Export CSV…", lambda: self._export_case(["csv"]))
         self.report = button("Report…", lambda: self._export_case(["report"]), "A page to read or print")
         self.everything = button("Export all…", lambda: self._export_case(FORMS), "Tables, report, outlines and masks")
@@ -27,7 +28,8 @@ class ExportSection(QWidget):
         workspace.changed.connect(self._reload)
 
     def export(self, cases: list[Path], forms: Collection[str]) -> None:
-        if self.job is None and (folder := dialogs.ask_folder(self, "Export to")):
+        if self.job is None and (folder := dialogs.ask_folder(self, "Export to", self._folder)):
+            self._folder = folder
             self._start(cases, folder, forms, overwrite=False)
 
     def _export_case(self, forms: Collection[str]) -> None:

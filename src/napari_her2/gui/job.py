@@ -46,6 +46,10 @@ class Job(QObject):
             return None
         return (time.monotonic() - self._stage_began) * (progress.total - progress.done) / progress.done
 
+    @property
+    def cancelled(self) -> bool:
+        return self._cancelled.is_set()
+
     def cancel(self) -> None:
         self._cancelled.set()
 
@@ -61,7 +65,7 @@ class Job(QObject):
             self.error = error
 
     def _note(self, progress: Progress) -> None:
-        if self._cancelled.is_set():
+        if self.cancelled:
             raise CancelledError
         if progress.stage != self.progress.stage:
             self._stage_began = time.monotonic()
@@ -76,3 +80,4 @@ class Job(QObject):
             self._timer.stop()
             atexit.unregister(self.stop)
             self.ended.emit()
+            self.deleteLater()

@@ -1,5 +1,6 @@
 """A slide as napari's image layers."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -24,11 +25,12 @@ class Source:
     """Where the slide was opened as part of a case."""
 
 
-def image_layers(source: Source) -> list[LayerData]:
+def image_layers(source: Source, unit: str) -> list[LayerData]:
     """One layer for a colour slide, else one for each channel."""
     slide = source.display.slide
     common = {"multiscale": True, "cache": False, "metadata": {SOURCE: source}}
-    common |= calibration(slide.mpp, 2 + (slide.planes > 1))
+    dimensions = 2 + (slide.planes > 1)
+    common |= {"scale": scale_of(slide.mpp, dimensions), "units": ("pixel", unit, unit)[-dimensions:]}
     if slide.is_rgb:
         white = max(float(source.display.brightest.max()), 16) if source.display.is_dark else 255
         settings = {"name": slide.name, "rgb": True, "contrast_limits": (0, white), "interpolation2d": "linear"}
@@ -51,8 +53,19 @@ def image_layers(source: Source) -> list[LayerData]:
     return layers
 
 
-def calibration(mpp: float | None, dimensions: int) -> dict[str, Any]:
-    return {
-        "scale": (1, mpp or 1, mpp or 1)[-dimensions:],
-        "units": ("pixel", *["um" if mpp else "pixel"] * 2)[-dimensions:],
-    }
+def scale_of(mpp: float | None, dimensions: int) -> tuple[float, ...]:
+    return (1, mpp or 1, mpp or 1)[-dimensions:]
+
+
+def unit_of(mpp: float | None) -> str:
+    return "um" if mpp else "pixel"
+
+
+def share_unit(layers: Iterable[Any], unit: Any) -> None:
+    """One layer in another unit would turn units off for all, so hidden slides borrow that of the one shown.
+
+    napari warns as it inserts such a layer, before any plugin hears of it, so this comes first.
+    """
+    for layer in layers:
+        if SOURCE in layer.metadata:
+            layer.units = (*layer.units[:-2], unit, unit)

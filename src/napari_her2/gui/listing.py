@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
-from qtpy.QtCore import QAbstractTableModel, QModelIndex, QObject, QPersistentModelIndex, Qt
+from qtpy.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt
 from qtpy.QtGui import QIcon
 from qtpy.QtWidgets import QAbstractItemView
 
@@ -15,16 +15,25 @@ _ROOT = QModelIndex()
 class Listing(QAbstractTableModel, Generic[Entry]):
     def __init__(
         self,
-        parent: QObject,
+        view: QAbstractItemView,
         texts: Callable[[Entry], Sequence[str]],
         icon: Callable[[Entry], QIcon] | None = None,
         headers: Sequence[str] = ("",),
     ) -> None:
-        super().__init__(parent)
+        super().__init__(view)
         self.entries: Sequence[Entry] = ()
-        self._texts, self._icon, self._headers = texts, icon, headers
+        self.current: Entry | None = None
+        self._view, self._texts, self._icon, self._headers = view, texts, icon, headers
+        view.setModel(self)
+        view.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        view.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        view.setMinimumHeight(56)
 
-    def show(self, entries: Sequence[Entry], current: Entry | None, view: QAbstractItemView) -> None:
+    def on_click(self, action: Callable[[Entry], object]) -> None:
+        self._view.clicked.connect(lambda index: action(self.entries[index.row()]))
+
+    def show(self, entries: Sequence[Entry], current: Entry | None) -> None:
+        view, self.current = self._view, current
         if len(entries) == len(self.entries):  # a reset would lay all rows out again
             self.entries = entries
             view.viewport().update()

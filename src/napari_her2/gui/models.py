@@ -33,10 +33,10 @@ class ModelsSection(QWidget):
         self.picker = choice({})
         self.card = QPlainTextEdit(readOnly=True)
         self.card.setMinimumHeight(40)
-        self.data = choice({"this case": False, "all cases beside it": True})
+        self.data = choice({"this case": False, "all cases in its folder": True})
         self.minutes = QSpinBox(minimum=1, maximum=600, value=3, suffix=" min")
         self.minutes.setToolTip("The most that it may take")
-        self.retrain = button("Retrain", self._retrain, "Learn from what has been drawn, accepted or rejected")
+        self.retrain = button("Retrain on", self._retrain, "Learn from what has been drawn, accepted or rejected")
         self.bar, self.status = QProgressBar(maximum=1000, textVisible=False), text_label()
         self.cancel = button("Cancel", self.stop)
         self.adopt = button("Use the new model", self._adopt, "The list above can always take you back")
@@ -101,6 +101,8 @@ class ModelsSection(QWidget):
         if ended is not None and ended.report:
             self._trained = ended
             self.status.setText(" ".join(ended.report["summary"] + ended.report["notes"]))
+            if not self.isVisible():
+                self._notice.say("Retraining has finished: choose under 'Model' whether to use the new model.")
         elif ended is not None:
             self._notice.say(ended.problem)
         self._reload()

@@ -6,11 +6,11 @@ from qtpy.QtCore import QEvent, QObject, QPointF, QRectF, Qt
 from qtpy.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen, QPixmap, QTransform
 from qtpy.QtWidgets import QFrame, QGridLayout, QWidget
 
-from napari_her2 import metastasis
 from napari_her2.gui.controls import button, text_label
 from napari_her2.gui.overlay import COLOURS, Label
 from napari_her2.gui.painting import pixmap
 from napari_her2.gui.workspace import Workspace
+from napari_her2.metastasis.review import SlideReview
 
 POWERS = (1, 2, 4, 10, 20, 40)
 _MAP_SIDE = 160
@@ -36,7 +36,7 @@ class OverviewMap(QWidget):
         self.setFixedSize(self._picture.size())
         scale = _MAP_SIDE / max(box.shape)
         self._to_map = QTransform.fromScale(scale, scale).translate(-box.left, -box.top)
-        if sheet.review and sheet.assay == metastasis.ASSAY:
+        if isinstance(sheet.review, SlideReview):
             painter, result = QPainter(self._picture), sheet.review.result
             for label, finds in ((Label.CANDIDATE, result.candidates), (Label.TUMOUR, result.deposits)):
                 painter.setPen(QPen(QColor(*COLOURS[label]), 4))

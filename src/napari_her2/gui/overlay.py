@@ -16,7 +16,7 @@ from napari_her2.geometry.frames import Box, Grid
 from napari_her2.geometry.regions import rasterise
 from napari_her2.gui.guards import redraw
 from napari_her2.gui.ihc import heatmap
-from napari_her2.gui.layers import SOURCE, Source, calibration
+from napari_her2.gui.layers import SOURCE, Source, scale_of
 from napari_her2.ihc.result import IhcResult
 from napari_her2.metastasis.exchange import CANDIDATE_COLOUR, NOT_ANALYSED_COLOUR, TUMOUR_COLOUR
 from napari_her2.metastasis.preview import Preview
@@ -51,6 +51,7 @@ class Overlay:
         self._outlines: dict[Label, shapely.STRtree] = {}
         self._preview: Preview | None = None
         self._heatmap: heatmap.Heatmap | None = None
+        self._uncovered: shapely.Geometry | None = None
         self._shown: object = None
         self._fill, self._hidden = OPACITY, {heatmap.NOT_COUNTED}
         self._live: dict[Label, list[shapely.Geometry]] = {}
@@ -72,7 +73,7 @@ class Overlay:
             features={"index": list(names), "class": list(names.values())},
             opacity=1,
             metadata={SOURCE: source},
-            **calibration(display.slide.mpp, 2),
+            scale=scale_of(display.slide.mpp, 2),
         )
 
     def set_fill(self, opacity: float) -> None:
@@ -83,6 +84,12 @@ class Overlay:
         if labels != self._hidden:
             self._hidden = labels
             self.set_fill(self._fill)
+            redraw(self.layer)
+
+    def uncover(self, region: shapely.Geometry | None) -> None:
+        """Leave a region out of the heatmap, so that its staining can be judged."""
+        if region != self._uncovered:
+            self._uncovered = region
             redraw(self.layer)
 
     def show_result(self, result: object) -> None:
@@ -124,6 +131,8 @@ class Overlay:
     def _draw(self, grid: Grid, box: Box, plane: int) -> NDArray[np.uint8]:
         inner, box = box, box.grown(_EDGE_WIDTH)
         labels = self._heatmap.draw(grid, box, self._hidden) if self._heatmap else np.zeros(box.shape, np.uint8)
+        if self._uncovered is not None:
+            labels[rasterise([self._uncovered], box, grid.step)] = 0
         if (preview := self._preview) is not None:
             rows, columns = (((np.r_[span] + 0.5) * grid.step / preview.cell).astype(int) for span in box.slices)
             waiting = preview.waiting.take(rows, 0, mode="clip").take(columns, 1, mode="clip")

@@ -1,14 +1,13 @@
 """What the three assays' pages of the panel share: stepping, drawing tools, undo and signing."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, ClassVar, Generic, TypeVar
 
 import shapely
-from qtpy.QtCore import QModelIndex, Qt
-from qtpy.QtWidgets import QAbstractItemView, QGridLayout, QPushButton, QWidget
+from qtpy.QtWidgets import QGridLayout, QPushButton, QWidget
 
-from napari_her2.errors import Her2Error
 from napari_her2.gui.controls import Notice, button
 from napari_her2.gui.sheet import Sheet
 from napari_her2.gui.sketch import Sketch
@@ -18,6 +17,8 @@ from napari_her2.review.base import Review
 from napari_her2.review.queue import ReviewQueue
 
 AnyReview = TypeVar("AnyReview", bound=Review[Any])
+_COMMAND = "Cmd" if sys.platform == "darwin" else "Ctrl"
+"""napari takes the name literally, so on macOS "Ctrl" would not be the key that people undo with."""
 
 
 class Page(QWidget, Generic[AnyReview]):
@@ -33,17 +34,17 @@ class Page(QWidget, Generic[AnyReview]):
         self.keys: dict[str, Callable[[], object]] = {
             "N": partial(self._step, 1),
             "Shift-N": partial(self._step, -1),
-            "Control-Y": partial(self.edit, Review.redo),
-            "Control-Z": partial(self.edit, Review.undo),
-            "Control-Shift-Z": partial(self.edit, Review.redo),
+            f"{_COMMAND}-Y": partial(self.edit, Review.redo),
+            f"{_COMMAND}-Z": partial(self.edit, Review.undo),
+            f"{_COMMAND}-Shift-Z": partial(self.edit, Review.redo),
             "[": lambda: sketch.set_brush_size(int(sketch.brush_size / 1.25)),
             "]": lambda: sketch.set_brush_size(int(sketch.brush_size * 1.25) + 1),
             "Space": self._pause_tool,
             **{tool.key: partial(sketch.choose, tool) for tool in (*tools, Tool.REGION)},
         }
         self.next = button("Next (N)", self.keys["N"], "Shift+N goes back")
-        self.undo = button("Undo", self.keys["Control-Z"], "Ctrl+Z")
-        self.redo = button("Redo", self.keys["Control-Shift-Z"], "Ctrl+Shift+Z")
+        self.undo = button("Undo", partial(self.edit, Review.undo), f"{_COMMAND}+Z")
+        self.redo = button("Redo", partial(self.edit, Review.redo), f"{_COMMAND}+Shift+Z")
         self.reviewed = button("Mark reviewed", partial(self.edit, Review.mark_reviewed))
         self.tools = {t: button(t.text, self.keys[t.key], f"{t.hint} ({t.key.replace('-', '+')})") for t in tools}
         self._grid = QGridLayout()
@@ -66,7 +67,7 @@ class Page(QWidget, Generic[AnyReview]):
 
     @property
     def review(self) -> AnyReview | None:
-        return self.sheet.current_review if self.sheet else None  # type: ignore[return-value]
+        return self.sheet.review if self.sheet else None  # type: ignore[return-value]
 
     @property
     def queue(self) -> ReviewQueue[Any] | None:
@@ -79,8 +80,7 @@ class Page(QWidget, Generic[AnyReview]):
         """Apply a change to the slide shown, then show its consequences."""
         if (sheet := self.sheet) is not None:
             with self._notice.on_error():
-                if sheet.running:  # the overlay shows the run, so an edit would be made blind
-                    raise Her2Error("Wait until this slide is analysed, or cancel the run.")
+                sheet.require_idle()  # the overlay shows the run, so an edit would be made blind
                 sheet.require_case()
                 if (review := self.review) is not None:
                     action(review)
@@ -95,14 +95,8 @@ class Page(QWidget, Generic[AnyReview]):
         self.keys[key] = once
         return button(text, partial(self._decide, decision), tip)
 
-    def _listing(self, view: QAbstractItemView, entry: Callable[[int], Any]) -> None:
-        def on_clicked(index: QModelIndex) -> None:
-            self._move(lambda queue: queue.go_to(entry(index.row())))
-
-        view.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        view.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        view.setMinimumHeight(56)
-        view.clicked.connect(on_clicked)
+    def _go_to(self, entry: Any) -> None:
+        self._move(lambda queue: queue.go_to(entry))
 
     def _step(self, direction: int) -> None:
         self._move(lambda queue: queue.step(direction))
@@ -114,13 +108,13 @@ class Page(QWidget, Generic[AnyReview]):
                 self._workspace.look_at(current.bounds, self.power, self.fill)
 
     def _decide(self, decision: Callable[[AnyReview, Any], None]) -> None:
+        """An entry that is off screen is first shown: nothing is decided unseen."""
+
         def action(queue: ReviewQueue[Any]) -> None:
             current, review = queue.current, self.review
             if current is None:
                 queue.go_to(next((entry for entry in queue.entries() if not entry.decided), None))
-            elif review and self._workspace.is_in_view(
-                current.bounds
-            ):  # else it is first shown: nothing is decided unseen
+            elif review and self._workspace.is_in_view(current.bounds):
                 queue.decide(partial(decision, review))
 
         self._move(action)

@@ -37,8 +37,9 @@ def paint_outlines(
     regions: Iterable[shapely.Geometry | None],
     style: Qt.PenStyle = Qt.PenStyle.SolidLine,
     colour: QColor = BLUE,
+    width: float = 2,
 ) -> None:
-    painter.setPen(QPen(colour, 2, style))
+    painter.setPen(QPen(colour, width, style))
     parts = polygons(list(regions))
     for ring in shapely.get_rings(parts) if parts else []:
         painter.drawPolyline(to_screen.map(polyline(ring)))

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 import napari
 import zarr  # noqa: F401 - the readers leave it until it is needed, and the first zoom should not wait for it
-from qtpy.QtCore import QEvent, QObject, QSize, Qt
+from qtpy.QtCore import QEvent, QObject, QSize, Qt, QTimer
 from qtpy.QtWidgets import QAbstractSpinBox, QComboBox, QSlider, QTabWidget, QWidget
 
 from napari_her2.gui.appearance import AppearanceSection
@@ -27,8 +27,12 @@ from napari_her2.gui.page import Page
 from napari_her2.gui.running import RunSection
 from napari_her2.gui.sheet import Sheet
 from napari_her2.gui.sketch import Sketch
+from napari_her2.gui.start import StartPage
+from napari_her2.gui.tools import Tool
 from napari_her2.gui.worklist import Worklist
 from napari_her2.gui.workspace import Workspace
+
+_ASSAY_TAB = 1
 
 
 class Panel(QWidget):
@@ -40,10 +44,11 @@ class Panel(QWidget):
         self.navigator = Navigator(workspace)
         self.files = FilesSection(workspace, self.sketch, self.notice)
         self.running = RunSection(workspace, self.sketch, self.notice, self.files.ask_pixel_size)
+        self.start = StartPage(workspace, self.files)
         self.nodes = NodesPage(workspace, self.sketch, self.notice)
         self.ihc = IhcPage(workspace, self.sketch, self.notice)
         self.ish = IshPage(workspace, self.sketch, self.notice)
-        self.staging = NodesSection(workspace, self.nodes.edit)
+        self.staging = NodesSection(workspace, self.nodes)
         self.score = ScoreSection(workspace, self.ihc)
         self.totals = TotalsSection(workspace, self.ish)
         self._assays: list[tuple[Page[Any], QWidget, str]] = [
@@ -59,11 +64,12 @@ class Panel(QWidget):
         self.headline.setStyleSheet("font-weight: bold;")
         self.stage = text_label()
         self._shown: Sheet | None = None
-        self._bound: WeakKeyDictionary[Any, Page[Any]] = WeakKeyDictionary()
+        self._bound: WeakKeyDictionary[Any, Page[Any] | None] = WeakKeyDictionary()
+        self._reviewing: tuple[Page[Any] | None, bool] = None, False
         self._attached = True
 
         pages, sections, settings = QWidget(), QWidget(), QWidget()
-        pages.setLayout(column(*(page for page, _, _ in self._assays)))
+        pages.setLayout(column(self.start, *(page for page, _, _ in self._assays)))
         sections.setLayout(column(*(section for _, section, _ in self._assays)))
         settings.setLayout(options := column(self.appearance, self.running.options.native))
         options.addStretch()
@@ -109,6 +115,8 @@ class Panel(QWidget):
             for job in filter(None, (self.running.job, self.exports.job, self.worklist.job)):
                 job.stop()
             self.models.stop()
+            for timer in self.findChildren(QTimer):
+                timer.stop()
             for sheet in self.workspace.sheets:
                 for layer in self.workspace.layers(sheet):
                     layer.keymap.clear()
@@ -118,31 +126,48 @@ class Panel(QWidget):
             self.workspace.close()
 
     def _reload(self) -> None:
-        sheet = self.workspace.active
+        sheet, blind = self.workspace.active, self.ish.observer is not None
         if sheet is not self._shown:
             self._shown = sheet
             self.sketch.set_region(None)
-        page = next((page for page, _, _ in self._assays if page.sheet), self.nodes)
+            self.sketch.choose(Tool.MOVE)  # or a drag to look round the new slide would draw on it
+        page = next((page for page, _, _ in self._assays if page.sheet and page.sheet.has_assay), None)
+        self._show_page(page, blind)
+        if sheet is None:
+            self.headline.setText("Open a slide, or drop one on the window.")
+        elif sheet.running:
+            self.headline.setText("Analysing: no result until it has finished.")
+        else:
+            self.headline.setText(page.headline() if page else "Not analysed yet.")
+        self.stage.setText(self.workspace.stage if sheet and not sheet.running and not blind else "")
+        # These would give the first count away to a second observer.
+        self.exports.setVisible(not blind)
+        self.tabs.setTabEnabled(self.tabs.indexOf(self.worklist), not blind)
+        self.sketch.update()
+        if sheet is not None:
+            self._bind_keys(sheet, page)
+
+    def _show_page(self, page: Page[Any] | None, blind: bool) -> None:
+        if (page, blind) != self._reviewing and self.tabs.currentIndex() == _ASSAY_TAB:
+            self.tabs.setCurrentIndex(0)
+        self._reviewing = page, blind
+        self.start.setVisible(page is None)
+        if self.tabs.isTabVisible(_ASSAY_TAB) != (page is not None):
+            self.tabs.setTabVisible(_ASSAY_TAB, page is not None)
         for each, section, title in self._assays:
             each.setVisible(each is page)
             section.setVisible(each is page)
             if each is page:
-                self.tabs.setTabText(1, title)
-        self.headline.setText(page.headline() if sheet else "Open a slide, or drop one on the window.")
-        self.stage.setText(self.workspace.stage if sheet and not self.ish.observer else "")
-        if sheet is not None and sheet.running:
-            self.headline.setText("Analysing: no result until it has finished.")
-            self.stage.setText("")
-        # These would give the first count away to a second observer.
-        self.exports.setVisible(not self.ish.observer)
-        self.tabs.setTabEnabled(self.tabs.indexOf(self.worklist), not self.ish.observer)
-        self.sketch.update()
-        # On the layers, because a layer's own keys come before the viewer's.
-        for layer in self.workspace.layers(sheet) if sheet else []:
+                self.tabs.setTabText(_ASSAY_TAB, title)
+
+    def _bind_keys(self, sheet: Sheet, page: Page[Any] | None) -> None:
+        """On the layers, because a layer's own keys come before the viewer's."""
+        keys = page.keys if page else {key: self.nodes.keys[key] for key in (Tool.MOVE.key, Tool.REGION.key, "Space")}
+        for layer in self.workspace.layers(sheet):
             if not layer.keymap or self._bound.get(layer) is not page:
                 self._bound[layer] = page
                 layer.keymap.clear()
-                for key, action in (page.keys | {"H": self.appearance.hide_overlay}).items():
+                for key, action in (keys | {"H": self.appearance.hide_overlay}).items():
                     layer.bind_key(key, _without_layer(action), overwrite=True)
 
 

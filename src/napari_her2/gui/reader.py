@@ -1,4 +1,4 @@
-"""napari's reader and sample. It imports little, so that a slide is on screen before the panel loads."""
+"""napari's reader and samples. It imports little, so that a slide is on screen before the panel loads."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -8,16 +8,12 @@ from napari.utils.notifications import show_warning
 
 from napari_her2.cases.database import FILE_NAME, is_case
 from napari_her2.errors import SlideError
+from napari_her2.gui import samples
 from napari_her2.gui.guards import after_next_layer_is_drawn
 from napari_her2.gui.launch import dock_panel
-from napari_her2.gui.layers import LayerData, Source, image_layers
+from napari_her2.gui.layers import LayerData, Source, image_layers, share_unit, unit_of
 from napari_her2.slides.display import Display
 from napari_her2.slides.opening import SLIDE_EXTENSIONS, is_slide_folder, open_slide
-
-SAMPLES = {
-    title: Path(__file__).parents[1] / "sample_data" / f"synthetic-{name}"
-    for title, name in (("lymph node", "node.tif"), ("HER2 IHC", "ihc.tif"), ("FISH, PathVysion", "fish.jpg"))
-}
 
 
 def case_folder(path: Path) -> Path | None:
@@ -49,27 +45,31 @@ def read(path: str | list[str]) -> list[LayerData]:
                 show_warning(f"{error} Open the case from the panel to look for it.")
     else:
         sources = [Source(Display(open_slide(paths)))]
-    _offer_panel()
-    return [layer for source in sources for layer in image_layers(source)]
+    if not sources:
+        return []
+    unit = unit_of(sources[-1].display.slide.mpp)
+    if (viewer := napari.current_viewer()) is not None:
+        share_unit(viewer.layers, unit)
+        # The panel guards the stock window against a slide's size, so it comes with the first slide.
+        after_next_layer_is_drawn(viewer, lambda: dock_panel(viewer))
+    return [layer for source in sources for layer in image_layers(source, unit)]
 
 
 def synthetic_node() -> list[LayerData]:
-    return read(str(SAMPLES["lymph node"]))
+    return read(str(samples.NODE.path))
 
 
 def synthetic_ihc() -> list[LayerData]:
-    return read(str(SAMPLES["HER2 IHC"]))
+    return read(str(samples.IHC.path))
 
 
 def synthetic_fish() -> list[LayerData]:
-    return read(str(SAMPLES["FISH, PathVysion"]))
+    return read(str(samples.FISH.path))
+
+
+def synthetic_dish() -> list[LayerData]:
+    return read(str(samples.DISH.path))
 
 
 def _paths(path: str | list[str]) -> list[Path]:
     return [Path(each) for each in (path if isinstance(path, list) else [path])]
-
-
-def _offer_panel() -> None:
-    """The panel guards the stock window against a slide's size, so it comes with the first slide."""
-    if (viewer := napari.current_viewer()) is not None:
-        after_next_layer_is_drawn(viewer, lambda: dock_panel(viewer))

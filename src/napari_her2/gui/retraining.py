@@ -7,7 +7,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from qtpy.QtCore import QObject, QProcess, QProcessEnvironment, Signal
+from qtpy.QtCore import QObject, QProcess, QProcessEnvironment, Qt, Signal
 
 from napari_her2.results.library import chosen_model, models_folder
 
@@ -30,9 +30,10 @@ class Retraining(QObject):
         self._process.setProcessEnvironment(environment)
         self._process.readyReadStandardOutput.connect(self._read)
         self._process.finished.connect(self._on_finished)
+        self._process.errorOccurred.connect(self._on_error, Qt.ConnectionType.QueuedConnection)
         options = {"out": self.out, "from": chosen_model(task), "minutes": minutes, "device": device}
         arguments = [f"--{name}={value}" for name, value in options.items()] + [f"--data={case}" for case in cases]
-        self._process.start(sys.executable, ["-m", "napari_her2", "train", task, "--events", *arguments])
+        self._process.start(sys.executable, ["-P", "-m", "napari_her2", "train", task, "--events", *arguments])
 
     def cancel(self) -> None:
         self.problem = "Cancelled. Retrain with the same choices to carry on from here."
@@ -47,6 +48,11 @@ class Retraining(QObject):
                 self.report = event.get("report")
                 if self.report is None:
                     self.progressed.emit(event)
+
+    def _on_error(self, error: QProcess.ProcessError) -> None:
+        if error == QProcess.ProcessError.FailedToStart:  # the one failure after which Qt reports no end
+            self.problem = f"Training could not be started: {self._process.errorString()}."
+            self.ended.emit()
 
     def _on_finished(self) -> None:
         self._read()

@@ -2,9 +2,7 @@
 
 import importlib
 import threading
-from collections import deque
 from collections.abc import Callable
-from dataclasses import replace
 from enum import Enum
 from functools import partial
 from pathlib import Path
@@ -18,18 +16,14 @@ from napari_her2 import ihc, ish, metastasis
 from napari_her2.errors import Her2Error
 from napari_her2.geometry.frames import Box
 from napari_her2.gui.controls import Notice, button, column, row, text_label
-from napari_her2.gui.ihc.heatmap import Heatmap
 from napari_her2.gui.job import CancelledError, Job
 from napari_her2.gui.kits import KitChoice
-from napari_her2.gui.overlay import Label
+from napari_her2.gui.live import LiveResult
 from napari_her2.gui.sheet import Sheet
 from napari_her2.gui.sketch import Sketch
 from napari_her2.gui.tools import Tool
 from napari_her2.gui.workspace import Workspace
-from napari_her2.ihc.patches import GradedBlock
 from napari_her2.ish.probes import find_probes
-from napari_her2.ish.review import IshReview
-from napari_her2.metastasis.preview import Preview
 from napari_her2.progress import Progress, Work
 from napari_her2.results.case import open_case
 from napari_her2.results.library import chosen_model
@@ -49,15 +43,11 @@ class RunSection(QWidget):
         super().__init__()
         self._workspace, self._sketch, self._notice, self._calibrate = workspace, sketch, notice, calibrate
         self.job: Job | None = None
-        self._found: deque[tuple[Label, shapely.Geometry]] = deque()
-        self._graded: Heatmap | None = None
-        self._followed: Sheet | None = None
         self.scope = ComboBox(choices=[(scope.value, scope) for scope in Scope])
         self.scope.native.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.kit = KitChoice()
+        self.kit = KitChoice(workspace)
         self.device = ComboBox(label="Run on", choices=["auto", "cpu", "cuda", "mps"])
-        self.nucleus_px = SpinBox(label="Nucleus width", max=400, tooltip="In pixels, for counting signals")
-        self.nucleus_px.native.setSpecialValueText("measured")
+        self.nucleus_px = SpinBox(label="Nucleus width (0: measured)", max=400, tooltip="In pixels, for ISH")
         self.options = Container(widgets=[self.device, self.nucleus_px])
         titles = {metastasis.ASSAY: "Segment metastases", ihc.ASSAY: "Grade HER2", ish.ASSAY: "Count signals"}
         self.buttons = {assay: button(title, partial(self._start, assay)) for assay, title in titles.items()}
@@ -86,15 +76,18 @@ class RunSection(QWidget):
         with self._notice.on_error():
             requests = self._requests(sheet, assay)
             work = self._work(sheet.require_case().folder, requests, chosen_model(TASKS[assay]))
-            self._found.clear()
-            self._graded, self.job, sheet.running = None, Job(work, self, self._digest), True
-            self.job.ticked.connect(lambda: self._show_progress(sheet))
+            live = LiveResult(sheet.overlay)
+            self.job, sheet.running = Job(work, self, live.digest), True
+            sheet.taken_as_node = assay == metastasis.ASSAY
+            self.job.ticked.connect(lambda: self._show_progress(live))
             self.job.ended.connect(lambda: self._end(sheet, requests[0]))
-            self._show_progress(sheet)
+            self._show_progress(live)
             self._workspace.changed.emit()
 
     def _requests(self, sheet: Sheet, assay: str) -> list[Request]:
         if assay != ish.ASSAY:
+            if sheet.slide.mpp is None and sheet.slide.is_fluorescence:  # its pixel size would not help
+                raise Her2Error(f"{sheet.slide.name} is a fluorescence image: if it is FISH, click 'Count signals'.")
             if sheet.slide.mpp is None:
                 self._calibrate()
             sheet.slide.require_mpp()
@@ -110,14 +103,10 @@ class RunSection(QWidget):
         """The case's other images that are plainly fields from the same camera, and have not been analysed."""
 
         def form(each: Sheet) -> object:
-            return each.case and each.case.folder, each.slide.grids[0], each.slide.channels, each.slide.is_fluorescence
+            return each.slide.grids[0], each.slide.channels, each.slide.is_fluorescence
 
-        others = [
-            other
-            for other in self._workspace.sheets
-            if other is not sheet and sheet.case and form(other) == form(sheet)
-        ]
-        return [other for other in others if other.case and other.case.record(other.slide).assay is None]
+        others = [other for other in self._workspace.sheets if other is not sheet and other.shares_case(sheet)]
+        return [other for other in others if not other.has_assay and form(other) == form(sheet)]
 
     def _area(self) -> shapely.Geometry | None:
         if self.scope.value is Scope.VIEW:
@@ -142,24 +131,14 @@ class RunSection(QWidget):
 
         return work()
 
-    def _digest(self, progress: Progress) -> None:
-        if isinstance(progress.preview, Preview):
-            finds = progress.preview.finds()
-            self._found.extend((Label.TUMOUR if counted else Label.CANDIDATE, outline) for outline, counted in finds)
-        elif isinstance(progress.preview, GradedBlock):
-            self._graded = self._graded or Heatmap.blank(progress.preview.grid)
-            self._graded.fill_in(progress.preview)
-
-    def _show_progress(self, sheet: Sheet) -> None:
+    def _show_progress(self, live: LiveResult) -> None:
         if self.job is None:
             return
         progress, seconds = self.job.progress, self.job.seconds_left
         self.bar.setValue(int(1000 * progress.done / (progress.total or 1)))
-        self.status.setText(progress.stage if seconds is None else f"{progress.stage}, about {_rounded(seconds)} left")
-        if isinstance(progress.preview, Preview):
-            sheet.overlay.show_progress(progress.preview, [self._found.popleft() for _ in range(len(self._found))])
-        elif self._graded is not None:
-            sheet.overlay.show_grades(replace(self._graded))
+        status = progress.stage if seconds is None else f"{progress.stage}, about {_rounded(seconds)} left"
+        self.status.setText("Stopping" if self.job.cancelled else status)
+        live.show(progress)
 
     def _cancel(self) -> None:
         if self.job is not None:
@@ -178,6 +157,8 @@ class RunSection(QWidget):
                 self._notice.say(request.remark(sheet.require_case()))
                 if request.outlines_tumour:
                     self._sketch.set_region(None)
+            else:
+                self._notice.say(f"The analysis failed unexpectedly ({type(error).__name__}: {error}).")
         self._workspace.update()
         if error is not None and not isinstance(error, Her2Error | CancelledError):
             raise error
@@ -199,10 +180,6 @@ class RunSection(QWidget):
         for widget in self.buttons.values():
             widget.setEnabled(sheet is not None and self.job is None)
         self._progress.setVisible(self.job is not None)
-        if sheet is not self._followed and sheet and isinstance(sheet.current_review, IshReview):
-            field = sheet.current_review.field(sheet.slide_id)
-            self.kit.follow(field.kit if field else None)
-        self._followed = sheet
 
 
 def _import_analyses() -> None:

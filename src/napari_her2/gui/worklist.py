@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from qtpy.QtCore import QModelIndex, Qt
 from qtpy.QtGui import QShowEvent
 from qtpy.QtWidgets import QListView, QWidget
 
@@ -29,12 +28,9 @@ class Worklist(QWidget):
         self.job: Job | None = None
         self.states: dict[Path, tuple[str, str]] = {}
         self._cases: list[Path] = []
-        self._model = Listing[Path](self, self._texts)
         self.list = QListView(uniformItemSizes=True)
-        self.list.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.list.setModel(self._model)
-        self.list.clicked.connect(self._on_clicked)
+        self._model = Listing[Path](self.list, self._texts)
+        self._model.on_click(self._open)
         self.counts = text_label()
         self.next = button("Next case", self._open_next, "Open the next case that is not done")
         everything = button("CSV of all…", lambda: exports.export(self._cases, ["csv"]))
@@ -79,7 +75,7 @@ class Worklist(QWidget):
         return [f"{folder.name}: {state}\n{headline}"]
 
     def _show(self) -> None:
-        self._model.show(self._cases, self._current, self.list)
+        self._model.show(self._cases, self._current)
         states = [self.states[folder][0] for folder in self._cases if folder in self.states]
         shares = ", ".join(f"{states.count(standing)} {standing}" for standing in Standing)
         self.counts.setText(f"{self._cases[0].parent.name}: {shares}." if self._cases else "No case in this folder.")
@@ -93,9 +89,6 @@ class Worklist(QWidget):
     def _choose(self) -> None:
         if folder := dialogs.ask_folder(self, "A folder of cases", cases_folder()):
             self.scan(folder)
-
-    def _on_clicked(self, index: QModelIndex) -> None:
-        self._open(self._cases[index.row()])
 
     def _open_next(self) -> None:
         start = self._cases.index(self._current) + 1 if self._current in self._cases else 0

@@ -8,7 +8,7 @@ from qtpy.QtCore import QEvent, QObject, QTimer, Signal
 
 from napari_her2.errors import Her2Error
 from napari_her2.gui.guards import guard, redraw, show_layer_controls
-from napari_her2.gui.layers import SOURCE, Source, calibration, image_layers
+from napari_her2.gui.layers import SOURCE, Source, image_layers, scale_of, share_unit, unit_of
 from napari_her2.gui.sheet import Sheet
 from napari_her2.gui.viewport import Bounds, Viewport
 from napari_her2.results import library
@@ -45,7 +45,6 @@ class Workspace(QObject):
         self._refit.timeout.connect(lambda: self.active and self.viewport.fit(self.active.slide.scanned))
         self.viewport.canvas.installEventFilter(self)
         guard(viewer)
-        viewer.layers.events.inserted.connect(self._on_inserted, position="first")
         viewer.layers.events.inserted.connect(self._on_layers)
         viewer.layers.events.removed.connect(self._on_layers)
         viewer.layers.events.moved.connect(self._on_layers)
@@ -63,13 +62,10 @@ class Workspace(QObject):
 
     def close(self) -> None:
         events = self.viewer.layers.events
-        events.inserted.disconnect(self._on_inserted)
         modes = (self.viewer.dims.events.ndisplay, self.viewer.canvas.grid.events.enabled)
         for emitter in (events.inserted, events.removed, events.moved, *modes):
             emitter.disconnect(self._on_layers)
         self.viewer.layers.selection.events.active.disconnect(self._on_selected)
-        for timer in self.findChildren(QTimer):
-            timer.stop()
         self._arranging = True
         self.viewer.canvas.background_color_override = None
         for sheet in self.sheets:
@@ -86,7 +82,8 @@ class Workspace(QObject):
                     self._calibrate(sheet)
                 self.activate(sheet)
                 return sheet
-        for data, settings, _ in image_layers(source):
+        share_unit(self.viewer.layers, unit := unit_of(source.display.slide.mpp))
+        for data, settings, _ in image_layers(source, unit):
             self.viewer.add_image(data, **settings)
         self.sync()
         return self.sheets[-1]
@@ -179,7 +176,7 @@ class Workspace(QObject):
                 self.stage = self.summary.headline() if self.summary else ""
             except Her2Error as error:
                 self.summary, self.stage = None, str(error)
-            sheet.overlay.show_result(sheet.current_review and sheet.current_review.result)
+            sheet.overlay.show_result(sheet.review and sheet.review.result)
         self.changed.emit()
 
     def _take_up(self, source: Source) -> Sheet:
@@ -195,7 +192,7 @@ class Workspace(QObject):
     def _follow(self, sheet: Sheet) -> None:
         """Channels can arrive one by one, so this is repeated; napari ignores a second connection."""
         for layer in self.layers(sheet):
-            if tuple(layer.scale) != (scale := calibration(sheet.slide.mpp, layer.ndim)["scale"]):
+            if tuple(layer.scale) != (scale := scale_of(sheet.slide.mpp, layer.ndim)):
                 layer.scale = scale
             layer.events.visible.connect(self._on_visible)
         for layer in self.images(sheet):
@@ -205,6 +202,7 @@ class Workspace(QObject):
     def _add_overlay(self, sheet: Sheet) -> None:
         selected, camera = self.viewer.layers.selection.active, self.viewer.scene.camera
         view = camera.center, camera.zoom
+        share_unit([sheet.overlay.layer], self.images(sheet)[0].units[-1])
         self.viewer.add_layer(sheet.overlay.layer)
         for layer in self.layers(sheet):
             layer.help = ""  # napari's hint names keys that are blocked
@@ -213,21 +211,11 @@ class Workspace(QObject):
 
     def _calibrate(self, sheet: Sheet) -> None:
         self._follow(sheet)
-        self._share_units(calibration(sheet.slide.mpp, 1)["units"][0])
+        share_unit(self.viewer.layers, unit_of(sheet.slide.mpp))
         canvas = self.viewer.canvas
         bright = sheet.slide.is_rgb and sheet.source.display.picture(sheet.slide.scanned, 32).mean() > 100
         canvas.background_color_override = _SURROUND if bright else "black"
         canvas.overlays.scale_bar.visible = True
-
-    def _share_units(self, unit: Any) -> None:
-        """One layer in other units would turn units off for all, so hidden slides borrow those of the one shown."""
-        for layer in self.viewer.layers:
-            if SOURCE in layer.metadata:
-                layer.units = (*layer.units[:-2], unit, unit)
-
-    def _on_inserted(self, event: Any) -> None:
-        if SOURCE in event.value.metadata:
-            self._share_units(event.value.units[-1])
 
     def _show_overview(self) -> None:
         if self.active is None or not self.active.source.display.building:

@@ -19,6 +19,7 @@ from napari_her2.gui.tools import Tool
 from napari_her2.gui.workspace import Workspace
 from napari_her2.guidelines.her2 import Score
 from napari_her2.guidelines.patches import CLASSES, EQUIVOCAL, OTHER
+from napari_her2.ihc.exchange import GRADE_COLOURS
 from napari_her2.ihc.pieces import Piece
 from napari_her2.ihc.regions import Region
 from napari_her2.ihc.review import IhcReview
@@ -29,14 +30,12 @@ class IhcPage(Page[IhcReview]):
 
     def __init__(self, workspace: Workspace, sketch: Sketch, notice: Notice) -> None:
         super().__init__(workspace, sketch, notice, (Tool.MOVE, Tool.INVASIVE, Tool.EXCLUDE, Tool.RELABEL))
-        self._current: Piece | Region | None = None
         self.details = text_label()
         self.legend = Legend(workspace)
         self.keys["Q"] = self.legend.toggle_equivocal
-        self._model = Listing[Piece | Region](self, lambda entry: [_describe(entry)])
         self.list = QListView(uniformItemSizes=True)
-        self.list.setModel(self._model)
-        self._listing(self.list, lambda index: self._model.entries[index])
+        self._model = Listing[Piece | Region](self.list, lambda entry: [_describe(entry)])
+        self._model.on_click(self._go_to)
         self.assign = {
             label: self._decision(text, key, partial(_assign, label), f"Give the outlined patches this class ({key})")
             for label, text, key in (*((s.value, s.value, s[0]) for s in Score), (OTHER, "No tumour", "O"))
@@ -76,8 +75,9 @@ class IhcPage(Page[IhcReview]):
         if (review := self.review) is None:
             return
         paint_area(painter, to_screen, review.result.invasive, review.result.slide)
-        if isinstance(self._current, Region):
-            paint_outlines(painter, to_screen, [self._current.outline], colour=QColor("black"))
+        if isinstance(region := self._model.current, Region):
+            paint_outlines(painter, to_screen, [region.outline], colour=QColor("black"), width=5)
+            paint_outlines(painter, to_screen, [region.outline], colour=QColor(*GRADE_COLOURS[region.grade]))
         for piece in review.result.pieces[:30] if review.result.pieces[1:] else ():
             if piece.score:
                 doubt = ", a control?" if piece.suspect else "" if piece.counted else ", left out"
@@ -88,15 +88,17 @@ class IhcPage(Page[IhcReview]):
                 paint_outlines(painter, to_screen, [piece.outline.envelope], Qt.PenStyle.DashLine, QColor("#d55e00"))
 
     def _reload(self, review: IhcReview | None) -> None:
-        result, self._current = (review.result, review.queue.current) if review else (None, None)
-        self._model.show(result.queue if result else [], self._current, self.list)
+        result, current = (review.result, review.queue.current) if review else (None, None)
+        self._model.show(result.queue if result else [], current)
+        if sheet := self._workspace.active:
+            sheet.overlay.uncover(current.outline if isinstance(current, Region) else None)
         self.details.setText(" ".join(result.details()) if result else "")
         self.details.setVisible(bool(self.details.text()))
         self.legend.show_shares(result.fractions if result else None)
         self.next.setEnabled(bool(self._model.entries))
-        self._for_pieces.setVisible(isinstance(self._current, Piece))
-        self._for_regions.setVisible(not isinstance(self._current, Piece))
-        self._for_regions.setEnabled(self._current is not None)
+        self._for_pieces.setVisible(isinstance(current, Piece))
+        self._for_regions.setVisible(not isinstance(current, Piece))
+        self._for_regions.setEnabled(current is not None)
         self.confirm.setEnabled(bool(result and result.score and not result.area_confirmed))
 
 

@@ -21,7 +21,7 @@ class ScoreSection(QWidget):
         form = QFormLayout(self)
         for name, field in (
             ("Your final score", self.final),
-            ("Equivocal under", self.doubt),
+            ("Equivocal if less sure than", self.doubt),
             ("A focus is", self.focus),
         ):
             form.addRow(name, field)
@@ -50,7 +50,7 @@ def _facts(result: IhcResult) -> list[str]:
     scored = [piece for piece in result.pieces if piece.score]
     return [
         f"Computed: {result.score}, from {result.mm2(result.shares.total):g} mm² of tumour.",
-        f"By the paper's rule, over all tissue: {result.paper_score}.",
+        f"Over all tissue, with 1.5 and 2.5+ counted up: {result.paper_score}.",
         *(f"Piece {p.number}: {p.score}{'' if p.counted else ', left out'}." for p in scored[:8] if scored[1:]),
         *[f"{len(scored) - 8} more pieces are labelled on the slide."] * (len(scored) > 8),
     ]

@@ -8,7 +8,7 @@ from qtpy.QtGui import QColor, QIcon, QPainter, QPen, QPixmap, QPolygonF, QTrans
 
 from napari_her2.gui.painting import pixmap, polyline, untinted
 from napari_her2.ish.exchange import COUNTED_COLOUR, PROBE_COLOURS, SKIPPED_COLOUR, portrait_box
-from napari_her2.ish.nucleus import Nucleus
+from napari_her2.ish.nucleus import Nucleus, Probe
 from napari_her2.ish.result import FieldResult
 from napari_her2.slides.display import Display
 
@@ -17,6 +17,7 @@ _MOST_OUTLINES = 700
 _SMALLEST_MARKED = 45
 """On screen, in pixels. Marks would hide the signals of a smaller nucleus."""
 CURRENT = QColor("#ffd400")
+SYMBOLS = {Probe.HER2: "○", Probe.CEN17: "□"}
 
 
 class Marks:
@@ -41,9 +42,8 @@ class Marks:
             shown = []
         size = width * abs(to_screen.determinant()) ** 0.5
         for nucleus in shown:
-            self._paint(
-                painter, to_screen, nucleus, size if size > _SMALLEST_MARKED and not self._field.nuclei[nucleus] else 0
-            )
+            marked = size > _SMALLEST_MARKED and not self._field.nuclei[nucleus]
+            self._paint(painter, to_screen, nucleus, size if marked else 0)
         if current in self._field.nuclei and current is not None:
             self._paint(painter, to_screen, current, max(size, 1), CURRENT)
 
@@ -56,7 +56,7 @@ class Marks:
     def _paint(
         self, painter: QPainter, to_screen: QTransform, nucleus: Nucleus, size: float, colour: QColor | None = None
     ) -> None:
-        painter.setPen(QPen(colour or self._colour(nucleus), 2 if colour else 1))
+        painter.setPen(QPen(colour or self._colour(nucleus), 3 if colour else 2 if size and not self._blind else 1))
         painter.drawPolyline(to_screen.map(_outline(nucleus)))
         if size and not self._blind:
             _paint_signals(painter, to_screen, nucleus, float(np.clip(size / 16, 4, 16)))

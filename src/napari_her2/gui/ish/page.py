@@ -5,29 +5,33 @@ from collections.abc import Callable
 from functools import partial
 
 import shapely
-from qtpy.QtCore import QSize
+from qtpy.QtCore import QSignalBlocker
 from qtpy.QtGui import QIcon, QPainter, QTransform
-from qtpy.QtWidgets import QHeaderView, QListView, QSpinBox, QStackedWidget, QTableView, QWidget
+from qtpy.QtWidgets import QSpinBox, QWidget
 
 from napari_her2 import ish
 from napari_her2.errors import Her2Error
 from napari_her2.geometry.regions import Point
-from napari_her2.gui.controls import Notice, button, choice, column, row, text_label
-from napari_her2.gui.ish.marks import THUMBNAIL, Marks
-from napari_her2.gui.listing import Listing
+from napari_her2.gui.controls import Notice, button, column, row, text_label
+from napari_her2.gui.ish.lists import NucleusLists
+from napari_her2.gui.ish.marks import SYMBOLS, Marks
 from napari_her2.gui.page import Page
 from napari_her2.gui.painting import paint_area
 from napari_her2.gui.sketch import Sketch
 from napari_her2.gui.tools import Tool
 from napari_her2.gui.workspace import Workspace
-from napari_her2.guidelines.her2 import LEAST_NUCLEI
-from napari_her2.ish.nucleus import Nucleus, Probe
+from napari_her2.guidelines.her2 import LEAST_NUCLEI, Status
+from napari_her2.ish.nucleus import Nucleus, Probe, Skip
 from napari_her2.ish.result import FieldResult
 from napari_her2.ish.review import MOST_COPIES, IshReview
 from napari_her2.review.base import Review
 from napari_her2.review.queue import ReviewQueue
 
 _TOOLS = (Tool.MOVE, Tool.HER2, Tool.CEN17, Tool.INVASIVE, Tool.EXCLUDE, Tool.NUCLEUS, Tool.SPLIT, Tool.MERGE)
+_NEXT_STEPS = {
+    Status.NEEDS_IHC: "Give the block's score under 'Totals'.",
+    Status.NEEDS_RECOUNT: "Start it under 'Totals'.",
+}
 
 
 class IshPage(Page[IshReview]):
@@ -41,9 +45,7 @@ class IshPage(Page[IshReview]):
         """While there is a second observer, the first count is hidden."""
         self._field: FieldResult | None = None
         self._marks: Marks | None = None
-        self._current: Nucleus | None = None
         self._queue: tuple[object, ReviewQueue[Nucleus]] | None = None
-        self._listed: list[Nucleus] = []
         self.details = text_label()
         self.questions = {
             "colours": (
@@ -55,10 +57,14 @@ class IshPage(Page[IshReview]):
                 button("Count all", partial(self.edit, lambda review: review.choose_population("all"))),
             ),
         }
-        self._build_lists()
+        self.lists = NucleusLists(self._texts, self._icon)
+        self.lists.switch.activated.connect(lambda: workspace.changed.emit())
+        for listing in self.lists.listings:
+            listing.on_click(self._go_to)
+        self.end = button("End the count", partial(self.blind, None), "Show the first count again")
         self.include = self._decision("Count (A)", "A", partial(self._choose, True), "Count this nucleus")
         self.exclude = self._decision("Skip (R)", "R", partial(self._choose, False), "Leave this nucleus out")
-        self.counts = [QSpinBox(maximum=MOST_COPIES, prefix=f"{probe.name} ") for probe in Probe]
+        self.counts = [QSpinBox(maximum=MOST_COPIES, prefix=f"{probe.name} ({SYMBOLS[probe]}) ") for probe in Probe]
         for probe, box in zip(Probe, self.counts, strict=True):
             box.setButtonSymbols(QSpinBox.ButtonSymbols.NoButtons)
             box.setToolTip("Type a count and press Enter")
@@ -68,39 +74,11 @@ class IshPage(Page[IshReview]):
         self._tool_box.setLayout(self._grid)
         self._grid.setContentsMargins(0, 0, 0, 0)
         asking = row(*(widget for pair in self.questions.values() for widget in pair))
-        deciding, typing = row(self.next, self.include, self.exclude, self.view), row(*self.counts, self.reviewed)
-        self.setLayout(column(self.details, asking, self._lists, deciding, self._tool_box, typing))
+        deciding = row(self.next, self.include, self.exclude, self.lists.switch)
+        typing = row(*self.counts, self.reviewed, self.end)
+        self.setLayout(column(self.details, asking, self.lists, deciding, self._tool_box, typing))
         sketch.drawings.append(self._paint)
         sketch.clicked.connect(self._on_clicked)
-
-    def _build_lists(self) -> None:
-        self.gallery, self.table = QListView(uniformItemSizes=True), QTableView()
-        self.gallery.setViewMode(QListView.ViewMode.IconMode)
-        self.gallery.setMovement(QListView.Movement.Static)
-        self.gallery.setResizeMode(QListView.ResizeMode.Adjust)
-        self.gallery.setIconSize(QSize(THUMBNAIL, THUMBNAIL))
-        self.gallery.setGridSize(QSize(THUMBNAIL + 4, THUMBNAIL + 22))
-        self.gallery.setStyleSheet(
-            "QListView::item { margin: 0; padding: 0; border: 0; }"
-            "QListView::item:selected { background: #ffd400; color: black; }"
-        )
-        self._models = [
-            Listing[Nucleus](self, lambda nucleus: [" / ".join(self._texts(nucleus)[1:3]).strip(" /")], self._icon),
-            Listing[Nucleus](self, self._texts, headers=("No.", "HER2", "CEN17", "")),
-        ]
-        self._lists = QStackedWidget()
-        for view, model in zip((self.gallery, self.table), self._models, strict=True):
-            view.setModel(model)
-            self._listing(view, lambda index: self._listed[index])
-            self._lists.addWidget(view)
-        self.table.verticalHeader().hide()
-        self.table.verticalHeader().setDefaultSectionSize(20)
-        self.table.horizontalHeader().setDefaultSectionSize(50)
-        self.table.horizontalHeader().setSectionResizeMode(3, QHeaderView.ResizeMode.Stretch)
-        self.table.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
-        self.view = choice({"Gallery": 0, "Table": 1})
-        self.view.setToolTip("The gallery shows the counted nuclei; the table also those skipped, and why")
-        self.view.activated.connect(self._workspace.changed)
 
     @property
     def queue(self) -> ReviewQueue[Nucleus] | None:
@@ -128,23 +106,18 @@ class IshPage(Page[IshReview]):
 
     def edit(self, action: Callable[[IshReview], object]) -> None:
         """A second observer cannot undo what they cannot see."""
-        review = self.review
-        if (
-            self.observer
-            and review
-            and action is Review.undo
-            and review.log.edits[-1:]
-            and review.log.edits[-1].kind != "second"
-        ):
-            return
-        super().edit(action)
+        last = self.review.log.edits[-1:] if self.review else []
+        if not (self.observer and action is Review.undo and any(edit.kind != "second" for edit in last)):
+            super().edit(action)
 
     def _entries(self) -> list[Nucleus]:
         review, sheet = self.review, self.sheet
         field = review.field(sheet.slide_id) if review and sheet else None
         if field is None or self.queue is None:
             return []
-        if self.observer or self.view.currentData():
+        if self.observer:  # neither reason tells anything of the first count
+            return [n for n, skip in field.nuclei.items() if skip not in (Skip.EDGE, Skip.OUTSIDE)]
+        if self.lists.shows_skipped:
             return list(field.nuclei)
         place = self.queue.place or (-1, -1)
         return [n for n, skip in field.nuclei.items() if skip is None or n.holds(place)]
@@ -166,26 +139,24 @@ class IshPage(Page[IshReview]):
             review.set_included(nucleus, included)
 
     def _on_typed(self, probe: Probe) -> None:
-        box, nucleus = self.counts[probe], self._current
+        box, nucleus = self.counts[probe], self.lists.picked
         if self.observer and box.hasFocus():
             if probe is Probe.CEN17:
                 self.include.click()
             following = self.counts[1 - probe]
             following.setFocus()
             following.selectAll()
-        elif not self.observer and nucleus is not None and box.value() != nucleus.counts[probe]:
-            self._current = None  # leaving the box reports the count a second time
-            self.edit(lambda review: review.set_count(nucleus, probe, box.value()))
-            self._workspace.viewport.canvas.setFocus()
+        elif not self.observer:
+            with QSignalBlocker(box):  # leaving the box would report the count a second time
+                if box.hasFocus():
+                    self._workspace.viewport.canvas.setFocus()
+            if nucleus is not None and box.value() != nucleus.counts[probe]:
+                self.edit(lambda review: review.set_count(nucleus, probe, box.value()))
 
     def _on_clicked(self, point: Point) -> None:
-        if (
-            self.review
-            and self.sheet
-            and self.queue
-            and (nucleus := self.review.nucleus_at(self.sheet.slide_id, point))
-        ):
-            self.queue.go_to(nucleus)
+        review, sheet, queue = self.review, self.sheet, self.queue
+        if review and sheet and queue and (nucleus := review.nucleus_at(sheet.slide_id, point)):
+            queue.go_to(nucleus)
             self._workspace.changed.emit()
 
     def _draw(self, review: IshReview, tool: Tool, shape: shapely.Geometry) -> None:
@@ -204,18 +175,17 @@ class IshPage(Page[IshReview]):
     def _paint(self, painter: QPainter, to_screen: QTransform) -> None:
         if self._marks and self._field:
             paint_area(painter, to_screen, self._field.invasive, self._field.slide)
-            self._marks.paint(painter, to_screen, self._current)
+            self._marks.paint(painter, to_screen, self.lists.picked)
 
     def _reload(self, review: IshReview | None) -> None:
         self.observer = self.observer if review else None
         result, blind = review and review.result, self.observer is not None
         self._field = review.field(self.sheet.slide_id) if review and self.sheet else None
         self._marks = Marks(self._field, blind) if self._field else None
-        self._listed, self._current = self._entries(), self.queue.current if self.queue else None
-        self._lists.setCurrentIndex(shown := self.view.currentData())
-        for index, (view, model) in enumerate(zip((self.gallery, self.table), self._models, strict=True)):
-            model.show(self._listed if index == shown else [], self._current, view)
+        listed, picked = self._entries(), self.queue.current if self.queue else None
+        self.lists.show_nuclei(listed, picked)
         lines = [result.verdict.comment or "", *result.prompts] if result else []
+        lines += [_NEXT_STEPS.get(result.status, "")] if result else []
         hint = "Choose a nucleus, then type its two counts, each followed by Enter."
         self.details.setText(hint if blind else " ".join(lines).strip())
         self.details.setVisible(bool(self.details.text()))
@@ -223,11 +193,12 @@ class IshPage(Page[IshReview]):
         for question, buttons in self.questions.items():
             for widget in buttons:
                 widget.setVisible(question == asked)
-        counts = self._current and result and (result.second_counts(self._current) if blind else self._current.counts)
+        counts = picked and result and (result.second_counts(picked) if blind else picked.counts)
         for box, count in zip(self.counts, counts or (0, 0), strict=True):
             box.setValue(count)
         for control in (*self.counts, self.include, self.exclude):
-            control.setEnabled(self._current is not None)
-        self.next.setEnabled(bool(self._listed))
+            control.setEnabled(picked is not None)
+        self.next.setEnabled(bool(listed))
         self._tool_box.setVisible(not blind)
         self.reviewed.setVisible(not blind)
+        self.end.setVisible(blind)

@@ -5,9 +5,9 @@ from functools import lru_cache
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QColor, QIcon, QPainter, QPen, QPixmap
 
-from napari_her2.geometry.frames import Box
 from napari_her2.gui.overlay import COLOURS, Label
 from napari_her2.gui.painting import pixmap, untinted
+from napari_her2.ish.exchange import portrait_box
 from napari_her2.metastasis.deposits import Deposit
 from napari_her2.metastasis.result import SlideResult
 from napari_her2.slides.display import Display
@@ -25,13 +25,7 @@ def describe(result: SlideResult, find: Deposit) -> str:
 
 @lru_cache(100)
 def thumbnail(display: Display, find: Deposit) -> QIcon:
-    left, top, right, bottom = find.bounds
-    x, y, half = (
-        (left + right) / 2,
-        (top + bottom) / 2,
-        max(right - left, bottom - top, _LEAST_FIELD_UM / find.mpp) * 0.6,
-    )
-    box = Box.around((x - half, y - half, x + half, y + half)).clipped(display.slide.grids[0].box)
+    box = portrait_box(find, display.slide.grids[0].box, _LEAST_FIELD_UM / find.mpp)
     picture = QPixmap(THUMBNAIL, THUMBNAIL)
     picture.fill(Qt.GlobalColor.white)
     painter = QPainter(picture)

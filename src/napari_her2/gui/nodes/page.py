@@ -26,13 +26,12 @@ class NodesPage(Page[SlideReview]):
 
     def __init__(self, workspace: Workspace, sketch: Sketch, notice: Notice) -> None:
         super().__init__(workspace, sketch, notice, _TOOLS)
-        self._model = Listing[Deposit](self, self._texts, self._icon)
         self.measured: Deposit | None = None
         """The find whose extent is drawn."""
         self.list = QListView(uniformItemSizes=True)
         self.list.setIconSize(QSize(THUMBNAIL, THUMBNAIL))
-        self.list.setModel(self._model)
-        self._listing(self.list, lambda index: self._model.entries[index])
+        self._model = Listing[Deposit](self.list, self._texts, self._icon)
+        self._model.on_click(self._go_to)
         self.accept = self._decision("Accept (A)", "A", SlideReview.accept, "Count it as tumour, with this outline")
         self.reject = self._decision("Reject (R)", "R", SlideReview.reject, "It is not tumour")
 
@@ -90,7 +89,7 @@ class NodesPage(Page[SlideReview]):
 
     def _reload(self, review: SlideReview | None) -> None:
         current = review.queue.current if review else None
-        self._model.show(review.result.finds if review else (), current, self.list)
+        self._model.show(review.result.finds if review else (), current)
         self.measured = current or max(review.result.deposits if review else (), key=lambda d: d.size_mm, default=None)
         self.next.setEnabled(bool(self._model.entries))
         self.accept.setEnabled(current is not None)

@@ -1,0 +1,147 @@
+"""The menu for cases, and for the less usual ways of bringing files in."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from qtpy.QtWidgets import QMenu
+
+from napari_her2.annotations.reading import UNNAMED, read_region
+from napari_her2.errors import CaseError, Her2Error, UnknownClassError
+from napari_her2.gui import dialogs, samples
+from napari_her2.gui.controls import Notice
+from napari_her2.gui.sheet import Sheet
+from napari_her2.gui.sketch import Sketch
+from napari_her2.gui.workspace import Workspace
+from napari_her2.results import library
+from napari_her2.results.case import open_case
+
+if TYPE_CHECKING:
+    from napari_her2.gui.files import FilesSection
+
+_OUTLINES = "Outlines (*.geojson *.json *.xml);;All files (*)"
+_Entries = dict[str, Callable[[], None]]
+
+
+class CaseMenu(QMenu):
+    def __init__(self, files: FilesSection, workspace: Workspace, sketch: Sketch, notice: Notice) -> None:
+        super().__init__(files)
+        self._files, self._workspace, self._sketch, self._notice = files, workspace, sketch, notice
+        opening: _Entries = {
+            "Open case…": self._choose_case,
+            "Open a DICOM or Zarr folder…": self._choose_folder,
+            "Open one file per channel…": self._choose_channels,
+        }
+        trying: _Entries = {
+            **{f"Synthetic sample: {each.title}": partial(files.open_paths, [each.path]) for each in samples.SAMPLES},
+            "Synthetic case: node, IHC and FISH": self.open_sample_case,
+        }
+        arranging: _Entries = {
+            "Add slides to this case…": self._add_slides,
+            "Put all open slides in this case…": self._gather_slides,
+            "Start a case in a folder of my choice…": self._start_case,
+            "Take this slide out of the case": self._remove_slide,
+            "Close this slide": lambda: workspace.close_sheet(self._sheet),
+        }
+        importing: _Entries = {
+            "Import outlines as corrections…": self._import_corrections,
+            "Import a region to analyse…": self._import_region,
+        }
+        self._needing_slide = []
+        for group in (opening, arranging, importing, trying):
+            self.addSeparator()
+            for title, action in group.items():
+                entry = self.addAction(title, self._guarded(action))
+                if group in (arranging, importing):
+                    self._needing_slide.append(entry)
+        workspace.changed.connect(self._reload)
+
+    def open_sample_case(self) -> None:
+        with self._notice.on_error():
+            case = open_case(library.cases_folder() / "synthetic-case", create=True)
+            self._files.open_paths([each.path for each in (samples.FISH, samples.IHC, samples.NODE)], case)
+
+    def _choose_case(self) -> None:
+        if folder := dialogs.ask_folder(self._files, "Open case", library.cases_folder()):
+            self._files.open_paths([open_case(folder).folder])
+
+    def _choose_folder(self) -> None:
+        if folder := dialogs.ask_folder(self._files, "Open a DICOM or Zarr folder"):
+            self._files.open_paths([folder])
+
+    def _choose_channels(self) -> None:
+        if paths := self._files.ask_slides("Choose one file for each channel"):
+            self._files.open_channels(paths)
+
+    def _add_slides(self) -> None:
+        if paths := self._files.ask_slides("Add slides of the same patient"):
+            self._files.open_paths(paths, self._sheet.require_case())
+
+    def _gather_slides(self) -> None:
+        sheet = self._sheet
+        others = [each for each in self._workspace.sheets if each is not sheet and not each.shares_case(sheet)]
+        if not others:
+            raise CaseError("No other slide is open outside this case.")
+        for other in others:
+            other.require_idle()
+        names = ", ".join(other.slide.name for other in others)
+        if dialogs.confirm(self._files, "One case", f"Are these of the same patient as {sheet.slide.name}? {names}"):
+            try:
+                for other in others:
+                    other.join(sheet.require_case())
+            finally:
+                self._workspace.update()
+
+    def _start_case(self) -> None:
+        self._sheet.require_idle()
+        if folder := dialogs.ask_folder(self._files, "Choose a folder for the case"):
+            self._sheet.join(open_case(folder, create=True))
+            self._workspace.update()
+
+    def _remove_slide(self) -> None:
+        sheet = self._sheet
+        if sheet.case is None:
+            raise CaseError(f"{sheet.slide.name} is not in a case.")
+        sheet.require_idle()
+        sheet.case.remove_slide(sheet.slide)
+        self._workspace.close_sheet(sheet)
+        self._notice.say(f"{sheet.slide.name} is out of the case. Adding it again brings its results back.")
+
+    def _import_corrections(self) -> None:
+        sheet = self._sheet
+        if sheet.slide.mpp is None and not self._files.ask_pixel_size():
+            return
+        for path in dialogs.ask_files(self._files, "Import outlines as corrections", _OUTLINES):
+            case = sheet.require_case()
+            try:
+                corrections = case.annotate(sheet.slide, path, {UNNAMED: None})
+            except UnknownClassError as error:
+                if (meanings := dialogs.ask_meanings(self._files, error.names)) is None:
+                    continue
+                corrections = case.annotate(sheet.slide, path, meanings)
+            self._workspace.update()
+            self._notice.say(corrections.summary())
+
+    def _import_region(self) -> None:
+        slide = self._sheet.slide
+        for path in dialogs.ask_files(self._files, "Import a region to analyse", _OUTLINES)[:1]:
+            self._sketch.set_region(read_region(path, slide.grids[0].box, slide.scanned[:2]))
+
+    @property
+    def _sheet(self) -> Sheet:
+        if self._workspace.active is None:
+            raise Her2Error("Open a slide first.")
+        return self._workspace.active
+
+    def _guarded(self, action: Callable[[], None]) -> Callable[[], None]:
+        def run() -> None:
+            with self._notice.on_error():
+                action()
+
+        return run
+
+    def _reload(self) -> None:
+        for entry in self._needing_slide:
+            entry.setEnabled(self._workspace.active is not None)
