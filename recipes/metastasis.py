@@ -5,33 +5,29 @@ from pathlib import Path
 
 import numpy as np
 import safetensors.torch
-import torch
-from imagenet_start import start_from_imagenet
 from metastasis_images import benign_patches, carcinoma, masked_patches, other_hospitals, side_by_side, with_nests
 
 from napari_her2.inference.devices import choose_device
 from napari_her2.inference.model import Model, load_model
 from napari_her2.networks.architectures import ARCHITECTURES
+from napari_her2.networks.building import Network
 from napari_her2.networks.cards import ModelCard
 from napari_her2.networks.modelfile import read_model, write_model
-from napari_her2.training.fields import network_input
 from napari_her2.training.loop import Schedule, Trainer, new_network
 from napari_her2.training.metrics import auc, dice
 from napari_her2.training.mosaics import MosaicSampler, Source
-from napari_her2.training.optimiser import Optimiser
 from napari_her2.training.patches import CENTRE, centre_labelled, read_class_folder
 from napari_her2.training.rehearsal import memorise
 
 CARD = ModelCard(
     task="metastasis",
-    architecture="light-d-fcn2s",
-    settings=ARCHITECTURES["light-d-fcn2s"],
+    architecture="compact-d-fcn2s",
+    settings=ARCHITECTURES["compact-d-fcn2s"],
     classes=("normal", "tumour"),
     mpp=1.0,
     candidate_score=0.6,
     confident_score=0.95,
     training_data=(
-        "ImageNet weights of ConvNeXt-Atto (timm, Apache-2.0), as the start",
         "PatchCamelyon (Veeling et al., CC0): 19,171 training patches, with model-labelled pixels",
         "BCSS (Amgad et al., CC0): three masked regions of breast carcinoma",
         "Pathology Atlas (MIT): one node and the soft tissue of a slide taken as tumour-free",
@@ -53,48 +49,42 @@ def figures(model: Model, data: Path) -> dict[str, float]:
     return {"AUC": round(auc(tumour, normal), 4), "Dice": round(dice(found, mask > 0), 4)}
 
 
-def train_teacher(data: Path, normal: np.ndarray, tumour: np.ndarray, out: Path, device: torch.device) -> None:
-    """It learns mostly from the masks what a nest of carcinoma looks like, as against the stroma round it."""
-    sources = [
-        Source(masked_patches(data, EARLY, 1), 1),
-        Source(centre_labelled(normal, 0, rim_weight=0.5), 0.4),
-        Source(centre_labelled(tumour, 1, rim_weight=0), 0.3),
-    ]
-    sampler, network = MosaicSampler(sources, 0, [other_hospitals(data)]), new_network(CARD, seed=0)
-    start_from_imagenet(network, network_input(sampler.draw().image, torch.device("cpu")))
-    for skip in network.skips:
-        skip.scale.data.fill_(1)
-    trainer = Trainer(network, sampler, Schedule(360, 1e-3, Optimiser.ADAMW), device)
-    print(f"teacher: loss {np.mean(list(trainer.losses())):.4f}", flush=True)
-    write_model(out, trainer.network, CARD)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--steps", type=int, default=16_000)
+    parser.add_argument("--steps", type=int, nargs=2, default=(6_000, 9_600), help="of the first and the last stage")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--without-benign", action="store_true", help="for recipes/retraining_check.py")
     options = parser.parse_args()
-    data, device = options.data, choose_device(options.device)
-    teacher, state = (options.out.with_suffix(suffix) for suffix in (".teacher", ".state"))
+    data, device, looks = options.data, choose_device(options.device), [other_hospitals(options.data)]
+    coarse, teacher, state = (options.out.with_suffix(suffix) for suffix in (".coarse", ".teacher", ".state"))
     normal, tumour = (read_class_folder(data / f"pcam-train-{name}.zip", name) for name in ("normal", "tumour"))
-    if not teacher.exists():
-        train_teacher(data, normal, tumour, teacher, device)
-    sources = [
-        Source(centre_labelled(normal, 0, rim_weight=0.4), share=0.38, mining=0.35),
-        Source(with_nests(load_model(teacher, options.device), tumour), share=0.43),
-        *[Source(benign_patches(data), share=0.09, mining=0.8)] * (not options.without_benign),
-    ]
-    schedule = Schedule(options.steps, 1.5e-3, Optimiser.ADAMW)
+    benign = [Source(centre_labelled(normal, 0, rim_weight=0.3), share=0.38, mining=0.35)]
+    benign += [] if options.without_benign else [Source(benign_patches(data), share=0.08, mining=0.8)]
+
+    def train(network: Network, sources: list[Source], schedule: Schedule, out: Path) -> None:
+        trainer = Trainer(network, MosaicSampler(sources, 0, looks), schedule, device)
+        print(f"{out.name}: loss {np.mean(list(trainer.losses())):.4f}", flush=True)
+        write_model(out, trainer.network, CARD)
+
+    if not coarse.exists():
+        sources = [Source(centre_labelled(tumour, 1, 0.12), 0.44), Source(masked_patches(data, EARLY, 0.6), 0.04)]
+        train(new_network(CARD, seed=0), [*benign, *sources], Schedule(options.steps[0]), coarse)
+    if not teacher.exists():  # mostly from the masks, it learns a nest of carcinoma from the stroma round it
+        sources = [Source(centre_labelled(normal, 0, 0.5), 0.4), Source(centre_labelled(tumour, 1, 0), 0.3)]
+        train(
+            read_model(coarse)[0], [Source(masked_patches(data, EARLY, 1), 1), *sources], Schedule(200, 3e-3), teacher
+        )
+
+    nests = Source(with_nests(load_model(teacher, options.device), tumour), share=0.42)
+    schedule = Schedule(options.steps[1], 3e-3)
     for seed, (regions, until) in enumerate([(EARLY, HELD_OUT_UNTIL), ([*EARLY, LATE], 1)], 1):
-        masked = Source(masked_patches(data, regions, 0.5), share=0.1)
-        sampler = MosaicSampler([*sources, masked], seed, [other_hospitals(data)])
+        sampler = MosaicSampler([*benign, nests, Source(masked_patches(data, regions, 0.5), 0.12)], seed, looks)
         trainer = Trainer(read_model(teacher)[0], sampler, schedule, device)
         if state.exists():
             trainer.restore(safetensors.torch.load(state.read_bytes()))
-        reports = trainer.reports(options.steps // 8)
+        reports = trainer.reports(schedule.steps // 8)
         while trainer.progress < until:
             loss = next(reports)
             state.write_bytes(safetensors.torch.save({k: v.cpu().contiguous() for k, v in trainer.state().items()}))
@@ -104,7 +94,7 @@ def main() -> None:
     network = trainer.network
     network.memory = memorise(network, sampler)
     write_model(options.out, network, CARD)
-    for path in (teacher, state):
+    for path in (coarse, teacher, state):
         path.unlink()
 
 

@@ -15,7 +15,7 @@ from napari_her2.training.patches import CENTRE, PATCH, Patches, centre_labelled
 PCAM_MPP = 0.972
 HELD_OUT_NODE = np.s_[4_900:, 7_400:]
 """The lower right piece of benign-nodes.tif."""
-_STROMA = 0.25
+_STROMA = 0.2
 """The label of what lies between the nests of a tumour patch: not outlined, but more suspect than normal tissue."""
 
 
@@ -61,7 +61,7 @@ def with_nests(teacher: Model, patches: np.ndarray) -> Patches:
     """Tumour patches, model-labelled pixel by pixel. Each is known to have tumour in its centre, so it gets some."""
     masks = side_by_side(teacher, patches)
     for mask in masks:
-        odds = 1.5 * (cv2.GaussianBlur(logit(mask.clip(0.001, 0.999)), (0, 0), 2) + 1)
-        odds += max(0, 3 - np.percentile(odds[CENTRE, CENTRE], 70))
+        odds = 1.5 * (cv2.GaussianBlur(logit(mask.clip(0.001, 0.999)), (0, 0), 3) + 1.2)
+        odds += max(0, 3 - np.percentile(odds[CENTRE, CENTRE], 80))
         mask[:] = _STROMA + (1 - _STROMA) * expit(odds)
     return replace(centre_labelled(patches, 1, rim_weight=0.25), masks=masks)

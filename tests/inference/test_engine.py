@@ -19,7 +19,6 @@ from napari_her2.networks.fcn import FCN, normalise
 NARROW = {"stages": ((3, 3), (3, 3), (3, 3, 3), (3, 3, 3), (3, 3, 3)), "head": 4}
 SETTINGS = [
     ARCHITECTURES["compact-d-fcn2s"],
-    ARCHITECTURES["light-d-fcn2s"],
     Architecture(**NARROW),
     Architecture(**NARROW, decoder="32s", conv6_kernel=7, conv6_dilation=1),
 ]
@@ -35,7 +34,7 @@ def random_network(settings):
     network = FCN(settings, 2).eval().requires_grad_(False)
     for parameter in network.parameters():
         if parameter.ndim == 4:
-            torch.nn.init.kaiming_normal_(parameter, nonlinearity="linear" if settings.blocks else "relu")
+            torch.nn.init.kaiming_normal_(parameter)
     return network
 
 
@@ -57,7 +56,7 @@ def test_blocks_of_any_size_equal_one_pass_of_the_plain_network(settings):
         np.testing.assert_allclose(stitched(image, runner, every_cell(image), size), expected, atol=2e-5)
 
 
-@pytest.mark.parametrize("name", ["compact-d-fcn2s", "light-d-fcn2s", "compact-dsl-fcn2s", "compact-grader"])
+@pytest.mark.parametrize("name", ["compact-d-fcn2s", "compact-dsl-fcn2s", "compact-grader"])
 def test_a_mosaic_scores_as_if_it_were_repeated_all_round(name):
     network, pixels = random_network(ARCHITECTURES[name]), noise(1, 32, 96, 3)
     repeated = np.pad(pixels, [(0, 0), *[(network.margin,) * 2] * 2, (0, 0)], "wrap")

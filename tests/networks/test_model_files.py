@@ -32,8 +32,7 @@ def written(tmp_path):
 @pytest.mark.parametrize(
     "change",
     [
-        {"settings": {"blocks": [[3]]}},
-        {"settings": {"stem": 0, "stages": [[4], [4]], "blocks": [[3]]}},
+        {"settings": {"unknown": 3}},
         {"settings": {"stages": [[4] * 20_000]}},
         {"settings": {"head": 10**30}},
         {"settings": {"conv6_dilation": 1000}},

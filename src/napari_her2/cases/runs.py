@@ -45,9 +45,7 @@ def start_run(
     with database.writing() as connection:
         corrected = "SELECT 1 FROM edits WHERE slide_id = ? AND assay = ? AND assay != ? AND state = 'live'"
         if connection.execute(corrected, [slide.id, slide.assay, assay]).fetchone():
-            raise CaseError(
-                f"{slide.name} has corrections under the assay {slide.assay}: undo them, or use another case."
-            )
+            raise CaseError(f"{slide.name} has corrections under another assay: undo them, or use another case.")
         cursor = connection.execute(
             "INSERT INTO runs (slide_id, assay, area, mpp, settings, software, started) VALUES (?, ?, ?, ?, ?, ?, ?)",
             [slide.id, assay, shapely.to_wkb(area), slide.mpp or 0, json.dumps(settings), __version__, now()],

@@ -4,7 +4,7 @@ import json
 import os.path
 import sqlite3
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
 
 import shapely
@@ -62,6 +62,8 @@ class SlideRecord:
         if not all(map(os.path.exists, self.paths)):
             raise SlideMovedError(f"The slide {self.name} is no longer in {self.path.parent}.")
         slide = open_slide(self.paths)
+        if slide.identity != self.identity:
+            slide = replace(slide, content=slide.littered_content)
         if slide.identity != self.identity:
             raise SlideMovedError(f"The file at {self.path} is no longer the slide that this case was made with.")
         return self.calibrated(slide)

@@ -20,6 +20,13 @@ class Box(NamedTuple):
         left, top, right, bottom = (edge / step for edge in bounds)
         return cls(math.floor(left), math.floor(top), math.ceil(right), math.ceil(bottom))
 
+    @classmethod
+    def portrait(cls, bounds: tuple[float, float, float, float], least_width: float = 0) -> Self:
+        """A square around something, with a little of its setting."""
+        left, top, right, bottom = bounds
+        x, y, half = (left + right) / 2, (top + bottom) / 2, 0.6 * max(right - left, bottom - top, least_width)
+        return cls.around((x - half, y - half, x + half, y + half))
+
     @property
     def width(self) -> int:
         return max(0, self.right - self.left)

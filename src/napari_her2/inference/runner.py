@@ -2,7 +2,6 @@
 
 import copy
 import itertools
-from typing import Any, cast
 
 import numpy as np
 import torch
@@ -15,10 +14,8 @@ from napari_her2.errors import DeviceError, ModelError
 from napari_her2.inference.devices import fastest_precision, is_out_of_memory
 from napari_her2.networks.building import Network
 from napari_her2.networks.fcn import FCN, normalise
-from napari_her2.networks.residual import ResidualBlock
 
 _SMALLEST_SIDE = 64
-_CACHED_VALUES = 2**20
 
 
 class Runner:
@@ -28,7 +25,7 @@ class Runner:
         self.margin, self.stride, self.patch = network.margin, network.stride, network.patch
         self.classes = network.classes
         try:
-            self._network = _streamlined(network, device).to(device, self.precision, memory_format=torch.channels_last)  # type: ignore[call-overload]
+            self._network = _streamlined(network).to(device, self.precision, memory_format=torch.channels_last)  # type: ignore[call-overload]
         except torch.OutOfMemoryError as error:
             raise self._too_little_memory() from error
         self._too_large = float("inf")
@@ -36,7 +33,7 @@ class Runner:
     @property
     def block_size(self) -> int:
         """Large enough that margins cost little; no larger on a CPU, whose caches would overflow."""
-        return 1024 if self.device.type == "cpu" and self.margin <= 128 else 2048
+        return 1024 if self.device.type == "cpu" and self.margin < 100 else 2048
 
     def __call__(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
         """Probabilities (classes, y, x) for the pixels inside the margin, in halves if memory runs out."""
@@ -83,32 +80,13 @@ class _Subpixel(nn.Module):
         return functional.pixel_shuffle(functional.conv2d(scores, self.weight, padding=1), self.stride[0])
 
 
-class _InStrips(nn.Module):
-    """A residual block that widens only as many cells at a time as stay in a CPU's cache: twice as fast."""
-
-    def __init__(self, block: ResidualBlock) -> None:
-        super().__init__()
-        self.block = block
-
-    def forward(self, features: Tensor) -> Tensor:
-        spatial, _, widen, _, narrow = cast("list[Any]", self.block.branch)
-        change: Tensor = spatial(features).permute(0, 2, 3, 1).contiguous()
-        for strip in change.flatten(0, 2).split(_CACHED_VALUES // widen.out_channels):
-            wide = torch.addmm(widen.bias, strip, widen.weight.flatten(1).T).relu_()
-            torch.addmm(narrow.bias, wide, narrow.weight.flatten(1).T, out=strip)
-        return change.permute(0, 3, 1, 2).add_(self.block.shortcut(features))
-
-
-def _streamlined(network: Network, device: torch.device) -> Network:
+def _streamlined(network: Network) -> Network:
     """A copy that computes the same with fewer passes over memory."""
     network = copy.deepcopy(network).eval()
     for layers in [module for module in network.modules() if isinstance(module, nn.Sequential)]:
         for index, (first, second) in enumerate(itertools.pairwise(list(layers))):
             if isinstance(first, nn.Conv2d) and isinstance(second, nn.BatchNorm2d):
                 layers[index], layers[index + 1] = fuse_conv_bn_eval(first, second), nn.Identity()
-    for name, layer in list(network.named_modules()):
-        if isinstance(layer, ResidualBlock) and device.type == "cpu":
-            network.set_submodule(name, _InStrips(layer))
     if isinstance(network, FCN):
         network.deconvolutions = nn.ModuleList(_Subpixel(layer) for layer in network.deconvolutions)  # type: ignore[arg-type]
     return network

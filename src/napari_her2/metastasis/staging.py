@@ -58,7 +58,7 @@ def stage(slides: Sequence[SlideResult]) -> Stage:
     lacking = [slide.slide.name for slide in slides if not slide.complete]
     reason = None if slides else "the case has no node slide."
     if lacking:
-        reason = f"{lacking[0] if len(lacking) == 1 else f'each of {len(lacking)} slides'} is not fully assessed."
+        reason = (f"{len(lacking)} slides are" if lacking[1:] else f"{lacking[0]} is") + " not fully assessed."
     reviewed = bool(slides) and all(slide.reviewed for slide in slides)
     return Stage(lowest + suffix, highest + suffix, reason, reviewed, sum(len(slide.candidates) for slide in slides))
 

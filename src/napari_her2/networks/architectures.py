@@ -17,11 +17,8 @@ class Architecture(BaseModel):
     """Channels of a 4x4 convolution of stride 2 that stands in for a full-resolution stage; 0 for none."""
     stages: tuple[tuple[PositiveInt, ...], ...] = ((64,) * 2, (128,) * 2, (256,) * 3, (512,) * 3, (512,) * 3)
     """Channels of each 3x3 convolution. A stage ends in 2x2 max pooling."""
-    blocks: tuple[tuple[Literal[3, 5, 7], ...], ...] = ()
-    """For a residual encoder, the kernel of each block of each stage. A stage then has one width, and starts with a
-    strided convolution: of 4x4 in the first, and 2x2 in the others."""
     neck: tuple[PositiveInt, ...] = Field(default=(), max_length=_MOST_LAYERS)
-    """Channels of the convolutions between the last stage and conv6: 3x3, or 1x1 after a residual encoder."""
+    """Channels of 3x3 convolutions between the last pooling and conv6."""
     padded: bool = True
     """Whether 3x3 convolutions pad with zeros. A network without padding cannot learn where a patch ends."""
     batch_norm: bool = False
@@ -37,11 +34,9 @@ class Architecture(BaseModel):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if not (self.stages and all(self.stages)) or max(map(len, (*self.stages, *self.blocks))) > _MOST_LAYERS:
+        if not (self.stages and all(self.stages)) or max(map(len, self.stages)) > _MOST_LAYERS:
             raise ValueError(f"there must be stages, each of 1 to {_MOST_LAYERS} layers")
-        if self.blocks and (self.stem or [len(stage) for stage in self.stages] != [1] * len(self.blocks)):
-            raise ValueError("a residual encoder has no stem, and one width and one list of blocks for each stage")
-        if 2 ** (len(self.stages) + bool(self.stem or self.blocks)) > _LARGEST_STRIDE:
+        if 2 ** (len(self.stages) + bool(self.stem)) > _LARGEST_STRIDE:
             raise ValueError(f"the stride must be at most {_LARGEST_STRIDE}")
         return self
 
@@ -62,16 +57,6 @@ ARCHITECTURES = {
     "dilated-sl-fcn": _DILATED_FCN.with_soft_weights(),
     "compact-d-fcn2s": Architecture(
         stem=24, stages=((32,), (48, 64)), neck=(96, 96), padded=False, batch_norm=True, head=128, dropout=0.1
-    ),
-    "light-d-fcn2s": Architecture(
-        stages=((40,), (80,), (160,)),
-        blocks=((5, 5), (3, 3), (3, 3, 3)),
-        neck=(112,),
-        padded=False,
-        batch_norm=True,
-        head=128,
-        conv6_dilation=2,
-        dropout=0.1,
     ),
     "compact-dsl-fcn2s": Architecture(
         stem=16, stages=((32,),), neck=(48,) * 5, padded=False, batch_norm=True, head=64, dropout=0, loss="soft-weight"

@@ -8,7 +8,6 @@ from torch.nn import functional
 
 from napari_her2.networks.architectures import Architecture
 from napari_her2.networks.memory import Memory
-from napari_her2.networks.residual import ResidualBlock
 
 IMAGENET_MEAN = (123.675, 116.28, 103.53)
 IMAGENET_DEVIATION = (58.395, 57.12, 57.375)
@@ -47,18 +46,14 @@ class FCN(nn.Module):
 
         self.stages = nn.ModuleList()
         self._stage_origins: list[int] = []
-        widths, reductions = [], []
-        for index, stage in enumerate([()] * bool(architecture.stem) + list(architecture.stages)):
-            reductions.append(4 if architecture.blocks and not index else 2)
-            if architecture.blocks:
-                self.stages.append(self._residual_stage(stage[0], reductions[-1], architecture.blocks[index]))
-            else:
-                self.stages.append(self._pooled_stage(stage) if stage else self._stem())
+        widths = []
+        for stage in ([()] if architecture.stem else []) + list(architecture.stages):
+            self.stages.append(self._pooled_stage(stage) if stage else self._stem())
             self._stage_origins.append(self.origin)
             widths.append(self._channels)
-            self.stride *= reductions[-1]
+            self.stride *= 2
 
-        self.neck = nn.Sequential(*self._convolutions(architecture.neck, 1 if architecture.blocks else 3))
+        self.neck = nn.Sequential(*self._convolutions(architecture.neck))
         self.conv6 = self._head(architecture.conv6_kernel, architecture.conv6_dilation)
         self.conv7 = self._head(1, 1)
         self.conv8 = nn.Conv2d(architecture.head, classes, 1)
@@ -67,7 +62,7 @@ class FCN(nn.Module):
         self.margin = self.origin + (self._touched + (self.patch == 1)) * self.stride
 
         self.skips = nn.ModuleList(Skip(width, classes) for width in widths[:-1] if fine)
-        factors = reductions[::-1] if fine else [self.stride] * (self.patch == 1)
+        factors = [2] * len(widths) if fine else [self.stride] * (self.patch == 1)
         self.deconvolutions = nn.ModuleList(_bilinear_deconvolution(classes, factor) for factor in factors)
 
     def forward(self, image: Tensor, margin: int | None = None) -> Tensor:
@@ -116,15 +111,9 @@ class FCN(nn.Module):
         self._touched += padding
         return [convolution, *([nn.BatchNorm2d(width)] if normalised else []), nn.ReLU(inplace=True)]
 
-    def _convolutions(self, widths: tuple[int, ...], kernel: int = 3) -> list[nn.Module]:
-        padding = self.architecture.padded * (kernel // 2)
-        return [module for width in widths for module in self._layer(width, kernel, padding=padding)]
-
-    def _residual_stage(self, width: int, reduction: int, kernels: tuple[int, ...]) -> nn.Sequential:
-        *entry, _ = self._layer(width, reduction, stride=reduction)
-        blocks = [ResidualBlock(width, kernel) for kernel in kernels]
-        self.origin += sum(block.trim for block in blocks) * self.stride * reduction
-        return nn.Sequential(*entry, *blocks)
+    def _convolutions(self, widths: tuple[int, ...]) -> list[nn.Module]:
+        padding = int(self.architecture.padded)
+        return [module for width in widths for module in self._layer(width, 3, padding=padding)]
 
     def _stem(self) -> nn.Sequential:
         return nn.Sequential(*self._layer(self.architecture.stem, 4, stride=2))

@@ -14,7 +14,7 @@ from napari_her2.geometry.frames import Box
 from napari_her2.geometry.regions import polygons
 from napari_her2.ihc.exchange import GRADE_COLOURS
 from napari_her2.ihc.result import IhcResult
-from napari_her2.ish.exchange import COUNTED_COLOUR, PROBE_COLOURS, SKIPPED_COLOUR, portrait_box
+from napari_her2.ish.exchange import COUNTED_COLOUR, PROBE_COLOURS, SKIPPED_COLOUR
 from napari_her2.ish.nucleus import Nucleus
 from napari_her2.ish.result import FieldResult
 from napari_her2.metastasis.exchange import CANDIDATE_COLOUR, NOT_ANALYSED_COLOUR, TUMOUR_COLOUR
@@ -104,7 +104,7 @@ def field_picture(display: Display, field: FieldResult) -> Picture:
 
 
 def portrait(display: Display, nucleus: Nucleus) -> str:
-    canvas = _Canvas(display, portrait_box(nucleus, display.slide.grids[0].box), _PORTRAIT)
+    canvas = _Canvas(display, Box.portrait(nucleus.bounds).clipped(display.slide.grids[0].box), _PORTRAIT)
     canvas.outline([nucleus.outline], COUNTED_COLOUR, 1)
     for signal in nucleus.signals:
         (x, y), reach = canvas.place(signal[:2]).tolist(), 8 * (1 + (signal.copies > 1))

@@ -17,8 +17,9 @@ class _Axes:
         self._size, self._ranges = (width, height), (x[1], y[1])
         self.parts = [f'<rect width="{width}" height="{height}" fill="white"/>']
         for axis, (_, most) in enumerate((x, y)):
-            magnitude = 10 ** math.floor(math.log10(most / 6))
-            step = next(magnitude * factor for factor in (1, 2, 5, 10) if magnitude * factor >= most / 6)
+            least = most / np.clip((width - _LEFT - _RIGHT) // 36 if axis == 0 else (height - _BOTTOM) // 16, 2, 6)
+            magnitude = 10 ** math.floor(math.log10(least))
+            step = next(magnitude * factor for factor in (1, 2, 5, 10) if magnitude * factor >= least)
             for tick in np.arange(0, most * 1.001, max(step, 1) if most >= 3 else step):
                 ends = [(tick, 0), (tick, y[1])] if axis == 0 else [(0, tick), (x[1], tick)]
                 self.line(ends, "#e4e4e4")

@@ -47,6 +47,8 @@ class Slide:
     """Further scans in the same file, which are not analysed."""
     content: tuple[Path, ...] = ()
     """The files that hold the pixels, where those are not `paths`."""
+    littered_content: tuple[Path, ...] = ()
+    """`content` as chosen with a system's stray files among it, by which a case of version 0.2 may know the slide."""
     series: str | None = None
     """A hash of the identifier that the format itself gives the slide."""
     colours_assumed: bool = False

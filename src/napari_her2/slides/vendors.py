@@ -70,6 +70,7 @@ def open_vendor_slide(path: Path) -> Slide:
         Level(level_grid(source.dimensions, size), partial(handle.decode, index), background, (_TILE, _TILE))
         for index, size in enumerate(source.level_dimensions)
     ]
+    files = tuple(path.with_suffix("").glob("*.[dD][aA][tT]")) if vendor == "mirax" else ()
     bounds = profile = None
     with suppress(PyCMSError):  # a damaged profile leaves the stored colours
         profile = source.color_profile
@@ -87,5 +88,6 @@ def open_vendor_slide(path: Path) -> Slide:
         icc_profile=profile.tobytes() if profile else None,
         # Any of a DICOM slide's files opens all of it, so none of them identifies it.
         series=stated["quickhash-1"] if vendor == "dicom" else None,
-        content=tuple(own_files(path.with_suffix("").glob("*.[dD][aA][tT]"))) if vendor == "mirax" else (),
+        content=tuple(own_files(files)),
+        littered_content=files,
     )

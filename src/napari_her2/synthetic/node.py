@@ -11,13 +11,12 @@ from scipy.spatial import KDTree
 
 from napari_her2.geometry.frames import Box
 from napari_her2.geometry.regions import rasterise
+from napari_her2.synthetic.texture import Plane
 
 MPP = 0.5
 _GLASS = 243
 _HAEMATOXYLIN = (0.62, 0.80, 0.30)
 _EOSIN = (0.13, 0.88, 0.30)
-
-Plane = NDArray[np.float32]
 
 
 def blob(x: float, y: float, width: float, height: float, seed: int = 0) -> shapely.Polygon:

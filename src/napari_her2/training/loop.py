@@ -58,7 +58,7 @@ class Trainer:
         # Batch norm keeps its statistics when fine-tuning: a few corrections are no fair sample of tissue.
         network.train(schedule.optimiser is not Optimiser.HEAD)
         decay = min(0.997, 1 - 1 / (1 + schedule.steps / 20))
-        averaging = schedule.optimiser in (Optimiser.MUON, Optimiser.ADAMW, Optimiser.HEAD) and not self.is_timed
+        averaging = schedule.optimiser in (Optimiser.MUON, Optimiser.HEAD) and not self.is_timed
         self._average = (
             AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(decay), use_buffers=True) if averaging else None
         )

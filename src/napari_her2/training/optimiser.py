@@ -17,7 +17,6 @@ _QUINTIC = (3.4445, -4.7750, 2.0315)
 
 class Optimiser(Enum):
     MUON = "Muon for the hidden convolutions, and Adam for the rest"
-    ADAMW = "AdamW, which keeps more of pretrained weights than Muon does"
     HEAD = "Adam for conv6 to conv8 alone"
     FCN_PAPER = "SGD as in the DSL-FCN2s paper"
     CLASSIFIER_PAPER = "SGD as in the seven-class paper"
@@ -41,8 +40,6 @@ def make_optimisers(network: Network, kind: Optimiser) -> list[torch.optim.Optim
         return [torch.optim.SGD(learning, momentum=0.99, weight_decay=5e-4)]
     if kind is Optimiser.CLASSIFIER_PAPER:
         return [torch.optim.SGD(learning, momentum=0.9, weight_decay=0.004)]
-    if kind is Optimiser.ADAMW:
-        return [torch.optim.AdamW(learning, weight_decay=0.05, fused=True)]
     if kind is Optimiser.HEAD or not isinstance(network, FCN):
         return [torch.optim.Adam(learning)]
     hidden = torch.nn.ModuleList([network.stages, network.neck, network.conv6, network.conv7])

@@ -6,8 +6,9 @@ import numpy as np
 from qtpy.QtCore import QPointF, QRectF, Qt
 from qtpy.QtGui import QColor, QIcon, QPainter, QPen, QPixmap, QPolygonF, QTransform
 
+from napari_her2.geometry.frames import Box
 from napari_her2.gui.painting import pixmap, polyline, untinted
-from napari_her2.ish.exchange import COUNTED_COLOUR, PROBE_COLOURS, SKIPPED_COLOUR, portrait_box
+from napari_her2.ish.exchange import COUNTED_COLOUR, PROBE_COLOURS, SKIPPED_COLOUR
 from napari_her2.ish.nucleus import Nucleus, Probe
 from napari_her2.ish.result import FieldResult
 from napari_her2.slides.display import Display
@@ -83,7 +84,7 @@ def _outline(nucleus: Nucleus) -> QPolygonF:
 
 @lru_cache(300)
 def _icon(display: Display, nucleus: Nucleus, colour: int) -> QIcon:
-    box = portrait_box(nucleus, display.slide.grids[0].box)
+    box = Box.portrait(nucleus.bounds).clipped(display.slide.grids[0].box)
     picture, scale = QPixmap(THUMBNAIL, THUMBNAIL), THUMBNAIL / max(box.shape)
     picture.fill(Qt.GlobalColor.transparent)
     painter = QPainter(picture)

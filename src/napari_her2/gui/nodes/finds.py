@@ -5,9 +5,9 @@ from functools import lru_cache
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QColor, QIcon, QPainter, QPen, QPixmap
 
+from napari_her2.geometry.frames import Box
 from napari_her2.gui.overlay import COLOURS, Label
 from napari_her2.gui.painting import pixmap, untinted
-from napari_her2.ish.exchange import portrait_box
 from napari_her2.metastasis.deposits import Deposit
 from napari_her2.metastasis.result import SlideResult
 from napari_her2.slides.display import Display
@@ -25,7 +25,7 @@ def describe(result: SlideResult, find: Deposit) -> str:
 
 @lru_cache(100)
 def thumbnail(display: Display, find: Deposit) -> QIcon:
-    box = portrait_box(find, display.slide.grids[0].box, _LEAST_FIELD_UM / find.mpp)
+    box = Box.portrait(find.bounds, _LEAST_FIELD_UM / find.mpp).clipped(display.slide.grids[0].box)
     picture = QPixmap(THUMBNAIL, THUMBNAIL)
     picture.fill(Qt.GlobalColor.white)
     painter = QPainter(picture)
