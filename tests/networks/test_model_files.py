@@ -23,7 +23,7 @@ def written(tmp_path):
     def written(settings=(), card=(), tensors=()):
         weights = build_network(Architecture(**SETTINGS), 2).state_dict() | MEMORY | dict(tensors)
         text = json.dumps(CARD | {"settings": SETTINGS | dict(settings)} | dict(card))
-        safetensors.torch.save_file(weights, tmp_path / "model", {"format_version": "3", "napari-her2": text})
+        safetensors.torch.save_file(weights, tmp_path / "model", {"format_version": "2", "napari-her2": text})
         return tmp_path / "model"
 
     return written

@@ -243,7 +243,8 @@ def test_what_a_mac_leaves_in_a_slides_folder_does_not_change_its_identity(tmp_p
     before = open_slide(tmp_path / "a.zarr").identity
     for name in (".DS_Store", "._zarr.json"):
         (tmp_path / "a.zarr" / "0" / name).write_bytes(b"Finder")
-    assert (slide := open_slide(tmp_path / "a.zarr")).identity == before
+    slide = open_slide(tmp_path / "a.zarr")
+    assert slide.identity == before
     # A case of version 0.2 knows the slide by all its files.
     stored = open_case(tmp_path / "case", create=True).add_slide(replace(slide, content=slide.littered_content))
     assert stored.open().identity == stored.identity != before
