@@ -27,7 +27,7 @@ def node_slide(folder: Path, rows: int, columns: int) -> Path:
 
 
 def giant_slide(folder: Path) -> Path:
-    """114,688 x 229,376 pixels, with about 380 mm² of tissue (2.1 GB)."""
+    """114,688 x 229,376 pixels, with about 380 mm² of tissue (1.6 GB)."""
     rows, columns = np.ogrid[:56, :28]
     return _slide(folder / "giant.svs", _with_deposits(np.hypot(rows % 14 - 7, columns % 14 - 7) < 4), _nodes)
 

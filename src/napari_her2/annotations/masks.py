@@ -69,4 +69,4 @@ def _tiles(level: Box, step: int, labels: Mapping[int, list[shapely.Geometry]]) 
 
 
 def _compressed(tile: bytes) -> bytes:
-    return bytes(imagecodecs.deflate_encode(tile, level=1))
+    return bytes(imagecodecs.zlibng_encode(tile, level=2))

@@ -1,4 +1,4 @@
-"""A model's probabilities for one slide, as OME-Zarr."""
+"""A model's probabilities for one slide, as OME-Zarr. zarr is imported on first use, so the panel appears sooner."""
 
 import hashlib
 from functools import cache
@@ -6,9 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-import zarr
 from numpy.typing import NDArray
-from zarr.codecs import ZstdCodec
 
 from napari_her2 import __version__
 from napari_her2.cases.database import Database
@@ -47,6 +45,8 @@ class Prediction:
     def __init__(
         self, database: Database, name: str, grid: Grid, mpp: float, classes: int = 0, chunk: int = CHUNK
     ) -> None:
+        import zarr
+
         self._database, self._name, self._classes, self._chunk = database, name, classes, chunk
         self.grid = grid
         path, planes = store_path(database, name), (classes,) if classes else ()
@@ -86,6 +86,8 @@ def store_path(database: Database, name: str) -> Path:
 
 def _open(path: Path, mode: Literal["r", "r+"], grid: Grid, classes: int, chunk: int) -> Any:
     """Chunks have checksums and the description has none, so it is compared with what it should be."""
+    import zarr
+
     array = zarr.open_array(path / "0", mode=mode)
     found, meant = (
         (each.shape, each.chunks, each.dtype, each.fill_value, each.compressors, each.metadata.encode_chunk_key((0,)))
@@ -97,13 +99,15 @@ def _open(path: Path, mode: Literal["r", "r+"], grid: Grid, classes: int, chunk:
 
 
 def _create(store: Path | dict[str, Any], grid: Grid, classes: int, chunk: int) -> Any:
+    import zarr
+
     planes = (classes,) if classes else ()
     return zarr.create_array(
         store,
         shape=(*planes, *grid.box.shape),
         dtype=np.uint8,
         chunks=(*planes, chunk, chunk),
-        compressors=ZstdCodec(level=1, checksum=True),
+        compressors=zarr.codecs.ZstdCodec(level=1, checksum=True),
         fill_value=NOT_COMPUTED,
         dimension_names=("c", "y", "x")[-2 - len(planes) :],
     )

@@ -1,11 +1,17 @@
 """The `napari-her2` command."""
 
+import atexit
+import gc
 import sys
 
 from napari_her2.errors import Her2Error
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # Going through all that torch and napari import, again and again and once more at the end, takes about a second.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+
     from napari_her2.cli.commands import app
     from napari_her2.cli.output import print_json
 

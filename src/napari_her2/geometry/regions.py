@@ -9,8 +9,6 @@ import cv2
 import numpy as np
 import shapely
 from numpy.typing import NDArray
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from napari_her2.geometry.frames import Box
 
@@ -118,8 +116,10 @@ def cut_up(region: shapely.Geometry, max_points: int) -> list[shapely.Polygon]:
 
 def clusters(count: int, pairs: NDArray[np.integer]) -> NDArray[np.integer]:
     """A number for each of `count` things that is the same wherever a chain of `pairs` (2, n) links them."""
+    from scipy.sparse import coo_array, csgraph  # slow to import, and not needed to show a slide
+
     links = coo_array((np.ones(pairs.shape[1], bool), tuple(pairs)), (count, count))
-    numbers: NDArray[np.integer] = connected_components(links, directed=False)[1]
+    numbers: NDArray[np.integer] = csgraph.connected_components(links, directed=False)[1]
     return numbers
 
 

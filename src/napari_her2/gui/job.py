@@ -10,8 +10,9 @@ from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_her2.progress import Progress, Work, finish
 
-_REFRESH_MS = 250
-"""Redrawing at every step would double the time that a run takes."""
+_POLL_MS = 40
+_SOONEST_S, _LATEST_S = 0.3, 2.0
+"""Between two ticks, which grow further apart: without a graphics card, each redrawing takes the work's own cores."""
 
 
 class CancelledError(Exception):
@@ -31,9 +32,10 @@ class Job(QObject):
         self.error: Exception | None = None
         self._digest = digest
         self._stage_began = time.monotonic()
+        self._due, self._shown = 0.0, ("", False)
         self._cancelled = threading.Event()
         self._thread = threading.Thread(target=self._run, args=[work], name="napari-her2-job", daemon=True)
-        self._timer = QTimer(self, interval=_REFRESH_MS)
+        self._timer = QTimer(self, interval=_POLL_MS)
         self._timer.timeout.connect(self._tick)
         atexit.register(self.stop)  # torch aborts the process if Python shuts down around it
         self._thread.start()
@@ -74,8 +76,11 @@ class Job(QObject):
         self.progress = progress
 
     def _tick(self) -> None:
+        now, state = time.monotonic(), (self.progress.stage, self.progress.done > 0)
         if self._thread.is_alive():
-            self.ticked.emit()
+            if now >= self._due or state != self._shown:
+                self._due, self._shown = now + min(_LATEST_S, _SOONEST_S + (now - self._stage_began) / 2), state
+                self.ticked.emit()
         else:
             self._timer.stop()
             atexit.unregister(self.stop)

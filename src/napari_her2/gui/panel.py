@@ -6,7 +6,6 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import napari
-import zarr  # noqa: F401 - the readers leave it until it is needed, and the first zoom should not wait for it
 from qtpy.QtCore import QEvent, QObject, QSize, Qt, QTimer
 from qtpy.QtWidgets import QAbstractSpinBox, QComboBox, QSlider, QTabWidget, QWidget
 

@@ -183,7 +183,8 @@ class RunSection(QWidget):
 
 
 def _import_analyses() -> None:
-    importlib.import_module("napari_her2.results.running")
+    for module in ("zarr", "napari_her2.results.running", "scipy.sparse.csgraph"):
+        importlib.import_module(module)
 
 
 def _rounded(seconds: float) -> str:
