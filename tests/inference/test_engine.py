@@ -66,6 +66,17 @@ def test_a_mosaic_scores_as_if_it_were_repeated_all_round(name):
     )
 
 
+@pytest.mark.parametrize("winograd", [True, False])
+def test_a_wide_network_gives_the_same_in_strips_and_through_faster_convolutions(monkeypatch, winograd):
+    if not winograd:
+        monkeypatch.setattr(torch.backends.nnpack, "is_available", lambda: False)
+    network = random_network(Architecture(stages=((8, 8), (8, 8, 8), (256,)), head=4))
+    pixels = noise(128 + 2 * network.margin, 64 + 2 * network.margin, 3)
+    expected = network(normalise(torch.from_numpy(pixels)[None]))[0].softmax(0)
+    assert expected.std() > 0.01
+    np.testing.assert_allclose(Runner(network, torch.device("cpu"))(pixels), expected, atol=1e-3)
+
+
 def test_chosen_cells_score_as_in_a_full_run_and_no_others_are_reported():
     runner, image = (
         Runner(random_network(SETTINGS[0]), torch.device("cpu")),
