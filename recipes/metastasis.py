@@ -25,8 +25,10 @@ CARD = ModelCard(
     settings=ARCHITECTURES["compact-d-fcn2s"],
     classes=("normal", "tumour"),
     mpp=1.0,
-    candidate_score=0.6,
-    confident_score=0.95,
+    threshold=0.4,
+    score_window_um=48,
+    candidate_score=0.5,
+    confident_score=0.92,
     training_data=(
         "PatchCamelyon (Veeling et al., CC0): 19,171 training patches, with model-labelled pixels",
         "BCSS (Amgad et al., CC0): three masked regions of breast carcinoma",
@@ -78,7 +80,7 @@ def main() -> None:
         )
 
     nests = Source(with_nests(load_model(teacher, options.device), tumour), share=0.42)
-    schedule = Schedule(options.steps[1], 3e-3)
+    schedule, held_out = Schedule(options.steps[1], 3e-3), {}
     for seed, (regions, until) in enumerate([(EARLY, HELD_OUT_UNTIL), ([*EARLY, LATE], 1)], 1):
         sampler = MosaicSampler([*benign, nests, Source(masked_patches(data, regions, 0.5), 0.12)], seed, looks)
         trainer = Trainer(read_model(teacher)[0], sampler, schedule, device)
@@ -91,9 +93,11 @@ def main() -> None:
             write_model(options.out, trainer.network, CARD)
             measured = figures(load_model(options.out, options.device), data)
             print(f"step {trainer.step} with {len(regions)} regions: loss {loss:.4f}, {measured}", flush=True)
+            held_out |= {"held_out_dice_before_the_last_region": measured["Dice"]} if until < 1 else {}
     network = trainer.network
     network.memory = memorise(network, sampler)
-    write_model(options.out, network, CARD)
+    held_out["pcam_validation_auc_side_by_side"] = figures(load_model(options.out, options.device), data)["AUC"]
+    write_model(options.out, network, CARD.model_copy(update={"figures": held_out}))
     for path in (coarse, teacher, state):
         path.unlink()
 

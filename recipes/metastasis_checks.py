@@ -26,7 +26,8 @@ Change = Callable[[np.ndarray], np.ndarray]
 DISC_UM = 80
 LYMPHOID = np.s_[600:2_400, 2_000:3_800]
 """Of the held-out piece."""
-PLACES = [(x, y) for x in range(150, 1_800, 300) for y in range(150, 1_800, 300)]
+PLACES = [(x, y) for x in range(100, 1_800, 400) for y in range(100, 1_800, 400)]
+"""Too far apart to share a score."""
 STRAND = shapely.LineString([(1_700, 320), (1_500, 800), (1_470, 1_180)]).buffer(40)
 """The tumour in subtle-deposit.tif."""
 
@@ -80,7 +81,7 @@ def planted_scores(model: Model, node: np.ndarray, patches: np.ndarray, change: 
     for _ in range(slides):
         found = model.predict(change(planted(node[LYMPHOID], patches, random)), 1.0)[1]
         box = Box(0, 0, *found.shape[::-1])
-        finds = join_scores(scored_outlines(found, box, box, 1, 1, model.card.threshold), 1, 1)
+        finds = join_scores(scored_outlines(found, box, box, 1, model.card), 1, 1)
         scores += [max((score for outline, score in finds if outline.intersects(disc)), default=0) for disc in discs]
     return np.array(scores) * (np.array(scores) >= model.card.candidate_score)
 
@@ -106,7 +107,7 @@ def main() -> None:
     for name, change in changes(data).items():
         strip = change(np.concatenate([tumour, normal]).reshape(-1, PATCH, 3))
         together = side_by_side(model, strip.reshape(-1, PATCH, PATCH, 3))[:, CENTRE, CENTRE].mean((1, 2))
-        benign, scores = segmented(model, change(node)), planted_scores(model, node, tumour, change, 5)
+        benign, scores = segmented(model, change(node)), planted_scores(model, node, tumour, change, 8)
         false = [*(find.score for find in benign.finds), *[0] * 9]
         froc = np.mean([np.mean(scores > false[int(rate)]) for rate in FROC_RATES])
         print(
@@ -116,7 +117,7 @@ def main() -> None:
             flush=True,
         )
     print(
-        f"normal discs planted: {np.mean(planted_scores(model, node, normal, lambda image: image, 5) > 0):.0%} listed"
+        f"normal discs planted: {np.mean(planted_scores(model, node, normal, lambda image: image, 8) > 0):.0%} listed"
     )
 
     subtle = segment_metastases(data / "subtle-deposit.tif", model=model)

@@ -1,6 +1,6 @@
 """Reject the false finds on one real node, fine-tune, and print what that does to the other node and to PatchCamelyon.
 
-MODEL must never have seen the slide: `python recipes/metastasis.py DATA MODEL --steps 3000 --without-benign`.
+MODEL must never have seen the slide: `python recipes/metastasis.py DATA MODEL --steps 3000 800 --without-benign`.
 """
 
 import argparse

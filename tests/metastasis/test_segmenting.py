@@ -138,6 +138,12 @@ def test_confidence_spreads_to_a_neighbour_but_does_not_chain():
     assert [score for _, score in join_scores([*findings, speck], 1, 1)] == [0.99, 0.99, 0.99, 0.6]
 
 
+def test_suspicious_nests_in_one_neighbourhood_are_as_confident_as_the_best_of_them():
+    nests = {0: 0.99, 200: 0.8, 400: 0.7, 480: 0.5, 600: 0.5, 700: 0.8}
+    findings = [(shapely.box(x, 0, x + 20, 20), score) for x, score in nests.items()]
+    assert [score for _, score in join_scores(findings, 1, 1)] == [0.99, 0.99, 0.99, 0.99, 0.5, 0.8]
+
+
 @pytest.mark.parametrize(("count", "spacing", "floor"), [(20, 500, 0.5), (30, 500, 0.61), (30, 50, 0.5)])
 def test_the_twenty_most_suspicious_candidates_are_listed(count, spacing, floor):
     findings = [(shapely.box(spacing * n, 0, spacing * n + 20, 20), 0.8 - n / 100) for n in range(count)]

@@ -48,7 +48,7 @@ def segment(
     mpp = slide.require_mpp()
     area = slide.part(area)
     card, name = model.card, prediction_name(slide, model.checksum)
-    settings = card.model_dump(include={"threshold", "confident_score", "candidate_score"})
+    settings = card.model_dump(include={"threshold", "score_window_um", "confident_score", "candidate_score"})
     settings |= model.provenance() | {"prediction": name}
     run_id = start_run(database, add_slide(database, slide.with_mpp(mpp), ASSAY), ASSAY, area, settings)
     if not slide.is_rgb:
@@ -71,7 +71,7 @@ def segment(
     chunks = squares_to_run(view.grid, cells, area, CHUNK)
     prediction = Prediction(database, name, view.grid, mpp)
     yield from _predict(view, model, mpp, prediction, cells, chunks, first)
-    findings, gaps = yield from _outline(prediction.snapshot(), card.threshold, mpp, cells, chunks)
+    findings, gaps = yield from _outline(prediction.snapshot(), card, mpp, cells, chunks)
     if area is not None:
         findings = [(part, score) for outline, score in findings for part in polygons(outline & area)]
         gaps &= area
@@ -129,12 +129,12 @@ def _predict(
 def _block_finds(
     values: NDArray[np.uint8], box: Box, step: float, mpp: float, card: ModelCard
 ) -> list[tuple[shapely.Polygon, bool]]:
-    findings = join_scores(scored_outlines(decode(values), box, box, step, mpp * step, card.threshold), step, mpp)
+    findings = join_scores(scored_outlines(decode(values), box, box, step, card), step, mpp)
     return [(outline, score >= card.confident_score) for outline, score in findings if score >= card.candidate_score]
 
 
 def _outline(
-    stored: Level, threshold: float, mpp: float, cells: NDArray[np.bool_], chunks: list[Box]
+    stored: Level, card: ModelCard, mpp: float, cells: NDArray[np.bool_], chunks: list[Box]
 ) -> Work[tuple[list[Finding], shapely.Geometry]]:
     """Measure what is really in the store: the findings, and the tissue that has no prediction."""
     grid = stored.grid
@@ -144,8 +144,8 @@ def _outline(
         for row, column in np.argwhere(_missing(stored, cells, chunk)):
             cell = Box(column, row, column + 1, row + 1).scaled(CELL).moved(chunk.left, chunk.top)
             gaps.append(shapely.box(*grid.bounds(cell.clipped(grid.box))))
-        if decode(stored.read(chunk).values.max(keepdims=True)) > threshold:
-            held = chunk.grown(window_pixels(mpp * grid.step)).clipped(grid.box)
+        if decode(stored.read(chunk).values.max(keepdims=True)) > card.threshold:
+            held = chunk.grown(window_pixels(card)).clipped(grid.box)
             probabilities = decode(stored.read(held).values[..., 0])
-            findings += scored_outlines(probabilities, held, chunk, grid.step, mpp * grid.step, threshold)
+            findings += scored_outlines(probabilities, held, chunk, grid.step, card)
     return join_scores(findings, grid.step, mpp), shapely.union_all(gaps)

@@ -9,30 +9,30 @@ from napari_her2.cases.runs import Finding
 from napari_her2.geometry.frames import Box
 from napari_her2.geometry.regions import clusters, rasterise, trace
 from napari_her2.guidelines.nodes import JOIN_UM
+from napari_her2.networks.cards import ModelCard
 
-SCORE_WINDOW_UM = 32.0
-"""A score is the highest mean probability in a window this wide, so that one odd cell cannot be confident."""
 SMALLEST_UM2 = 100.0
 """About one tumour cell."""
 MOST_CANDIDATES = 20
+_SUSPICIOUS, _SAME_TUMOUR_UM = 0.65, 250
 
 
-def window_pixels(mpp: float) -> int:
-    return round(SCORE_WINDOW_UM / mpp) | 1
+def window_pixels(card: ModelCard) -> int:
+    return round(card.score_window_um / card.mpp) | 1
 
 
 def scored_outlines(
-    probabilities: NDArray[np.float32], held: Box, box: Box, step: float, mpp: float, threshold: float
+    probabilities: NDArray[np.float32], held: Box, box: Box, step: float, card: ModelCard
 ) -> list[Finding]:
-    """Outline `box` in probabilities that cover `held`, on a grid of `step` level-0 pixels and `mpp` microns.
+    """Outline `box` in probabilities that cover `held`, on a grid of `step` level-0 pixels.
 
     The outlines reach one pixel past the right and bottom edges, where they meet those of the next box.
     """
     box = box._replace(right=box.right + 1, bottom=box.bottom + 1).clipped(held)
-    outlines = trace(probabilities[box.within(held)], threshold, box, step)
+    outlines = trace(probabilities[box.within(held)], card.threshold, box, step)
     if not outlines:
         return []
-    means = cv2.blur(probabilities, (window_pixels(mpp),) * 2)
+    means = cv2.blur(probabilities, (window_pixels(card),) * 2)
     findings = []
     for outline in outlines:
         around = Box.around(outline.bounds, step).clipped(held)
@@ -44,8 +44,9 @@ def scored_outlines(
 def join_scores(findings: list[Finding], step: float, mpp: float) -> list[Finding]:
     """Score outlines in their setting, and drop specks. `mpp` is that of level 0.
 
-    An outline that chunks have cut apart has one score. A doubtful one close to a confident one takes its
-    score, as they will be measured together; it does not pass that on, or doubt would chain across the node.
+    An outline that chunks have cut apart has one score. Suspicious ones in one neighbourhood share their
+    best, as the nests of one tumour. A doubtful one takes the score of one that it will be measured with, and does not
+    pass that on, or doubt would chain across the node.
     """
     if not findings:
         return []
@@ -55,9 +56,13 @@ def join_scores(findings: list[Finding], step: float, mpp: float) -> list[Findin
     outlines, scores, whole = outlines[large], scores[large], whole[large]
     own = np.zeros(len(findings))
     np.maximum.at(own, whole, scores)
-    first, second = shapely.STRtree(outlines).query(outlines, "dwithin", JOIN_UM / mpp)
-    shared = own.copy()
-    np.maximum.at(shared, whole[first], own[whole[second]])
+    suspicious = np.flatnonzero(own[whole] >= _SUSPICIOUS)
+    near = shapely.STRtree(outlines[suspicious]).query(outlines[suspicious], "dwithin", _SAME_TUMOUR_UM / mpp)
+    tumours, best = clusters(len(own), whole[suspicious[near]]), np.zeros(len(own))
+    np.maximum.at(best, tumours, own)
+    first, second = whole[shapely.STRtree(outlines).query(outlines, "dwithin", JOIN_UM / mpp)]
+    shared = best[tumours]
+    np.maximum.at(shared, first, best[tumours[second]])
     return list(zip(outlines, shared[whole].round(4).tolist(), strict=True))
 
 

@@ -13,7 +13,7 @@ from napari_her2.geometry.units import COARSEST_MPP, FINEST_MPP
 from napari_her2.guidelines.patches import CLASSES, OTHER
 from napari_her2.networks.architectures import Architecture
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _CARD_KEY = "napari-her2"
 _BUNDLED = Path(__file__).parents[1] / "models"
 
@@ -30,6 +30,8 @@ class ModelCard(BaseModel):
     mpp: float = Field(ge=FINEST_MPP, le=COARSEST_MPP)
     threshold: float = Field(default=0.5, gt=0, lt=1)
     """The probability at which outlines are drawn."""
+    score_window_um: float = Field(default=32, ge=1, le=500)
+    """A find's score is the highest mean probability in a window this wide, so one odd cell cannot be confident."""
     confident_score: float = Field(default=0.9, gt=0, le=1)
     """The score from which a find counts without a person's help."""
     candidate_score: float = Field(default=0.7, gt=0, le=1)
