@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,7 @@ from torch.nn import functional
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from napari_her2.errors import TrainingError
+from napari_her2.inference.devices import fastest_precision
 from napari_her2.networks.building import Network, build_network
 from napari_her2.networks.cards import ModelCard
 from napari_her2.networks.fcn import FCN
@@ -124,8 +126,10 @@ class Trainer:
         mask, weights = (torch.from_numpy(layer)[None].to(self._device) for layer in (mosaic.mask, mosaic.weights))
         targets, weights = _targets(mask, weights, network.patch)
         image = network_input(mosaic.image, self._device)
-        logits = network.score_tile(image) if kind is Optimiser.FCN_PAPER else network.score_mosaic(image)
-        losses = pixel_losses(logits, targets, weights)
+        halved = kind is Optimiser.MUON and fastest_precision(self._device) == torch.bfloat16
+        with torch.autocast(self._device.type, torch.bfloat16) if halved else nullcontext():
+            logits = network.score_tile(image) if kind is Optimiser.FCN_PAPER else network.score_mosaic(image)
+        losses = pixel_losses(logits.float(), targets, weights)
         loss = losses.mean()
         if kind is Optimiser.HEAD:  # corrections label few pixels, and those must not count for less on that account
             loss = (losses - _GOOD_ENOUGH * weights).clamp(min=0).sum() / weights.sum().clamp(

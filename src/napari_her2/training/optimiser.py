@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from napari_her2.inference.devices import fastest_precision
 from napari_her2.networks.building import Network
 from napari_her2.networks.fcn import FCN
 
@@ -50,7 +51,7 @@ def make_optimisers(network: Network, kind: Optimiser) -> list[torch.optim.Optim
 class Muon(torch.optim.Optimizer):
     """It reaches a given loss in far fewer steps than Adam does.
 
-    torch's own takes only matrices and works in bfloat16, which most CPUs would emulate.
+    torch's own takes only matrices and always works in bfloat16, which most CPUs would emulate.
     """
 
     def __init__(self, kernels: Iterable[Tensor], weight_decay: float) -> None:
@@ -62,7 +63,8 @@ class Muon(torch.optim.Optimizer):
             for kernel in group["params"]:
                 velocity = self.state[kernel].setdefault("velocity", torch.zeros_like(kernel))
                 velocity.lerp_(kernel.grad, 1 - _MOMENTUM)
-                direction = _orthogonal(kernel.grad.lerp(velocity, _MOMENTUM).flatten(1))
+                direction = kernel.grad.lerp(velocity, _MOMENTUM).flatten(1)
+                direction = _orthogonal(direction.to(fastest_precision(kernel.device)))
                 kernel.mul_(1 - group["lr"] * group["weight_decay"])
                 # Scaled to the size of Adam's steps, so that one learning rate serves both.
                 kernel.sub_(direction.view(kernel.shape), alpha=group["lr"] * 0.2 * max(direction.shape) ** 0.5)
