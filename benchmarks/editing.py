@@ -112,7 +112,8 @@ def measure(slide: Slide, fill: Callable[[Case, Slide], None], folder: Path) -> 
 
 
 def main(options: argparse.Namespace) -> None:
-    giant, fields = open_slide(giant_slide(options.inputs)), open_slide(ish_field(options.inputs, "pathvysion", 6))
+    giant = open_slide(giant_slide(options.inputs))
+    fields = open_slide(ish_field(options.inputs, "pathvysion", 6, nuclei=145))
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["NAPARI_HER2_CASES"] = scratch
         for slide, filling in ((giant, with_strokes), (giant, with_deposits), (fields, with_nuclei)):

@@ -36,11 +36,11 @@ def ihc_slide(folder: Path, side: int) -> Path:
     return _slide(folder / f"ihc-{side}x{side}.svs", np.pad(np.ones((side, side), int), 1), _ihc)
 
 
-def ish_field(folder: Path, kit: str, repeats: int = 1) -> Path:
+def ish_field(folder: Path, kit: str, repeats: int = 1, nuclei: int = 120) -> Path:
     """A camera field of 1360 x 1024, or so many of them each way."""
-    path = folder / f"{kit}-{repeats}x{repeats}.jpg"
+    path = folder / f"{kit}-{nuclei * repeats**2}.jpg"
     if not path.exists():
-        field = draw_field(KITS[kit], around(5, 2), 123, width=70, cells=120).image
+        field = draw_field(KITS[kit], around(5, 2), 123, width=round(765 / nuclei**0.5), cells=nuclei).image
         Image.fromarray(np.tile(field, (repeats, repeats, 1))).save(path, quality=92)
     return path
 

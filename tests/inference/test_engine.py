@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
@@ -14,6 +16,7 @@ from napari_her2.inference.engine import every_cell, run_blocks
 from napari_her2.inference.resampling import Resampled
 from napari_her2.inference.runner import Runner
 from napari_her2.networks.architectures import ARCHITECTURES, Architecture
+from napari_her2.networks.building import build_network
 from napari_her2.networks.fcn import FCN, normalise
 
 NARROW = {"stages": ((3, 3), (3, 3), (3, 3, 3), (3, 3, 3), (3, 3, 3)), "head": 4}
@@ -139,3 +142,33 @@ def test_the_coarsest_level_that_is_fine_enough_is_read(tmp_path, step, level):
     image = Resampled(open_slide(write_tiff(tmp_path / "a.tif", *levels)), step)
     assert image.read(Box(0, 0, 8, 8)).values.max() == level
     assert image.grid.step == pytest.approx(step, rel=0.05)
+
+
+@pytest.mark.parametrize("name", [name for name, settings in ARCHITECTURES.items() if settings.library])
+def test_a_published_classifier_gives_the_same_through_the_engine(name):
+    torch.manual_seed(0)
+    network = build_network(ARCHITECTURES[name], 3).requires_grad_(False)
+    pixels = noise(4, 6, 3).repeat(32, 0).repeat(32, 1)  # in fine noise, pooling would hide a lost ReLU
+    image = normalise(torch.from_numpy(pixels)[None])
+    for module in network.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.momentum = 1
+            module.weight.uniform_(0.2, 0.4)
+            module.bias.uniform_(0, 0.5)
+        elif isinstance(module, torch.nn.Conv2d):
+            torch.nn.init.kaiming_normal_(module.weight)
+    network(image)  # gives batch norm its statistics
+    expected = network.eval()(image)[0].softmax(0)
+    assert expected.std((1, 2)).max() > 1e-3
+    np.testing.assert_allclose(Runner(network, torch.device("cpu"))(pixels), expected, atol=1e-4)
+
+
+def test_blocks_side_by_side_score_the_same_and_leave_later_threads_their_cores(monkeypatch):
+    runner = Runner(random_network(SETTINGS[0]), torch.device("cpu"))
+    image, threads, maps = Resampled(ArrayPyramid(noise(320, 320, 3)), 1), torch.get_num_threads(), []
+    for lanes in (1, 3):
+        monkeypatch.setattr(Runner, "lanes", lanes)
+        maps.append(stitched(image, runner, every_cell(image), 128))
+    np.testing.assert_allclose(*maps, atol=2e-5)
+    with ThreadPoolExecutor() as later:
+        assert later.submit(torch.get_num_threads).result() == torch.get_num_threads() == threads

@@ -99,7 +99,7 @@ def _open(path: Path, mode: Literal["r", "r+"], grid: Grid, classes: int, chunk:
 
 
 def _create(store: Path | dict[str, Any], grid: Grid, classes: int, chunk: int) -> Any:
-    import zarr
+    import zarr.codecs
 
     planes = (classes,) if classes else ()
     return zarr.create_array(

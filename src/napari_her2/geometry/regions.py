@@ -48,9 +48,14 @@ def trace(values: NDArray[Any], threshold: float, box: Box, step: float) -> list
 
     They run between the pixels' centres, so they stop half a pixel short of the box's edges.
     """
-    if min(values.shape) < 2 or not values.max() > threshold:
+    above = values > threshold
+    if min(values.shape) < 2 or not above.any():
         return []
-    contours = contourpy.contour_generator(z=values, fill_type=contourpy.FillType.OuterOffset)
+    # Rows and columns that no outline touches are left out, and most are.
+    rows, columns = (np.flatnonzero(np.convolve(above.any(axis), [1, 1, 1])[1:-1]) for axis in (1, 0))
+    contours = contourpy.contour_generator(
+        columns, rows, values[rows][:, columns], fill_type=contourpy.FillType.OuterOffset
+    )
     corner = np.array([box.left, box.top]) + 0.5
     outlines = []
     for points, offsets in zip(*contours.filled(threshold, np.inf), strict=True):

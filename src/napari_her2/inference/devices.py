@@ -3,6 +3,7 @@
 import os
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from napari_her2.errors import DeviceError
 
@@ -24,6 +25,12 @@ def fastest_precision(device: torch.device) -> torch.dtype:
     else:
         native = device.type == "cpu" and _cpu_has_bfloat16()
     return torch.bfloat16 if native else torch.float32
+
+
+def limit_threads(count: int) -> None:
+    """For torch's work in the calling thread alone. `torch.set_num_threads` would hold for every later thread too."""
+    torch.get_num_threads()  # a thread's first call sets its count, which would undo the limit
+    threadpool_limits(count, "openmp")
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:

@@ -1,24 +1,30 @@
 """The tiled engine: runs a network over chosen cells of an image, block by block."""
 
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 import shapely
+import torch
 from numpy.typing import NDArray
 
 from napari_her2.geometry.frames import Box, Grid
 from napari_her2.geometry.pyramid import Pixels
+from napari_her2.inference.devices import limit_threads
 from napari_her2.inference.resampling import Resampled
 from napari_her2.inference.runner import Runner
 
 CELL = 64
 """Work is chosen in cells of this many pixels square: a multiple of every network's stride."""
-_READ_AHEAD = 3
+_READERS = 3
 _CALL_COST = 8_000
 """The fixed cost of running a network once, in pixels' worth of time."""
+_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -47,7 +53,7 @@ def run_blocks(
 ) -> Generator[Block, None, None]:
     """Yield every block that holds one of `cells`, starting with those in `first`, a box of level 0.
 
-    The next few are read while the network runs.
+    The next few are read while the network runs, or are read and scored side by side if the runner has lanes.
     """
     side = (block_size or runner.block_size) // CELL
     squares = [box for box in Box(0, 0, *cells.shape[::-1]).tiles(side) if cells[box.slices].any()]
@@ -70,14 +76,27 @@ def run_blocks(
         analysed = cells[square.slices].repeat(side, 0).repeat(side, 1)[: scored.height, : scored.width]
         return Block(box, probabilities, analysed, tuple(gap for _, pixels in parts for gap in pixels.gaps))
 
-    readers = ThreadPoolExecutor(_READ_AHEAD, "napari-her2-read")
-    pending: deque[Future[list[tuple[Box, Pixels]]]] = deque()
+    lanes = min(runner.lanes, len(squares))
+    if lanes > 1:
+        share = partial(limit_threads, max(1, torch.get_num_threads() // lanes))
+        yield from _ahead(lambda square: compute(square, read(square)), squares, lanes, share)
+    else:
+        with closing(_ahead(read, squares, _READERS)) as pixels:
+            yield from map(compute, squares, pixels)
+
+
+def _ahead(
+    work: Callable[[Box], _Result], squares: list[Box], threads: int, start: Callable[[], None] | None = None
+) -> Generator[_Result, None, None]:
+    """`map` in threads that keep only a little ahead of the caller."""
+    pool = ThreadPoolExecutor(threads, "napari-her2-blocks", start)
+    pending: deque[Future[_Result]] = deque()
     try:
-        for index, square in enumerate(squares):
-            pending.extend(readers.submit(read, box) for box in squares[index + len(pending) : index + _READ_AHEAD])
-            yield compute(square, pending.popleft().result())
+        for index in range(len(squares)):
+            pending.extend(pool.submit(work, box) for box in squares[index + len(pending) : index + 2 * threads])
+            yield pending.popleft().result()
     finally:
-        readers.shutdown(cancel_futures=True)
+        pool.shutdown(cancel_futures=True)
 
 
 def score_whole(image: Resampled, runner: Runner) -> NDArray[np.float32]:

@@ -11,6 +11,8 @@ from napari_her2.networks.building import Network
 from napari_her2.networks.fcn import normalise
 
 _SMALLEST_SIDE = 64
+_MOST_LANES = 4
+"""Each takes about 200 MB."""
 
 
 class Runner:
@@ -29,6 +31,12 @@ class Runner:
     def block_size(self) -> int:
         """Large enough that margins cost little; no larger on a CPU, whose caches would overflow."""
         return 1024 if self.device.type == "cpu" and self.margin < 100 else 2048
+
+    @property
+    def lanes(self) -> int:
+        """Blocks to score at once. A small network's layers are too brief to keep several cores busy."""
+        threads = torch.get_num_threads() if self.device.type == "cpu" and self.margin < 100 else 1
+        return max(count for count in range(1, _MOST_LANES + 1) if threads % count == 0)
 
     def __call__(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
         """Probabilities (classes, y, x) for the pixels inside the margin, in halves if memory runs out."""

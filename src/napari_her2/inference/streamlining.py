@@ -12,7 +12,8 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 from napari_her2.networks.building import Network
 from napari_her2.networks.fcn import FCN
 
-_STRIP_ROWS = 32
+_STRIP_BYTES = 128
+"""Of one column of one channel."""
 _WIDE = 256
 """Only an encoder that reaches this many channels gains from strips and from Winograd's convolution."""
 
@@ -20,10 +21,12 @@ _WIDE = 256
 def streamlined(network: Network, device: torch.device, precision: torch.dtype) -> Network:
     """A copy, ready on `device`."""
     network = copy.deepcopy(network).eval()
-    for layers in [module for module in network.modules() if isinstance(module, nn.Sequential)]:
-        for index, (first, second) in enumerate(itertools.pairwise(list(layers))):
-            if isinstance(first, nn.Conv2d) and isinstance(second, nn.BatchNorm2d):
-                layers[index], layers[index + 1] = fuse_conv_bn_eval(first, second), nn.Identity()
+    for module in list(network.modules()):
+        for (name, first), (next_name, second) in itertools.pairwise(list(module.named_children())):
+            # Not its subclasses: timm's hold an activation.
+            if isinstance(first, nn.Conv2d) and type(second) is nn.BatchNorm2d:
+                module.add_module(name, fuse_conv_bn_eval(first, second))
+                module.add_module(next_name, nn.Identity())
     if isinstance(network, FCN):
         network.deconvolutions = nn.ModuleList(_Subpixel(layer) for layer in network.deconvolutions)  # type: ignore[arg-type]
         widths = [max(stage) for stage in network.architecture.stages]
@@ -59,11 +62,11 @@ class _InStrips(nn.Module):
         self.stage, self.context = nn.Sequential(*layers), context + context % 2
 
     def forward(self, features: Tensor) -> Tensor:
-        strips = []
-        for top in range(0, features.shape[2], _STRIP_ROWS):
+        strips, rows = [], _STRIP_BYTES // features.element_size()
+        for top in range(0, features.shape[2], rows):
             first = max(0, top - self.context)
-            pooled = self.stage(features[:, :, first : top + _STRIP_ROWS + self.context])
-            strips.append(pooled[:, :, (top - first) // 2 :][:, :, : _STRIP_ROWS // 2])
+            pooled = self.stage(features[:, :, first : top + rows + self.context])
+            strips.append(pooled[:, :, (top - first) // 2 :][:, :, : rows // 2])
         return torch.cat(strips, 2)
 
 
