@@ -136,3 +136,6 @@ def test_data_takes_several_paths(run, tmp_path):
         write_tiff(tmp_path / name / name / "a.tif", np.full((96, 96, 3), 200, np.uint8))
     figures = run("evaluate", "metastasis", "--data", tmp_path / "normal", tmp_path / "tumour", "--json")[1]
     assert (figures["images"], figures["auc"]) == (2, 0.5)
+    text = run("evaluate", "metastasis", "--data", tmp_path / "normal", tmp_path / "tumour")[1]
+    assert "\nauc: 0.5\n" in text
+    assert "\nnotes:\n  The images in normal " in text

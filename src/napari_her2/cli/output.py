@@ -120,7 +120,10 @@ def print_figures(figures: dict[str, Any], indent: str = "") -> None:
             print_figures(value, indent + "  ")
         elif isinstance(value, dict):
             echo(f"{indent}{name}: {', '.join(f'{key} {item}' for key, item in value.items() if item is not None)}")
-        elif value not in (None, []):
+        elif isinstance(value, list):
+            for line in [f"{name}:", *(f"  {item}" for item in value)] if value else []:
+                echo(indent + line)
+        elif value is not None:
             echo(f"{indent}{name}: {value}")
 
 
