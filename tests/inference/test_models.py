@@ -6,7 +6,7 @@ from making import noise, quadrants
 
 from napari_her2 import Her2Error, load_model, open_slide
 from napari_her2.errors import DeviceError, ModelError, PixelSizeError
-from napari_her2.inference import devices
+from napari_her2.inference import devices, runner
 from napari_her2.networks.cards import FORMAT_VERSION, bundled_models
 from napari_her2.networks.modelfile import read_model, write_model
 
@@ -80,6 +80,18 @@ def test_bfloat16_is_never_emulated(monkeypatch, native, cap, precision):
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
     monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", cap)
     assert devices.fastest_precision(torch.device("cpu")) == precision
+
+
+@pytest.mark.parametrize(("name", "file", "level", "mpp"), [("metastasis", "node", 1, 1), ("ihc", "ihc", 0, 0.5)])
+def test_bfloat16_agrees_with_float32(monkeypatch, sample, name, file, level, mpp):
+    pixels = np.asarray(open_slide(sample.with_name(f"synthetic-{file}.tif")).levels[level][400:1000, 400:1400])
+    maps = []
+    for precision in (torch.float32, torch.bfloat16):
+        monkeypatch.setattr(runner, "fastest_precision", lambda device, precision=precision: precision)
+        maps.append(load_model(name, "cpu").predict(pixels, mpp))
+    assert len(np.unique(maps[0].argmax(0))) > 1
+    assert np.abs(maps[0] - maps[1]).mean() < 6e-4
+    assert np.mean(maps[0].argmax(0) == maps[1].argmax(0)) >= 0.995
 
 
 @pytest.mark.skipif(devices.choose_device().type == "cpu", reason="needs a GPU")

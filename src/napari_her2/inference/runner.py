@@ -59,7 +59,7 @@ class Runner:
     @torch.inference_mode()
     def _probabilities(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
         image = normalise(torch.from_numpy(np.require(pixels, requirements=["C", "W"]))[None].to(self.device))
-        logits = self._network(image.to(self.precision))[0]
+        logits = self._network(image.to(next(self._network.parameters()).dtype))[0]
         probabilities: NDArray[np.float32] = logits.float().softmax(0).cpu().numpy()
         if not np.isfinite(probabilities.max()):
             raise ModelError("The model gave values that are not numbers, so its result cannot be used.")

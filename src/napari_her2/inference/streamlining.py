@@ -19,7 +19,7 @@ _WIDE = 256
 
 
 def streamlined(network: Network, device: torch.device, precision: torch.dtype) -> Network:
-    """A copy, ready on `device`."""
+    """A copy, ready on `device`. Its input must have the type of its first weights."""
     network = copy.deepcopy(network).eval()
     for module in list(network.modules()):
         for (name, first), (next_name, second) in itertools.pairwise(list(module.named_children())):
@@ -39,8 +39,22 @@ def streamlined(network: Network, device: torch.device, precision: torch.dtype) 
                 network.stages[index] = _InStrips(layers, context) if width < _WIDE else nn.Sequential(*layers)
             if winograd:
                 return network
-    network.to(device, precision, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    return network
+    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    if isinstance(network, FCN) and network.patch > 1:
+        # Grades turn on faint colours: with its first stage in bfloat16 too, one patch in a hundred would change.
+        first = copy.deepcopy(network.stages[0])
+        network.to(precision).stages[0] = nn.Sequential(first, _Rounded(precision))
+        return network
+    return network.to(precision)
+
+
+class _Rounded(nn.Module):
+    def __init__(self, precision: torch.dtype) -> None:
+        super().__init__()
+        self.precision = precision
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features.to(self.precision)
 
 
 class _Winograd(nn.Module):
