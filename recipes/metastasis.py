@@ -27,7 +27,7 @@ CARD = ModelCard(
     mpp=1.0,
     threshold=0.4,
     score_window_um=48,
-    candidate_score=0.5,
+    candidate_score=0.45,
     confident_score=0.92,
     training_data=(
         "PatchCamelyon (Veeling et al., CC0): 19,171 training patches, with model-labelled pixels",
@@ -55,7 +55,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--steps", type=int, nargs=2, default=(6_000, 9_600), help="of the first and the last stage")
+    parser.add_argument("--steps", type=int, nargs=2, default=(6_000, 48_000), help="of the first and the last stage")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--without-benign", action="store_true", help="for recipes/retraining_check.py")
     options = parser.parse_args()
@@ -63,7 +63,7 @@ def main() -> None:
     coarse, teacher, state = (options.out.with_suffix(suffix) for suffix in (".coarse", ".teacher", ".state"))
     normal, tumour = (read_class_folder(data / f"pcam-train-{name}.zip", name) for name in ("normal", "tumour"))
     benign = [Source(centre_labelled(normal, 0, rim_weight=0.3), share=0.38, mining=0.35)]
-    benign += [] if options.without_benign else [Source(benign_patches(data), share=0.08, mining=0.8)]
+    benign += [] if options.without_benign else [Source(benign_patches(data), share=0.1, mining=0.8)]
 
     def train(network: Network, sources: list[Source], schedule: Schedule, out: Path) -> None:
         trainer = Trainer(network, MosaicSampler(sources, 0, looks), schedule, device)

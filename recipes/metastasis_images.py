@@ -13,8 +13,8 @@ from napari_her2.inference.model import Model
 from napari_her2.training.patches import CENTRE, PATCH, Patches, centre_labelled, cut_patches
 
 PCAM_MPP = 0.972
-HELD_OUT_NODE = np.s_[4_900:, 7_400:]
-"""The lower right piece of benign-nodes.tif."""
+HELD_OUT_NODE = np.s_[4_900:7_900, 7_400:]
+"""The lower right node of benign-nodes.tif, and the fat beside it."""
 _STROMA = 0.2
 """The label of what lies between the nests of a tumour patch: not outlined, but more suspect than normal tissue."""
 
@@ -36,7 +36,7 @@ def masked_patches(data: Path, names: list[str], weight: float) -> Patches:
 
 def benign_patches(data: Path) -> Patches:
     benign = tifffile.imread(data / "benign-nodes.tif")
-    tissue = cv2.blur(benign[..., 1], (64, 64)) < 232
+    tissue = cv2.blur(benign[..., 1], (64, 64)) < 239  # fat included
     tissue[HELD_OUT_NODE] = False
     return cut_patches([(benign, np.zeros(tissue.shape, np.uint8), tissue)], 72, 0.4)
 
@@ -57,11 +57,18 @@ def side_by_side(model: Model, patches: np.ndarray) -> np.ndarray:
     return np.concatenate(maps)[: len(patches)]
 
 
+def _empty(patch: np.ndarray) -> np.ndarray:
+    """Fat cells and glass. PatchCamelyon calls them tumour wherever they lie inside the outline of one."""
+    pale = (cv2.blur(patch[..., 1], (3, 3)) > 200).astype(np.uint8)
+    wide, wall = (cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side)) for side in (17, 7))
+    return cv2.dilate(cv2.morphologyEx(pale, cv2.MORPH_OPEN, wide), wall) > 0
+
+
 def with_nests(teacher: Model, patches: np.ndarray) -> Patches:
     """Tumour patches, model-labelled pixel by pixel. Each is known to have tumour in its centre, so it gets some."""
     masks = side_by_side(teacher, patches)
-    for mask in masks:
+    for patch, mask in zip(patches, masks, strict=True):
         odds = 1.5 * (cv2.GaussianBlur(logit(mask.clip(0.001, 0.999)), (0, 0), 3) + 1.2)
         odds += max(0, 3 - np.percentile(odds[CENTRE, CENTRE], 80))
-        mask[:] = _STROMA + (1 - _STROMA) * expit(odds)
+        mask[:] = (_STROMA + (1 - _STROMA) * expit(odds)) * ~_empty(patch)
     return replace(centre_labelled(patches, 1, rim_weight=0.25), masks=masks)
