@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from inputs import ihc_slide, node_slide
+from inputs import giant_slide, ihc_slide, node_slide
 from measuring import process, seconds, show
 
 from napari_her2 import grade_ihc, load_model, open_slide
@@ -56,7 +56,7 @@ def against_the_first_paper(device: torch.device) -> None:
     tile = network_input(pixels[:512, :512], device).contiguous()
     paper = 16 * seconds(lambda: network.score_tile(tile).softmax(1).cpu(), 3)
     runner = Runner(network, device)
-    ours = seconds(lambda: score_whole(Resampled(ArrayPyramid(pixels), 1), runner))
+    ours = seconds(lambda: score_whole(Resampled(ArrayPyramid(pixels), 1), runner), 3)
     show("d-fcn2s on 2048 x 2048", {"ours_s": ours, "paper_s": paper, "ratio": paper / ours})
 
 
@@ -80,7 +80,7 @@ def main(options: argparse.Namespace) -> None:
     against_the_bare_network(options.slide or node_slide(options.inputs, 5, 6), options.device)
     against_the_first_paper(choose_device(options.device))
     against_the_second_paper(ihc_slide(options.inputs, 10), choose_device(options.device))
-    for rows, columns in ((4, 5), (10, 20)):
+    script = Path(__file__).with_name("peers.py")
+    for slide in (node_slide(options.inputs, 4, 5), node_slide(options.inputs, 10, 20), giant_slide(options.inputs)):
         with tempfile.TemporaryDirectory() as folder:
-            slide, script = node_slide(options.inputs, rows, columns), Path(__file__).with_name("peers.py")
             show(f"segment {slide.name}", process(sys.executable, script, slide, folder, options.device, "segment"))
