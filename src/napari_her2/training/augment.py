@@ -25,6 +25,17 @@ def reframe(layers: list[NDArray[Any]], size: int, random: np.random.Generator) 
     return framed
 
 
+def turn(layers: list[NDArray[Any]], degrees: float) -> list[NDArray[Any]]:
+    """Turn a square image and then its masks alike. The corners are filled from the opposite sides."""
+    side = len(layers[0])
+    matrix = cv2.getRotationMatrix2D((side / 2, side / 2), degrees, 1)
+    methods = [cv2.INTER_LANCZOS4, *[cv2.INTER_NEAREST] * len(layers[1:])]
+    return [
+        cv2.warpAffine(layer, matrix, (side, side), flags=method, borderMode=cv2.BORDER_WRAP)
+        for layer, method in zip(layers, methods, strict=True)
+    ]
+
+
 def imitate(image: NDArray[np.uint8], other: NDArray[np.uint8], random: np.random.Generator) -> NDArray[np.uint8]:
     """Give a patch the colours and the sharpness of `other`, a patch of any class.
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_her2.training.augment import blot, imitate, reframe, rescan, restain
+from napari_her2.training.augment import blot, imitate, reframe, rescan, restain, turn
 from napari_her2.training.fields import Field
 from napari_her2.training.patches import Patches
 
@@ -20,6 +20,8 @@ SIDE = 6
 """Tiles along each side of a mosaic."""
 _INSET_SHARE = 0.3
 """Of tiles that get an oval of another patch set into them, which teaches small deposits and curved edges."""
+_TURNED_SHARE = 0.7
+"""Of mosaics. With upright seams only, the network would outline a round nest as a square, and overstate its size."""
 _UNSEEN_LOSS = 0.3
 _LOSS_FLOOR = 0.02
 
@@ -47,13 +49,17 @@ class MosaicSampler:
         self._picks: list[tuple[int, int]] = []
         """Source and patch number of each tile of the last mosaic, row by row."""
         self._weights, self._shift = np.zeros(0, np.float32), np.zeros(2, np.int64)
+        self._is_turned = False
 
     def draw(self) -> Field:
         self._picks = [self._pick() for _ in range(SIDE * SIDE)]
         image, mask, weights = (_join(np.stack(layer)) for layer in zip(*map(self._tile, self._picks), strict=True))
-        # Seams that always lay on the network's grid would teach it to see squares.
+        # Seams must not always lie on the network's grid.
         self._weights, self._shift = weights, self._random.integers(TILE, size=2)
         image, mask, weights = (np.roll(layer, self._shift, (0, 1)) for layer in (image, mask, weights))
+        self._is_turned = self._random.random() < _TURNED_SHARE
+        if self._is_turned:
+            image, mask, weights = turn([image, mask, weights], self._random.uniform(10, 80))
         return Field(image, _both_classes(mask), weights)
 
     def tile(self) -> Field:
@@ -66,6 +72,8 @@ class MosaicSampler:
         return Field(image, _both_classes(patches.masks[index]), patches.weights[index])
 
     def remember(self, losses: NDArray[np.float32]) -> None:
+        if self._is_turned:
+            return
         losses = np.roll(losses, -self._shift, (0, 1))
         loss, weight = (layer.reshape(SIDE, TILE, SIDE, TILE).sum((1, 3)) for layer in (losses, self._weights))
         for (source, index), value in zip(self._picks, (loss / (weight + 1)).ravel(), strict=True):
