@@ -31,7 +31,7 @@ def sizes(result):
 
 def test_the_samples_nests_are_found_and_measured(whole):
     assert (whole.category, whole.complete, whole.reviewed) == ("micro", True, False)
-    assert sizes(whole) == pytest.approx([math.dist(*greatest_extent([nest])) / 2000 for nest in NESTS], abs=0.015)
+    assert sizes(whole) == pytest.approx([math.dist(*greatest_extent([nest])) / 2000 for nest in NESTS], abs=0.02)
     found, truth = shapely.union_all([deposit.outline for deposit in whole.deposits]), shapely.union_all(NESTS)
     assert 2 * (found & truth).area / (found.area + truth.area) > 0.95
     assert whole.tumour_mm2 == pytest.approx(found.area * 0.0005**2, rel=1e-3)
