@@ -46,7 +46,6 @@ def test_the_sample_brings_the_panel_and_the_mask_lies_on_its_tumour_at_every_zo
     assert panel.headline.text().startswith("Provisional: Micrometastasis")
     assert panel.stage.text() == "Nodes: pN1mi, provisional."
     assert (canvas_pixels(viewer) != plain).any()
-    panel.nodes.edit(lambda review: [review.reject(candidate) for candidate in review.result.candidates])
     viewport, layer = panel.workspace.viewport, panel.workspace.active.overlay.layer
     for power in (1, 2, 4, 10, 20):
         viewport.magnification = power

@@ -45,14 +45,14 @@ def test_masks_stay_on_their_images_through_augmentation():
     image = np.where(mask[..., None], 30, 230).astype(np.uint8).repeat(3, 2)
     sampler = MosaicSampler([Source(cut_patches([(image, mask, mask < 2)], 20, 1), 1)], seed=0)
     for mosaic in (sampler.draw() for _ in range(4)):
-        assert dice(mosaic.image.mean(2) < 135, mosaic.mask[..., 1] > 0) > 0.95
+        assert dice(mosaic.image.mean(2) < 135, mosaic.mask[..., 1] > 0) > 0.97
 
 
 def test_hard_patches_are_drawn_more_often():
     masks = np.zeros((20, 96, 96), np.float32)
     masks[7] = 1
     sampler = MosaicSampler([Source(Patches(textured(1, 20), masks, np.ones_like(masks)), 1, mining=1)], seed=0)
-    for _ in range(20):
+    for _ in range(20):  # only the upright ones, about six, are remembered
         sampler.remember(hard := sampler.draw().mask[..., 1])
     assert hard.mean() > 0.5
 

@@ -120,10 +120,11 @@ def print_figures(figures: dict[str, Any], indent: str = "") -> None:
             print_figures(value, indent + "  ")
         elif isinstance(value, dict):
             echo(f"{indent}{name}: {', '.join(f'{key} {item}' for key, item in value.items() if item is not None)}")
-        elif isinstance(value, list):
-            for line in [f"{name}:", *(f"  {item}" for item in value)] if value else []:
-                echo(indent + line)
-        elif value is not None:
+        elif isinstance(value, list) and value:
+            echo(f"{indent}{name}:")
+            for item in value:
+                echo(f"{indent}  {item}")
+        elif value not in (None, []):
             echo(f"{indent}{name}: {value}")
 
 

@@ -21,6 +21,7 @@ class Runner:
         self.precision = fastest_precision(device)
         self.margin, self.stride, self.patch = network.margin, network.stride, network.patch
         self.classes = network.classes
+        self._is_small_on_a_cpu = device.type == "cpu" and self.margin < 100
         try:
             self._network = streamlined(network, device, self.precision)
         except torch.OutOfMemoryError as error:
@@ -30,12 +31,12 @@ class Runner:
     @property
     def block_size(self) -> int:
         """Large enough that margins cost little; no larger on a CPU, whose caches would overflow."""
-        return 1024 if self.device.type == "cpu" and self.margin < 100 else 2048
+        return 1024 if self._is_small_on_a_cpu else 2048
 
     @property
     def lanes(self) -> int:
         """Blocks to score at once. A small network's layers are too brief to keep several cores busy."""
-        threads = torch.get_num_threads() if self.device.type == "cpu" and self.margin < 100 else 1
+        threads = torch.get_num_threads() if self._is_small_on_a_cpu else 1
         return max(count for count in range(1, _MOST_LANES + 1) if threads % count == 0)
 
     def __call__(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
