@@ -27,8 +27,8 @@ def classify(path: str, folder: str, device: str) -> dict[str, float]:
     import numpy as np
 
     from napari_her2.inference.devices import choose_device
-    from napari_her2.inference.engine import CELL, run_blocks
-    from napari_her2.inference.resampling import Resampled
+    from napari_her2.inference.engine import run_blocks
+    from napari_her2.inference.resampling import CELL, Resampled
     from napari_her2.inference.runner import Runner
     from napari_her2.inference.tissue import find_tissue
     from napari_her2.networks.architectures import Architecture

@@ -56,6 +56,10 @@ class UnknownClassError(AnnotationError):
         self.names = names
 
 
+class UnknownAssayError(Her2Error):
+    """Nothing says which assay a slide is of, or the one named does not exist."""
+
+
 class KitError(Her2Error):
     """The probes' colours are not given, or do not fit the image."""
 

@@ -47,7 +47,7 @@ def test_qupaths_coordinates_start_at_the_scanned_part(tmp_path):
     slide = open_slide(vendor_files.leica(tmp_path / "a.scn", quadrants(), 600, 800))
     case = open_case(tmp_path / "case", create=True)
     (tmp_path / "in.geojson").write_text(shapely.to_geojson(square(0, 0, 512)))
-    case.annotate(slide, tmp_path / "in.geojson")
+    case.annotate(slide, tmp_path / "in.geojson", assay="metastasis")
     assert case.review(slide).result.deposits[0].bounds == slide.bounds
     assert shapely.geometry.shape(exported(case, tmp_path / "out")[1][0]["geometry"]).bounds == (0, 0, 512, 512)
 

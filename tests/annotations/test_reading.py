@@ -1,5 +1,7 @@
+import gzip
 import json
 import math
+import zipfile
 
 import pytest
 import shapely
@@ -7,8 +9,9 @@ from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 from making import square
 
+from napari_her2.annotations.meanings import Meaning
 from napari_her2.annotations.qupath import feature, write_geojson
-from napari_her2.annotations.reading import Meaning, read_corrections, read_outlines, read_region
+from napari_her2.annotations.reading import read_corrections, read_outlines, read_region
 from napari_her2.errors import AnnotationError, UnknownClassError
 from napari_her2.geometry.frames import Box
 from napari_her2.geometry.regions import polygons, valid_area
@@ -180,5 +183,87 @@ def test_the_three_formats_agree_on_any_outline_with_an_exclusion(read, first, s
     assume(not valid_area(hole).contains_properly(valid_area(outline)))
     assume((expected := valid_area(outline) - valid_area(hole)).area > 1)
     named = [("tumor", outline), ("negative", hole)]
-    for text in (qupath(*named), asap(*named), imagescope([(0, 0, first), (0, 1, second)])):
+    for text in (qupath(*named), asap(*named), imagescope([(0, 0, first + first[:1]), (0, 1, second + second[:1])])):
         assert (read(text).tumour ^ expected).area < 1e-6
+
+
+def cells(text, *names):
+    """Make detected cells of the features of these classes."""
+    collection = json.loads(text)
+    for properties in (each["properties"] for each in collection["features"]):
+        if (properties["classification"] or {}).get("name") in names:
+            properties["objectType"] = "cell"
+    return json.dumps(collection)
+
+
+@pytest.mark.parametrize("name", ["Stroma", "DCIS", "Tumor: DCIS", "Possible control", "HER2 3+"])
+def test_a_region_asks_about_a_class_as_corrections_do(read, name):
+    text = qupath(("Tumor", square(0, 0, 100)), (name, square(50, 0, 100)))
+    with pytest.raises(UnknownClassError) as raised:
+        read(text, reader=read_region)
+    assert raised.value.names == [name]
+    areas = [read(text, {name: meaning}, read_region).area for meaning in ("tumour", "not tumour", "skip")]
+    assert areas == [15_000, 5000, 10_000]
+
+
+@pytest.mark.parametrize("name", ["Ignore*", "Necrosis*", "Left out"])
+def test_an_ignored_class_is_cut_out_and_says_nothing_of_what_lies_there(read, name):
+    text = qupath(("Tumor", square(0, 0, 100)), (name, square(50, 0, 100)))
+    assert (read(text, reader=read_region).area, read(text).tumour.area, read(text).area.area) == (5000,) * 3
+    with pytest.raises(AnnotationError, match="no region"):
+        read(qupath((name, square(0, 0, 100))), reader=read_region)
+
+
+def test_a_cells_stain_is_not_taken_for_whether_it_is_tumour(read):
+    stained = ("Negative", square(10, 10, 5)), ("Positive", square(20, 20, 5))
+    in_tumour = cells(qupath(("Tumor", square(0, 0, 100)), *stained), "Negative", "Positive")
+    in_search_area = cells(qupath((None, square(0, 0, 100)), stained[0]), "Negative")
+    assert [read(in_tumour).tumour.area, *(read(t, reader=read_region).area for t in (in_tumour, in_search_area))] == [
+        10_000
+    ] * 3
+    for text, unknown in ((in_search_area, "unnamed"), (qupath(("Tumor", square(0, 0, 100)), *stained), "Positive")):
+        with pytest.raises(UnknownClassError) as raised:
+            read(text)
+        assert raised.value.names == ["Negative", unknown]
+
+
+def test_objects_inside_others_are_read(read):
+    parent, child = json.loads(qupath((None, square(0, 0, 500)), ("Tumor", square(9, 9, 10))))["features"]
+    parent["properties"]["childObjects"] = [child]
+    with pytest.raises(UnknownClassError, match="unnamed"):
+        read(json.dumps(parent))
+    assert read(json.dumps(parent), {"unnamed": "skip"}).tumour.area == 100
+
+
+def test_compressed_exports_are_read_and_other_archives_are_named(tmp_path):
+    text = qupath(("Tumor", square(0, 0, 10)))
+    (tmp_path / "a.geojson.gz").write_bytes(gzip.compress(text.encode()))
+    archives = {"a": ["a.geojson", "__MACOSX/._a.geojson"], "two": ["a.geojson", "b.geojson"], "set": ["a.roi"]}
+    for name, members in archives.items():
+        with zipfile.ZipFile(tmp_path / f"{name}.zip", "w") as archive:
+            for member in members:
+                archive.writestr(member, text)
+    assert [read_outlines(tmp_path / name)[0].region.area for name in ("a.geojson.gz", "a.zip")] == [100, 100]
+    (tmp_path / "cut.gz").write_bytes(gzip.compress(text.encode())[:40])
+    for name, cause in {"two.zip": "holds 2 files", "set.zip": "ImageJ", "cut.gz": "damaged"}.items():
+        with pytest.raises(AnnotationError, match=cause):
+            read_outlines(tmp_path / name)
+
+
+def test_a_regions_own_label_comes_before_its_layers_name(read):
+    text = imagescope([(1, 0, [(0, 0), (10, 10)]), (1, 0, [(100, 0), (200, 100)])]).replace('Name=""', 'Name="Tumor"')
+    labelled = text.replace("<Region ", '<Region  Text="1.2 mm" ', 1).replace(
+        "<Region Type", '<Region Text="normal" Type'
+    )
+    assert (read(labelled).tumour.area, read(labelled).area.area) == (100, 10_100)
+    named = asap(("None", square(0, 0, 10))).replace("<Annotation ", '<Annotation Name="normal" ')
+    assert read(named).tumour.area == 0
+
+
+def test_open_strokes_are_joined_end_to_end_or_refused(read):
+    ring = shapely.Point(500, 500).buffer(300).exterior.coords
+    strokes = [(0, 0, points) for points in (ring[:20], ring[43:], ring[21:43][::-1])]
+    assert read(imagescope(strokes)).tumour.area == pytest.approx(math.pi * 300**2, rel=0.01)
+    assert read(imagescope([(0, 0, ring[:56])])).tumour.area == pytest.approx(math.pi * 300**2, rel=0.03)
+    with pytest.raises(AnnotationError, match="is not closed"):
+        read(imagescope(strokes[:1]))

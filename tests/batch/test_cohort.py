@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client
 from making import square, write_tiff
 
 from napari_her2 import count_signals, grade_ihc, open_case, segment_metastases
@@ -15,17 +15,12 @@ from napari_her2.batch.manifest import read_manifest
 from napari_her2.progress import finish
 
 
-@pytest.fixture(scope="module")
-def cluster():
-    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
-        yield cluster
-
-
 @pytest.fixture
 def batch(cluster, tmp_path):
     def batch(*rows):
         (tmp_path / "m.csv").write_text("\n".join(["case,path,assay,kit,ihc,node", *rows]))
-        work = run_cohort(read_manifest(tmp_path / "m.csv", {}), tmp_path / "out", scheduler=cluster.scheduler_address)
+        entries = read_manifest(tmp_path / "m.csv", {}).entries
+        work = run_cohort(entries, tmp_path / "out", scheduler=cluster.scheduler_address)
         return [outcome.state for outcome in finish(work)]
 
     return batch
@@ -81,7 +76,8 @@ def test_a_changed_kit_or_case_takes_the_place_of_the_old_one(batch, tmp_path, s
         ["failed"],
         "not_assessable",
     )
-    batch("B,f.jpg,ish,dako,,")
+    assert batch("B,f.jpg,ish,dako,,", "A,other.jpg,ish,dako,,") == ["done", "failed", "removed"]
+    open_case(tmp_path / "out/A").remove_slide("other.jpg")
     assert (open_case(tmp_path / "out/A").slides, batch("B,gone.jpg,ish,dako,,")) == ([], ["failed", "unlisted"])
 
 

@@ -1,5 +1,6 @@
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -12,7 +13,7 @@ CLEAN = "case,path,assay,mpp,kit,ihc\n007,a/é.svs,ihc,0.25,,\n7,f.jpg,ish,,dako
 
 def read(tmp_path, text, encoding="utf-8"):
     (tmp_path / "m.csv").write_bytes(text.encode(encoding))
-    return [replace(entry, source="") for entry in read_manifest(tmp_path / "m.csv", {})]
+    return [replace(entry, source="") for entry in read_manifest(tmp_path / "m.csv", {}).entries]
 
 
 def test_a_clean_manifest(tmp_path):
@@ -41,12 +42,12 @@ def test_what_spreadsheets_save_reads_the_same(tmp_path, text):
         ("0.25", "fine", "row 2: 'fine' is not a pixel size"),
         ("0.25", "250", "row 2: a pixel size of 250 µm is not plausible"),
         ("dako", "", "row 3: name the kit"),
-        (",ish,", ",fish,", "row 3: 'fish' is not an assay"),
+        (",ish,", ",pcr,", "row 3: 'pcr' is not an assay"),
         ("\n7,", "\n../7,", "row 3: '../7' cannot be the name"),
         ("\n7,", "\n,", "row 3: the case is empty"),
         ("f.jpg", "a/é.svs", "row 3: é.svs is listed already"),
         ("0.25", "0,25", "row 2"),
-        ("path", "file", "no header row"),
+        ("path", "where", "no header row"),
         ("ihc\n007,a/é.svs,ihc,0.25,,", 'ihc,notes\n007,a/é.svs,ihc,0.25,,,"see', "row 2: a quotation mark"),
         ("\n7,", "\nnul .x,", "cannot be the name"),
     ],
@@ -72,7 +73,7 @@ def test_a_folders_names_give_the_cases_and_the_assays(tmp_path):
     ):
         (tmp_path / name).parent.mkdir(exist_ok=True, parents=True)
         (tmp_path / name).touch()
-    found = [(entry.case, entry.assay, len(entry.paths)) for entry in read_folder(tmp_path, {"kit": "dako"})]
+    found = [(entry.case, entry.assay, len(entry.paths)) for entry in read_folder(tmp_path, {"kit": "dako"}).entries]
     assert found == [("A", "ish", 2), ("A", "ihc", 1), ("A", "metastasis", 1), ("B node", "metastasis", 1)]
     (tmp_path / "A" / "ER.svs").touch()
     with pytest.raises(Her2Error, match=r"ER\.svs does not say"):
@@ -84,9 +85,37 @@ def test_a_link_back_up_lists_no_slide_twice(tmp_path):
     (tmp_path / "A").mkdir()
     (tmp_path / "A" / "node.svs").touch()
     (tmp_path / "A" / "all").symlink_to(tmp_path)
-    assert len(read_folder(tmp_path, {})) == 1
+    assert len(read_folder(tmp_path, {}).entries) == 1
 
 
 def test_a_folder_that_cannot_be_listed_is_named(tmp_path):
     with pytest.raises(Her2Error, match="gone cannot be read"):
         read_folder(tmp_path / "gone", {})
+
+
+@pytest.mark.parametrize("heading", ["IHC score", "ihc_score", "HER2 IHC", "IHC-Result", "HER2 score"])
+def test_the_obvious_spellings_of_a_heading_and_an_assay_are_read(tmp_path, heading):
+    text = CLEAN.replace("case,path,assay,mpp,kit,ihc", f"Case ID,File name,Assay,µm/px,ISH kit,{heading}")
+    assert read(tmp_path, text.replace(",ish,", ",HER2 FISH,")) == read(tmp_path, CLEAN)
+
+
+def test_every_column_that_is_ignored_is_named(tmp_path):
+    (tmp_path / "m.csv").write_text("case,path,assay,file,Immuno,,\nA,a.svs,Nodes,x,3+,y,\nA,b.svs,SISH,,,,")
+    entries, notes = read_manifest(tmp_path / "m.csv", {"kit": "ventana"})
+    assert [entry.assay for entry in entries] == ["metastasis", "ish"]
+    assert notes == ["These columns of m.csv are ignored: 'file', 'Immuno', number 6."]
+
+
+@pytest.mark.parametrize(("header", "message"), [("ihc,IHC score", "two columns"), ("kit,HER2", "probe's colour")])
+def test_an_ihc_score_in_doubt_is_refused(tmp_path, header, message):
+    with pytest.raises(Her2Error, match=message):
+        read(tmp_path, f"case,path,assay,{header}\nA,a.svs,ihc,,3+")
+
+
+def test_a_file_that_may_be_a_slide_is_listed_and_the_rest_are_named(tmp_path):
+    for name in ("node 1.svs", "node 2.isyntax", "scan.kfb", "notes.txt"):
+        (tmp_path / "A").mkdir(exist_ok=True)
+        (tmp_path / "A" / name).touch()
+    entries, notes = read_folder(tmp_path, {})
+    assert [(entry.case, entry.assay) for entry in entries] == [("A", "metastasis"), ("A", "metastasis"), ("A", "")]
+    assert notes == [f"These are not slides: {Path('A', 'notes.txt')}."]

@@ -18,6 +18,7 @@ def test_a_case_of_format_1_opens_whole(tmp_path):
     nodes = case.to_json()["metastasis"]
     for slide in nodes["slides"]:
         slide["path"] = Path(slide["path"]).name
+        assert [slide.pop(key) for key in ("notes", "more_candidates", "automatic_category")] == [[], 0, "itc"]
     assert json.loads(json.dumps(nodes)) == json.loads((FIXTURES / "format-1" / "expected.json").read_text())
     review = case.review(case.slides[0].open())
     assert review.queue.current is not None
@@ -28,9 +29,9 @@ def test_a_case_of_format_1_opens_whole(tmp_path):
 def test_a_case_from_a_newer_version_is_refused_and_left_alone(tmp_path):
     file = open_case(tmp_path, create=True).folder / "case.sqlite"
     with closing(sqlite3.connect(file)) as connection:
-        connection.execute("PRAGMA user_version = 2")
+        connection.execute("PRAGMA user_version = 3")
     before = file.read_bytes()
-    with pytest.raises(CaseError, match=r"newer napari-her2 \(format 2"):
+    with pytest.raises(CaseError, match=r"newer napari-her2 \(format 3"):
         open_case(tmp_path, create=True)
     assert file.read_bytes() == before
 
@@ -84,3 +85,26 @@ def test_a_her2_case_of_format_1_opens_whole(tmp_path):
     assert graded["fractions"]["2+"] == 1 / 3
     assert (counted["her2_total"], counted["cen17_total"], counted["second_count"]["her2_total"]) == (163, 43, 6)
     assert (facts["her2_status"], facts["reviewed"]) == ("positive", True)
+
+
+@pytest.mark.parametrize("name", ["case", "her2-case"])
+def test_a_case_of_format_1_is_upgraded_by_the_first_write_and_says_the_same(tmp_path, name):
+    case = open_case(shutil.copytree(FIXTURES / "format-1", tmp_path / "copy") / name)
+    before = case.to_json()
+    assert (case.folder / "case.sqlite").read_bytes() == (FIXTURES / "format-1" / name / "case.sqlite").read_bytes()
+    case.database.set_bookmark("anything", 1)
+    schemas = []
+    for each in (case, open_case(tmp_path / "new", create=True)):
+        with each.database.reading() as connection:
+            schemas.append(
+                [[*map(tuple, connection.execute(f"PRAGMA {q}"))] for q in ("user_version", "table_info(slides)")]
+            )
+    assert (open_case(case.folder).to_json(), schemas[0]) == (before, schemas[1])
+
+
+@pytest.mark.parametrize("assay", [None, "ihc"])
+def test_tumour_that_format_1_lost_to_a_cancelled_grading_counts_again(tmp_path, assay):
+    case = open_case(shutil.copytree(FIXTURES / "format-1", tmp_path / "copy") / "case")
+    with closing(sqlite3.connect(case.folder / "case.sqlite")) as connection, connection:
+        connection.execute("UPDATE slides SET assay = ?", [assay])
+    assert (case.slides[0].assay, case.stage().value) == ("metastasis", "pN1a(sn)")

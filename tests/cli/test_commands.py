@@ -139,3 +139,31 @@ def test_data_takes_several_paths(run, tmp_path):
     text = run("evaluate", "metastasis", "--data", tmp_path / "normal", tmp_path / "tumour")[1]
     assert "\nauc: 0.5\n" in text
     assert "\nnotes:\n  The images in normal " in text
+
+
+def test_a_contradicted_pixel_size_is_said_aloud_and_remove_takes_a_slide_out(run, sample, tmp_path):
+    case = tmp_path / "case"
+    _, result, err = run("segment", sample, "--case", case, "--mpp", "0.39", "--json")
+    assert all("its file says 0.5 µm" in text for text in (err, result["slides"][0]["notes"][0], run("show", case)[1]))
+    run("export", case, "--to", tmp_path / "out", "--csv", "--report")
+    assert all("its file says" in (tmp_path / "out" / name).read_text("utf-8") for name in ("case.html", "slides.csv"))
+    assert run("remove", "other.tif", "--case", case)[0] == 1
+    code, result, _ = run("remove", sample.name, "--case", case, "--json")
+    assert (code, result["removed"], result["metastasis"]) == (0, [str(sample)], None)
+
+
+def test_a_regions_classes_are_named_on_the_command_line(run, sample, tmp_path):
+    region = {"type": "Feature", "geometry": shapely.box(0, 0, 400, 400).__geo_interface__, "properties": {"name": "A"}}
+    (tmp_path / "a.json").write_text(json.dumps(region))
+    count = (
+        "count",
+        sample.with_name("synthetic-fish.jpg"),
+        "--case",
+        tmp_path,
+        "--kit",
+        "dako",
+        "--roi",
+        tmp_path / "a.json",
+    )
+    assert "unknown meaning ('A')" in run(*count)[2]
+    assert run(*count, "--tumour", "A", "--json")[1]["status"] == "not_assessable"

@@ -115,7 +115,7 @@ def test_a_region_is_signed_only_as_the_whole_invasive_tumour_and_is_then_kept_f
     review.confirm_area()
     review.mark_reviewed()
     assert review.result.headline() == "3+, positive."
-    with pytest.raises(Her2Error, match="has corrections under another assay"):
+    with pytest.raises(Her2Error, match="corrected or reviewed under another assay"):
         segment_metastases(result.slide.path, tmp_path / "case")
     with pytest.raises(Her2Error, match="looks like IHC"):
         count_signals(result.slide.path, kit="ventana", mpp=0.25)

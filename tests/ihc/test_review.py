@@ -1,11 +1,18 @@
 import json
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 import shapely
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from making_her2 import graded_slide, patches, shares
 
 from napari_her2 import Her2Error, open_case
+from napari_her2.progress import finish
+from napari_her2.reports.exporting import export_cases
+from napari_her2.training.grades import LABELS
 
 
 @pytest.mark.parametrize(
@@ -17,7 +24,7 @@ from napari_her2 import Her2Error, open_case
         ({"one": 6, "two": 6}, "1+", ("1+", "1+"), True, "HER2-low"),
         ({"three": 10}, "2+", ("2+", "2+"), True, "ISH is next"),
         ({"three": 10.1}, "3+", ("3+", "3+"), False, None),
-        ({"three": 1.9}, "0", ("0", "0"), False, None),
+        ({"three": 1.9}, "0", ("0", "0"), False, "0+, ultralow"),
         ({"low": 30}, "2+", ("1+", "2+"), True, "ISH is next"),
         ({"high": 90}, "2+", ("2+", "3+"), True, "ISH is next"),
     ],
@@ -34,11 +41,14 @@ def test_stroma_is_out_of_our_denominator_and_in_the_papers(tmp_path):
 
 def test_regions_that_can_change_the_score_come_first_and_deciding_them_settles_it(tmp_path):
     case, slide, review = graded_slide(tmp_path, shares(low=40, high=12))
-    assert [region.grade.label for region in review.result.queue if region.decisive] == ["2.5+"] * 2
-    assert review.result.queue[0].decisive
+    assert [region.grade.label for region in review.result.queue if region.decisive] == ["2.5+", "2.5+", "1.5", "1.5"]
     review.relabel(review.result.queue[0].outline, "2+")
+    assert (review.result.range, review.result.needs_review) == (("2+", "2+"), True)  # the rest could all be 0
+    review.relabel(shapely.box(0, 0, 400, 256), "2+")
     result = open_case(case.folder).ihc_review(slide).result
     assert (result.needs_review, result.details()[0]) == (False, "Nothing that is left can change the score.")
+    assert result.queue
+    review.undo()
     review.undo()
     assert review.result.range == ("2+", "3+")
 
@@ -101,3 +111,64 @@ def test_the_geojson_lies_on_the_patches(tmp_path):
         f["properties"]["classification"]["name"]: f["geometry"] for f in json.loads(path.read_text())["features"]
     }
     assert shapely.geometry.shape(features["HER2 2.5+"]).equals(shapely.box(112, 48, 160, 80))
+
+
+def scattered(percent):
+    """Tumour of class 0, with so many percent of 1+ patches of which no two touch."""
+    labels = shares()
+    labels[:40:2, :25:2].flat[: round(10 * percent)] = LABELS.index("1+")
+    return labels
+
+
+@pytest.mark.parametrize("percent", [0.1, 9])
+def test_scattered_staining_is_ultralow(tmp_path, percent):
+    facts = graded_slide(tmp_path, scattered(percent))[2].result.to_json()
+    assert (facts["score"], facts["ultralow"], facts["note"]) == ("0", True, "0+, ultralow")
+
+
+@pytest.mark.parametrize(("percent", "final", "comment"), [(0, "0+", "HER2-ultralow."), (9, "0", None)])
+def test_a_pathologist_can_give_0_plus_or_a_plain_0_against_the_model(tmp_path, percent, final, comment):
+    case, _, review = graded_slide(tmp_path, scattered(percent))
+    review.set_final_score(final)
+    facts = open_case(case.folder).to_json()
+    (slide,) = facts["ihc"]["slides"]
+    assert (slide["final_score"], slide["ultralow"]) == ("0", final == "0+")
+    assert (facts["her2_status"], facts["reason"]) == ("negative", comment)
+
+
+def test_the_models_own_score_stays_beside_the_corrected_one(tmp_path):
+    case, _, review = graded_slide(tmp_path, shares(two=30))
+    review.relabel(shapely.box(0, 0, 400, 640), "1+")
+    review.set_thresholds(0.99, 5)
+    assert (review.result.score, review.result.to_json()["automatic_score"]) == ("1+", "2+")
+    finish(export_cases([case.folder], tmp_path / "out", ["report"]))
+    assert "without any correction: 2+." in (tmp_path / "out" / "case.html").read_text("utf-8")
+
+
+ANSWERS = ["0", "1+", "2+", "3+", "other"]
+amounts = st.sampled_from([0, 0, 0, 0, 0.3, 1, 1.9, 4, 7, 9.5, 11, 14, 19])
+mixtures = st.fixed_dictionaries(dict.fromkeys(["one", "low", "two", "high", "three"], amounts))
+
+
+@settings(max_examples=150)
+@given(st.lists(mixtures, min_size=1, max_size=3), st.booleans(), st.lists(st.sampled_from(ANSWERS), min_size=1))
+def test_once_nothing_left_can_change_the_score_no_answer_to_a_listed_region_does(pieces, shuffle, answers):
+    labels = np.hstack([shares(**percent) for percent in pieces])
+    for number in range(len(pieces)):
+        tumour = labels[:40, 64 * number : 64 * number + 25]
+        tumour[:] = np.random.default_rng(0).permuted(tumour, axis=0) if shuffle else tumour
+        tumour[40 - 12 * number :] = 0
+    with tempfile.TemporaryDirectory() as folder:
+        review, promised = graded_slide(Path(folder), labels)[2], None
+        for turn in range(60):
+            result = review.result
+            assert promised in (None, (result.score, result.ultralow))
+            if "Nothing that is left can change the score." in result.details():
+                promised = result.score, result.ultralow
+            if not result.queue or (promised is None and turn > 3):
+                break
+            entry = result.queue[-1 if promised else 0]
+            if entry not in result.suspects:
+                review.relabel(entry.outline, answers[turn % len(answers)])
+            else:
+                review.decide_piece(entry, control=False)

@@ -151,3 +151,33 @@ def test_real_fields_nuclei_cover_the_marked_area(count, real_data, name):
     ].nonzero()
     found = shapely.union_all([nucleus.outline for nucleus in result.fields[0].nuclei])
     assert shapely.contains_xy(found, 4 * columns + 0.5, 4 * rows + 0.5).mean() >= 0.85
+
+
+@pytest.fixture(scope="module")
+def ten_nuclei():
+    return draw_field(KITS["dako"], lambda _: (2, 2), 3, (520, 640), 70, 18).image
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("copy.tif", lambda image: image),
+        ("copy.jpg", lambda image: image),
+        ("crop.png", lambda image: image[60:, 90:]),
+        ("small.png", lambda image: cv2.resize(image, None, fx=0.75, fy=0.75, interpolation=cv2.INTER_AREA)),
+    ],
+)
+def test_a_copy_of_a_field_adds_no_nuclei(count, tmp_path, ten_nuclei, name, change):
+    alone = count(saved(tmp_path / "a.png", ten_nuclei), tmp_path / "case", kit="dako")
+    both = count(saved(tmp_path / name, change(ten_nuclei)), tmp_path / "case", kit="dako")
+    assert 10 <= alone.tally.nuclei == both.tally.nuclei == both.automatic.nuclei < 20
+    assert (both.status, f"in {name} are also in another image" in both.verdict.comment) == ("not_assessable", True)
+
+
+def test_overlapping_fields_count_each_nucleus_once_and_other_fields_add_up(count, tmp_path):
+    images = [draw_field(KITS["dako"], around(3, 2), seed, (600, 1000), 70, 60).image for seed in (0, 1)]
+    wholes = [saved(tmp_path / f"{n}.png", image) for n, image in enumerate(images)]
+    each = [count(path, kit="dako").tally.nuclei for path in wholes]
+    halves = [saved(tmp_path / "left.png", images[0][:, :700]), saved(tmp_path / "right.png", images[0][:, 300:])]
+    assert count(halves, kit="dako").tally.nuclei == pytest.approx(each[0], abs=1)
+    assert count(wholes, kit="dako").tally.nuclei == sum(each)

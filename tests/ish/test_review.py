@@ -167,3 +167,30 @@ def test_an_ihc_slide_that_could_overturn_a_negative_holds_it_back(tmp_path):
     record_count(case, slide, [(2, 2)] * 20)
     case.add_slide(open_slide(empty_slide(tmp_path / "failed.tif")), "ihc")
     assert [*statuses, case.to_json()["her2_status"]] == ["negative", "needs_review", "needs_recount", "needs_review"]
+
+
+@pytest.mark.parametrize("name", ["tester", " Tester ", "Dr. TESTER"])
+def test_the_first_observer_cannot_be_the_second(tmp_path, monkeypatch, name):
+    *_, review = counted_field(tmp_path, [(5, 3)] * 20)
+    with pytest.raises(Her2Error, match="first observer"):
+        review.count_again(review.result.counted[0], (5, 3), name)
+    review.set_ihc("2+")
+    monkeypatch.setenv("NAPARI_HER2_AUTHOR", "colleague")
+    with pytest.raises(Her2Error, match="first observer"):
+        review.count_again(review.result.counted[0], (5, 3), name)
+    review.count_again(review.result.counted[0], (5, 3), "colleague")
+    assert len(review.result.second) == 1
+
+
+def test_a_pixel_size_that_counting_refuses_takes_the_result_and_its_review_away(tmp_path):
+    case, slide, review = counted_field(tmp_path, [(2, 2)] * 20)
+    review.mark_reviewed()
+    case.add_slide(slide.with_mpp(1))
+    result = case.ish_review().result
+    assert (result.status, result.reviewed, "too coarse" in result.verdict.comment) == ("not_assessable", False, True)
+
+
+def test_a_block_given_as_0_plus_is_noted_as_ultralow(tmp_path):
+    case, _, review = counted_field(tmp_path, [(2, 2)] * 20)
+    review.set_ihc("0+")
+    assert (review.result.ihc, case.summary().her2) == ("0", ("negative", "HER2-ultralow."))

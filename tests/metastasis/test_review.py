@@ -189,3 +189,20 @@ def test_a_slide_is_not_reviewed_while_a_candidate_could_change_it(tmp_path):
     assert case.stage().headline() == "pN0, provisional, with 1 candidate undecided."
     with pytest.raises(Her2Error, match="candidates first"):
         review.mark_reviewed()
+
+
+def test_candidates_past_the_twentieth_are_counted_and_come_up_as_others_are_decided(tmp_path):
+    case, _, review = reviewed_slide(tmp_path, [(square(500 * n, 0, 50), 0.89 - n / 200) for n in range(31)])
+    assert (len(review.result.candidates), review.result.to_json()["more_candidates"]) == (20, 11)
+    for candidate in review.result.candidates:
+        review.reject(candidate)
+    assert [candidate.score for candidate in review.result.candidates] == [0.89 - n / 200 for n in range(20, 31)]
+    assert ("11 to check" in review.result.headline(), case.stage().candidates) == (True, 11)
+    with pytest.raises(Her2Error, match="candidates first"):
+        review.mark_reviewed()
+
+
+def test_the_models_own_category_stays_beside_the_corrected_one(tmp_path):
+    *_, review = reviewed_slide(tmp_path, [(square(0, 0, 500), 0.99)])
+    review.reject(review.result.deposits[0])
+    assert (review.result.category, review.result.to_json()["automatic_category"]) == ("negative", "micro")

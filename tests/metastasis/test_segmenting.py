@@ -13,7 +13,7 @@ from napari_her2.errors import AnnotationError, PixelSizeError
 from napari_her2.geometry.regions import greatest_extent
 from napari_her2.inference.runner import Runner
 from napari_her2.metastasis.segmenting import segment
-from napari_her2.metastasis.tracing import candidate_floor, join_scores
+from napari_her2.metastasis.tracing import join_scores
 from napari_her2.synthetic.node import blob
 from napari_her2.synthetic.pyramid import write_pyramid
 
@@ -141,9 +141,3 @@ def test_suspicious_nests_in_one_neighbourhood_are_as_confident_as_the_best_of_t
     nests = {0: 0.99, 200: 0.8, 400: 0.7, 480: 0.5, 600: 0.5, 700: 0.8}
     findings = [(shapely.box(x, 0, x + 20, 20), score) for x, score in nests.items()]
     assert [score for _, score in join_scores(findings, 1, 1)] == [0.99, 0.99, 0.99, 0.99, 0.5, 0.8]
-
-
-@pytest.mark.parametrize(("count", "spacing", "floor"), [(20, 500, 0.5), (30, 500, 0.61), (30, 50, 0.5)])
-def test_the_twenty_most_suspicious_candidates_are_listed(count, spacing, floor):
-    findings = [(shapely.box(spacing * n, 0, spacing * n + 20, 20), 0.8 - n / 100) for n in range(count)]
-    assert candidate_floor(findings, 1, 0.9, 0.5) == pytest.approx(floor)

@@ -1,6 +1,7 @@
 import csv
 import json
 
+import pytest
 import shapely
 from making import bar, empty_slide, record_run, reviewed_slide
 
@@ -76,3 +77,24 @@ def test_camelyon17_slides_give_all_100_reference_stages(tmp_path, real_data):
         found[patient] = case.stage().value.removesuffix("a")  # the challenge writes pN1 and pN2
     assert len(found) == 100
     assert found == expected
+
+
+@pytest.mark.parametrize(
+    ("nodes", "stage", "asks"),
+    [("ABCDE", "pN0(sn)", False), ("ABCDEF", "pN0", False), ("AABBCCD", "pN0(sn)", False), ("ABC   ", "pN0", True)],
+)
+def test_six_nodes_take_no_sn(tmp_path, nodes, stage, asks):
+    case, reviews = case_of(tmp_path, *[0] * len(nodes))
+    for review, node in zip(reviews, nodes, strict=True):
+        review.set_sentinel(True)
+        review.set_node(node)
+    assert (case.stage().value, "name the nodes" in case.stage().headline()) == (stage, asks)
+
+
+def test_six_nodes_on_one_slide_take_no_sn(tmp_path):
+    case, _, review = reviewed_slide(tmp_path, [(bar(0, 100 + 3000 * row, 500), 0.99) for row in range(6)])
+    review.set_sentinel(True)
+    for index in range(6):
+        assert case.stage().value == "pN1mi(sn)"
+        review.set_node(str(index), review.result.deposits[index])
+    assert case.stage().value == "pN1mi"

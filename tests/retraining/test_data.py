@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -28,7 +29,10 @@ def save(path, pixels):
 
 @pytest.fixture
 def corrected(tmp_path, benign_pixels):
-    case, slide = open_case(tmp_path / "case", create=True), open_slide(write_tiff(tmp_path / "a.tif", benign_pixels))
+    case, slide = (
+        open_case(tmp_path / "Smith", create=True),
+        open_slide(write_tiff(tmp_path / "Smith.tif", benign_pixels)),
+    )
     review = record_run(case, slide, [(square(300 * n, 400, 100), 0.99) for n in (1, 2, 3)])
     accepted, rejected, _ = sorted(review.result.deposits, key=lambda deposit: deposit.point)
     review.accept(accepted)
@@ -105,3 +109,19 @@ def test_bad_data_is_named(tmp_path, files, message):
             (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:500])
     with pytest.raises(Her2Error, match=message):
         finish(gather("metastasis", [tmp_path]))
+
+
+@pytest.mark.parametrize("form", ["masks", "classes", "annotations"])
+def test_an_exported_training_set_names_no_case_slide_or_folder(corrected, tmp_path, form):
+    finish(export_training_set("metastasis", [corrected.folder], tmp_path / "Jones", form, None))
+    written = b"".join(p.name.encode() + p.read_bytes() for p in (tmp_path / "Jones").rglob("*") if p.is_file())
+    assert [name for name in ("Jones", "Smith", tmp_path.name) if name.encode() in written] == []
+
+
+def test_on_another_computer_annotations_find_their_slide_by_its_content(corrected, tmp_path, monkeypatch):
+    finish(export_training_set("metastasis", [corrected.folder], tmp_path / "set", "annotations", None))
+    monkeypatch.setenv("NAPARI_HER2_CASES", str(tmp_path / "elsewhere"))
+    with pytest.raises(Her2Error, match="was not found"):
+        labelled_pixels("metastasis", tmp_path / "set")
+    shutil.copy(corrected.slides[0].path, tmp_path / "set" / "any name.tif")
+    assert list(labelled_pixels("metastasis", tmp_path / "set")) == [50_000, 10_000]

@@ -1,5 +1,4 @@
 import gc
-from dataclasses import replace
 from unittest.mock import Mock
 
 import dask.array as da
@@ -12,7 +11,7 @@ import zarr
 from making import QUADRANTS, empty_slide, noise, quadrants, spoil_tile, write_tiff
 from PIL import Image
 
-from napari_her2 import open_case, open_slide
+from napari_her2 import open_slide
 from napari_her2.errors import SlideError
 from napari_her2.geometry.frames import Box
 from napari_her2.slides.brightfield import Brightfield
@@ -245,9 +244,6 @@ def test_what_a_mac_leaves_in_a_slides_folder_does_not_change_its_identity(tmp_p
         (tmp_path / "a.zarr" / "0" / name).write_bytes(b"Finder")
     slide = open_slide(tmp_path / "a.zarr")
     assert slide.identity == before
-    # A case of version 0.2 knows the slide by all its files.
-    stored = open_case(tmp_path / "case", create=True).add_slide(replace(slide, content=slide.littered_content))
-    assert stored.open().identity == stored.identity != before
 
 
 def test_a_damaged_colour_profile_does_not_refuse_a_scanners_slide(tmp_path, monkeypatch):

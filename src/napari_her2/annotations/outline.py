@@ -13,6 +13,8 @@ class Outline:
     name: str
     """Its class; empty if it has none."""
     region: shapely.Geometry
+    detected: bool = False
+    """Whether a program put it there, as a cell or a tile."""
 
 
 def drawn_area(shape: shapely.Geometry) -> shapely.Geometry:

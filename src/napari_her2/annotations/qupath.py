@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,28 +15,34 @@ from napari_her2.annotations.outline import Outline, drawn_area
 from napari_her2.geometry.regions import valid_area
 from napari_her2.writing import replacing
 
+UNCLASSIFIED = "unclassified detection"
+_DETECTION = re.compile(r"(Path)?(cell|detection|tile|tmaCore)(Object)?", re.IGNORECASE)
 _PRECISION = 0.01
 
 
 def parse_geojson(content: bytes, origin: tuple[int, int]) -> list[Outline]:
-    return [Outline(name, translate(region, *origin)) for name, region in _features(json.loads(content))]
+    """Every object, those nested in others included."""
+    return [replace(each, region=translate(each.region, *origin)) for each in _outlines(json.loads(content))]
 
 
-def _features(item: Any) -> Iterator[tuple[str, shapely.Geometry]]:
+def _outlines(item: Any) -> Iterator[Outline]:
     if isinstance(item, list):
         for member in item:
-            yield from _features(member)
-    elif item["type"] == "FeatureCollection":
-        yield from _features(item["features"])
-    elif (geometry := item["geometry"] if item["type"] == "Feature" else item) is not None:
-        properties = item.get("properties") or {}
+            yield from _outlines(member)
+        return
+    if item["type"] == "FeatureCollection":
+        yield from _outlines(item["features"])
+        return
+    properties = item.get("properties") or {}
+    if (geometry := item.get("geometry") if item["type"] == "Feature" else item) is not None:
         name = properties.get("classification") or properties.get("name") or ""
         if isinstance(name, dict):
             name = name.get("name") or ": ".join(name.get("names", []))
         kind = properties.get("objectType") or properties.get("object_type") or item.get("id")
-        if not name and re.fullmatch(r"(Path)?(cell|detection|tile|tmaCore)(Object)?", str(kind), re.IGNORECASE):
-            name = "unclassified detection"  # a program put it there, and nobody has called it tumour
-        yield str(name), drawn_area(shapely.force_2d(shape(geometry)))
+        detected = bool(_DETECTION.fullmatch(str(kind))) or "nucleusGeometry" in item
+        region = drawn_area(shapely.force_2d(shape(geometry)))
+        yield Outline(str(name) or UNCLASSIFIED * detected, region, detected)
+    yield from _outlines(properties.get("childObjects") or item.get("childObjects") or [])
 
 
 def feature(

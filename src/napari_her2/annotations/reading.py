@@ -1,114 +1,135 @@
 """Reading a file of outlines for a slide, as corrections or as a region to analyse."""
 
+import gzip
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
-from enum import StrEnum
-from pathlib import Path
+import zipfile
+import zlib
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
 
 import shapely
 from defusedxml import ElementTree
 
+from napari_her2.annotations.meanings import Meaning, Meanings, meanings_of
 from napari_her2.annotations.outline import Outline, without_exclusions
 from napari_her2.annotations.qupath import parse_geojson
 from napari_her2.annotations.xml import parse_asap, parse_imagescope
-from napari_her2.errors import MALFORMED, AnnotationError, UnknownClassError, flaw, reason
+from napari_her2.errors import MALFORMED, AnnotationError, flaw, reason
 from napari_her2.geometry.frames import Box
 from napari_her2.geometry.regions import polygons, valid_area
 
 MAX_BYTES = 256 * 2**20
-UNNAMED = "unnamed"
 _FORMATS = "QuPath GeoJSON, ASAP XML or ImageScope XML"
-
-
-class Meaning(StrEnum):
-    TUMOUR = "tumour"
-    NOT_TUMOUR = "not tumour"
-    SKIP = "skip"
-
-
-_KNOWN = {
-    Meaning.TUMOUR: r"_[01]|tumou?rs?|(micro|macro)?metastas[ie]s|malignant|carcinoma|cancer|itc",
-    Meaning.NOT_TUMOUR: r"_2|negative|normal|benign|exclusions?|excluded?|no[tn]?[ _-]tumou?r",
-    Meaning.SKIP: r"candidate|analysed region|not analysed",  # written by our own export
-}
+_DAMAGE = (*MALFORMED, SyntaxError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, shapely.errors.ShapelyError)
 
 
 @dataclass(frozen=True)
 class Corrections:
+    """What a file of outlines says about a slide, in level-0 pixels."""
+
     area: shapely.Geometry
     """All that the file speaks for."""
     tumour: shapely.Geometry
-    counts: dict[Meaning, int]
+    ignored: shapely.Geometry
+    """What it says is to be left out, tumour or not."""
+    counts: Counter[Meaning]
+    lines: int
+    """How many points, lines and rulers it holds, which are not used."""
 
     def summary(self) -> str:
-        tumour, other, skipped = (self.counts[meaning] for meaning in Meaning)
-        return f"Outlines read: {tumour} as tumour, {other} as not tumour, {skipped} skipped."
+        """How its outlines were read."""
+        tumour, other, ignored, skipped = (self.counts[meaning] for meaning in Meaning)
+        text = f"Outlines read: {tumour} as tumour, {other} as not tumour, {skipped} skipped"
+        text += f", {ignored} cut out" * bool(ignored)
+        return f"{text}." + f" Points and lines, which are not used: {self.lines}." * bool(self.lines)
 
 
 def read_outlines(path: Path, origin: tuple[int, int] = (0, 0)) -> list[Outline]:
     """Every outline that has an area, in level-0 pixels. `origin` is the corner of the slide's scanned part."""
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise AnnotationError(f"{path.name} is larger than the limit of {MAX_BYTES // 2**20} MB for outlines.")
-        outlines = [Outline(outline.name.strip(), valid_area(outline.region)) for outline in _parse(path, origin)]
-    except OSError as error:
-        raise AnnotationError(f"{path} cannot be read: {reason(error)}.") from error
-    except (*MALFORMED, SyntaxError, shapely.errors.ShapelyError) as error:
-        raise AnnotationError(f"{path.name} is damaged, or is not {_FORMATS} ({flaw(error)}).") from error
-    if not (areas := [outline for outline in outlines if outline.region.area]):
-        raise AnnotationError(f"{path.name} holds no outline of an area; points, lines and rulers are not used.")
-    return areas
+    return _with_area(path, _read(path, origin))
 
 
-def read_region(path: Path, canvas: Box, origin: tuple[int, int]) -> shapely.Geometry:
-    """All that is outlined, of whatever class, less the exclusions."""
-    outlines = read_outlines(path, origin)
-    exclusions = [outline.region for outline in outlines if _known(outline.name) is Meaning.NOT_TUMOUR]
-    regions = [outline.region for outline in outlines if _known(outline.name) is not Meaning.NOT_TUMOUR]
-    if not regions:
+def read_region(path: Path, canvas: Box, origin: tuple[int, int], meanings: Meanings | None = None) -> shapely.Geometry:
+    """The tumour that a file outlines, as an area to analyse."""
+    region = valid_area(read_corrections(path, canvas, origin, meanings, as_region=True).tumour, shapely.box(*canvas))
+    if not region.area:
         raise AnnotationError(f"{path.name} holds only exclusions, and no region to analyse.")
-    _check_fit(path, regions, canvas)
-    return valid_area(shapely.union_all(without_exclusions(regions, exclusions)), shapely.box(*canvas))
+    return region
 
 
 def read_corrections(
-    path: Path, canvas: Box, origin: tuple[int, int], meanings: Mapping[str, Meaning | None] | None = None
+    path: Path, canvas: Box, origin: tuple[int, int], meanings: Meanings | None = None, as_region: bool = False
 ) -> Corrections:
-    """Sort outlines by class; `meanings` explains further class names, and None there has one asked about.
+    """Sort outlines by class; `meanings` explains further class names.
 
-    Outlines without a class are tumour if the file has nothing else but exclusions, and else are asked about.
+    With `as_region` the outlines choose what to analyse, and do not themselves become deposits.
     """
-    outlines = read_outlines(path, origin)
-    given = {name.casefold(): meaning and Meaning(meaning) for name, meaning in (meanings or {}).items()}
-    if all(not outline.name or _known(outline.name) is Meaning.NOT_TUMOUR for outline in outlines):
-        given.setdefault(UNNAMED, Meaning.TUMOUR)
-    names = [outline.name or UNNAMED for outline in outlines]
-    meant = [given.get(name.casefold()) or _known(name) for name in names]
-    if unknown := sorted({name for name, meaning in zip(names, meant, strict=True) if meaning is None}):
-        listed = ", ".join(f"'{name}'" for name in unknown[:10]) + " and more" * (len(unknown) > 10)
-        raise UnknownClassError(
-            f"{path.name} has outlines of unknown meaning ({listed}): name each with --tumour, --not-tumour or --skip.",
-            unknown,
-        )
-    regions = {kind: [o.region for o, m in zip(outlines, meant, strict=True) if m is kind] for kind in Meaning}
-    tumour, exclusions = regions[Meaning.TUMOUR], regions[Meaning.NOT_TUMOUR]
-    if not tumour + exclusions:
+    shapes = _read(path, origin)
+    outlines = _with_area(path, shapes)
+    meant = meanings_of(outlines, meanings or {}, as_region, path.name)
+    tumour, exclusions, ignored, _ = (
+        [outline.region for outline, meaning in zip(outlines, meant, strict=True) if meaning is kind]
+        for kind in Meaning
+    )
+    if not tumour + exclusions + ignored:
         raise AnnotationError(f"Every outline in {path.name} is of a class that is skipped.")
-    _check_fit(path, tumour + exclusions, canvas)
+    _check_fit(path, tumour if as_region else tumour + exclusions + ignored, canvas)
     # A hole in an outline of tumour says that there is no tumour in the hole.
     filled = shapely.polygons(shapely.get_exterior_ring(polygons(tumour))) if tumour else []
     return Corrections(
-        shapely.union_all([*filled, *exclusions]),
-        shapely.union_all(without_exclusions(tumour, exclusions)),
-        {kind: len(members) for kind, members in regions.items()},
+        shapely.union_all(without_exclusions([*filled, *exclusions], ignored)),
+        shapely.union_all(without_exclusions(tumour, exclusions + ignored)),
+        shapely.union_all(ignored),
+        Counter(meant),
+        len(shapes) - len(outlines),
     )
 
 
-def _parse(path: Path, origin: tuple[int, int]) -> list[Outline]:
-    content = path.read_bytes()
+def _read(path: Path, origin: tuple[int, int]) -> list[Outline]:
+    try:
+        shapes = _parse(_content(path), origin)
+        return [replace(shape, name=shape.name.strip(), region=valid_area(shape.region)) for shape in shapes]
+    except AnnotationError as error:
+        raise AnnotationError(f"{path.name} cannot be used: {error}.") from error
+    except OSError as error:
+        raise AnnotationError(f"{path} cannot be read: {reason(error)}.") from error
+    except _DAMAGE as error:
+        raise AnnotationError(f"{path.name} is damaged, or is not {_FORMATS} ({flaw(error)}).") from error
+
+
+def _with_area(path: Path, shapes: list[Outline]) -> list[Outline]:
+    if not (outlines := [shape for shape in shapes if shape.region.area]):
+        raise AnnotationError(f"{path.name} holds no outline of an area; points, lines and rulers are not used.")
+    return outlines
+
+
+def _content(path: Path) -> bytes:
+    """QuPath offers to export with gzip or zip."""
+    if path.suffix.lower() == ".zip":
+        with zipfile.ZipFile(path) as archive, archive.open(_only_file(archive)) as member:
+            content = member.read(MAX_BYTES + 1)
+    else:
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise AnnotationError(f"it is larger than the limit of {MAX_BYTES // 2**20} MB for outlines")
     if not content:
-        raise AnnotationError(f"{path.name} is empty.")
+        raise AnnotationError("it is empty")
+    return content
+
+
+def _only_file(archive: zipfile.ZipFile) -> str:
+    names = [info.filename for info in archive.infolist() if not info.is_dir()]
+    names = [name for name in names if not PurePosixPath(name).name.startswith(".")]  # macOS adds these
+    if any(name.lower().endswith(".roi") for name in names):
+        raise AnnotationError("it holds ImageJ regions, which are not read: bring them into QuPath, and export GeoJSON")
+    if len(names) != 1:
+        raise AnnotationError(f"it holds {len(names)} files, and must hold one: unpack it")
+    return names[0]
+
+
+def _parse(content: bytes, origin: tuple[int, int]) -> list[Outline]:
     if not re.match(rb"[^{\[]*?<", content):
         return parse_geojson(content, origin)
     root = ElementTree.fromstring(content)
@@ -117,14 +138,10 @@ def _parse(path: Path, origin: tuple[int, int]) -> list[Outline]:
     if root.tag == "ASAP_Annotations":
         return parse_asap(root)
     if root.tag == "Annotations" and root.find(".//V") is not None:
-        raise AnnotationError(f"{path.name} holds HALO annotations, which are not read: export them as GeoJSON.")
+        raise AnnotationError("it holds HALO annotations, which are not read: export them as GeoJSON")
     if root.tag == "Annotations":
         return parse_imagescope(root)
-    raise AnnotationError(f"{path.name} is XML of another kind than ASAP's or ImageScope's.")
-
-
-def _known(name: str) -> Meaning | None:
-    return next((meaning for meaning, pattern in _KNOWN.items() if re.fullmatch(pattern, name, re.IGNORECASE)), None)
+    raise AnnotationError("it is XML of another kind than ASAP's or ImageScope's")
 
 
 def _check_fit(path: Path, regions: list[shapely.Geometry], canvas: Box) -> None:

@@ -1,6 +1,8 @@
 """The XML of ASAP and of ImageScope."""
 
+import re
 from collections.abc import Iterable
+from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -8,10 +10,21 @@ import shapely
 from shapely.affinity import scale
 
 from napari_her2.annotations.outline import Outline, drawn_area, without_exclusions
+from napari_her2.annotations.strokes import Stroke, is_open, join_strokes
+from napari_her2.errors import AnnotationError
+from napari_her2.geometry.regions import within_reach
 
 _ASAP_AREAS = ("polygon", "spline", "rectangle")
 _FREEHAND, _RECTANGLE, _ELLIPSE = "0", "1", "2"
 """ImageScope's other types are arrows, rulers and plots."""
+_NO_LABEL = re.compile(r"(annotation|region)?[\W\d_]*([uµμm]m[2²]?)?", re.IGNORECASE)
+"""A running number or a measurement, which says nothing of what is outlined."""
+
+
+class _Region(NamedTuple):
+    label: str
+    negative: bool
+    area: shapely.Geometry
 
 
 def parse_asap(root: Element) -> list[Outline]:
@@ -21,41 +34,61 @@ def parse_asap(root: Element) -> list[Outline]:
         corners = sorted(annotation.iter("Coordinate"), key=lambda corner: int(corner.get("Order", 0)))
         if annotation.get("Type", "").lower() in _ASAP_AREAS and len(corners) > 2:
             group = annotation.get("PartOfGroup", "")
-            outlines.append(Outline("" if group == "None" else group, drawn_area(shapely.Polygon(_points(corners)))))
+            name = _label(annotation.get("Name", "")) if group in ("", "None") else group
+            outlines.append(Outline(name, drawn_area(shapely.Polygon(_points(corners)))))
     return outlines
 
 
 def parse_imagescope(root: Element) -> list[Outline]:
-    """Regions of the negative pen are holes in their own layer; one that cuts nothing there is an exclusion."""
-    layers = [(layer, areas) for layer in root.iter("Annotation") if (areas := _areas(layer))]
-    positive = [layer for layer, areas in layers if any(region.get("NegativeROA") != "1" for region, _ in areas)]
+    """A region's own label comes before its layer's name.
+
+    Regions of the negative pen are holes in their own layer; one that cuts nothing there is an exclusion.
+    """
+    layers = [(layer, regions) for layer in root.iter("Annotation") if (regions := _regions(layer))]
+    positive = [layer for layer, regions in layers if not all(region.negative for region in regions)]
     outlines = []
-    for layer, areas in layers:
-        holes = [area for region, area in areas if region.get("NegativeROA") == "1"]
-        drawn = [(region, area) for region, area in areas if region.get("NegativeROA") != "1"]
+    for layer, regions in layers:
+        holes = [region.area for region in regions if region.negative]
+        drawn = [region for region in regions if not region.negative]
         # Several layers without names differ by colour, whose meaning has to be asked for.
         unnamed = f"layer {layer.get('Id')}" if len(positive) > 1 else ""
-        for (region, _), area in zip(drawn, without_exclusions((area for _, area in drawn), holes), strict=True):
-            outlines.append(Outline(layer.get("Name") or region.get("Text") or unnamed, area))
+        for region, area in zip(drawn, without_exclusions((region.area for region in drawn), holes), strict=True):
+            outlines.append(Outline(region.label or layer.get("Name") or unnamed, area))
         outlines += [
-            Outline("exclusion", hole) for hole in holes if not any(hole.intersects(area) for _, area in drawn)
+            Outline("exclusion", hole) for hole in holes if not any(hole.intersects(region.area) for region in drawn)
         ]
     return outlines
 
 
-def _areas(layer: Element) -> list[tuple[Element, shapely.Geometry]]:
-    areas = []
-    for region in layer.iter("Region"):
-        points, kind = _points(region.iter("Vertex")), region.get("Type", _FREEHAND)
-        if kind in (_RECTANGLE, _ELLIPSE) and len(points) == 2:
+def _regions(layer: Element) -> list[_Region]:
+    regions = []
+    strokes: dict[bool, list[tuple[str, Stroke]]] = {}
+    for element in layer.iter("Region"):
+        points, kind = _points(element.iter("Vertex")), element.get("Type", _FREEHAND)
+        texts = [element.get("Text", ""), *(attribute.get("Value", "") for attribute in element.iter("Attribute"))]
+        label, negative = next(filter(None, map(_label, texts)), ""), element.get("NegativeROA") == "1"
+        if kind not in (_FREEHAND, _RECTANGLE, _ELLIPSE) or len(points) < 2:
+            continue
+        if kind == _FREEHAND and is_open(stroke := np.array(within_reach(shapely.LineString(points)).coords)):
+            strokes.setdefault(negative, []).append((label, stroke))
+        elif len(points) > 2:
+            regions.append(_Region(label, negative, drawn_area(shapely.Polygon(points))))
+        else:
             area = drawn_area(shapely.box(*points[0], *points[1]))
             if kind == _ELLIPSE and area.area:
                 centre, radii = np.mean(points, axis=0), np.ptp(points, axis=0) / 2
                 area = scale(shapely.Point(centre).buffer(1, quad_segs=32), *radii)
-            areas.append((region, area))
-        elif kind in (_FREEHAND, _RECTANGLE, _ELLIPSE) and len(points) > 2:
-            areas.append((region, drawn_area(shapely.Polygon(points))))
-    return areas
+            regions.append(_Region(label, negative, area))
+    for negative, labelled in strokes.items():
+        for members, outline in join_strokes([stroke for _, stroke in labelled]):
+            if len(labels := {labelled[index][0] for index in members} - {""}) > 1:
+                raise AnnotationError(f"open strokes with different labels meet ({', '.join(sorted(labels))})")
+            regions.append(_Region("".join(labels), negative, drawn_area(outline)))
+    return regions
+
+
+def _label(text: str) -> str:
+    return "" if _NO_LABEL.fullmatch(text.strip()) else text
 
 
 def _points(corners: Iterable[Element]) -> list[list[float]]:

@@ -4,7 +4,6 @@ import logging
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import dask.config
@@ -13,25 +12,21 @@ from dask.system import CPU_COUNT
 from distributed import Client, KilledWorker, LocalCluster, as_completed
 from distributed.system import MEMORY_LIMIT
 
-from napari_her2.batch.entries import Entry
-from napari_her2.batch.filing import SCRATCH, drop_strays, enter, file_result
+from napari_her2.annotations.meanings import Meanings
+from napari_her2.batch.entries import Entry, Outcome
+from napari_her2.batch.filing import SCRATCH, enter, file_result, give_ihc_score, plan, remove_stale_scratch
+from napari_her2.batch.membership import Membership
 from napari_her2.batch.worker import Job, analyse
 from napari_her2.errors import Her2Error, ModelError
 from napari_her2.inference.model import load_model
 from napari_her2.networks.cards import find_model
 from napari_her2.progress import Progress, Work
+from napari_her2.results.case import open_case
 from napari_her2.results.requests import TASKS
+from napari_her2.slides.opening import open_slide
 
 _MEMORY_A_WORKER = 2_500_000_000
 _MOST_WORKERS = 8
-
-
-@dataclass(frozen=True)
-class Outcome:
-    entry: Entry
-    state: str
-    """"done", "unchanged", "failed" or "unlisted"."""
-    reason: str | None = None
 
 
 def run_cohort(
@@ -41,35 +36,60 @@ def run_cohort(
     scheduler: str | None = None,
     model_files: tuple[str, ...] = (),
     device: str = "auto",
+    meanings: Meanings | None = None,
 ) -> Work[list[Outcome]]:
-    """Each of `model_files` takes the place of the bundled model for its task."""
+    """Each of `model_files` takes the place of the bundled model for its task. `meanings` is for the regions' files."""
     if workers is not None and (workers < 1 or scheduler):
         raise Her2Error("Give either a number of workers, from 1, or a scheduler.")
-    out, outcomes = out.resolve(), {}
-    jobs: dict[Path, Job] = {}
-    models = _models(model_files, "cpu" if scheduler else device)
-    unlisted = drop_strays(entries, out)
-    for done, entry in enumerate(entries):
-        yield Progress("Opening slides", done, len(entries))
+    out, models = out.resolve(), _models(model_files, "cpu" if scheduler else device)
+    membership = Membership((yield from _identify(entries)), out)
+    states = dict.fromkeys(entries, "unchanged")
+    remarks: dict[Entry, list[str | None]] = {entry: [] for entry in entries}
+    jobs, unlisted = [], []
+
+    for done, entry in enumerate(membership.in_order()):
+        yield Progress("Entering slides", done, len(entries))
         try:
-            if job := enter(entry, out, models[TASKS[entry.assay]], device):
-                jobs.setdefault(job.scratch, job)
-            outcomes[entry] = Outcome(entry, "unchanged")
+            case = open_case(out / entry.case, create=True)
+            if twin := membership.listed_before(entry):
+                remarks[entry].append(f"It is the same slide as {twin.paths[0].name}, and counts once.")
+            elif (slide := enter(case, entry, membership)) is None:
+                remarks[entry].append("It was taken out of the case by hand, and stays out.")
+            else:
+                remarks[entry] += [*case.record(slide).notes, membership.take_over(entry, slide)]
+                jobs.append(plan(case, entry, slide, out, models[TASKS[entry.assay]], device, meanings or {}))
         except Her2Error as error:
-            outcomes[entry] = Outcome(entry, "failed", str(error))
-    if jobs:
-        with _client(workers or _usual_workers(len(jobs), device), scheduler) as client:
-            for done, outcome in enumerate(_results(client, [*jobs.values()], out), 1):
-                outcomes[outcome.entry] = outcome
-                yield Progress("Analysing", done, len(jobs))
+            states[entry] = "failed"
+            remarks[entry].insert(0, str(error))
+    for name, (first, *_) in membership.by_case.items():
+        try:
+            unlisted += membership.unlisted(name)
+            remarks[first].append(give_ihc_score(open_case(out / name), first.ihc))
+        except Her2Error as error:
+            states[first] = "failed"
+            remarks[first].append(str(error))
+    waiting = list(filter(None, jobs))
+    remove_stale_scratch(out, membership.by_case, {job.scratch for job in waiting})
+    if waiting:
+        with _client(workers or _usual_workers(len(waiting), device), scheduler) as client:
+            for done, (entry, state, reason) in enumerate(_results(client, waiting, out), 1):
+                states[entry] = state
+                remarks[entry].insert(0, reason)
+                yield Progress("Analysing", done, len(waiting))
     with suppress(OSError):
         (out / SCRATCH).rmdir()
-    moved = {(entry.case, entry.paths[0].name) for entry in entries}
-    note = "It is not in this list, but is in the case and still counts."
-    return [
-        *outcomes.values(),
-        *(Outcome(e, "unlisted", note) for e in unlisted if (e.case, e.paths[0].name) not in moved),
-    ]
+    listed = [Outcome(e, states[e], " ".join(dict.fromkeys(filter(None, remarks[e]))) or None) for e in entries]
+    return [*listed, *membership.removed, *unlisted]
+
+
+def _identify(entries: list[Entry]) -> Work[dict[Entry, str | None]]:
+    """None for a file that cannot be opened, which is reported when it is entered."""
+    identities: dict[Entry, str | None] = dict.fromkeys(entries)
+    for done, entry in enumerate(entries):
+        yield Progress("Opening slides", done, len(entries))
+        with suppress(Her2Error):
+            identities[entry] = open_slide(entry.paths).identity
+    return identities
 
 
 def _models(files: tuple[str, ...], device: str) -> Mapping[str, tuple[str, str]]:
@@ -117,8 +137,7 @@ def _results(client: Client, jobs: list[Job], out: Path) -> Iterator[Outcome]:
         job = futures.pop(future)
         try:
             future.result()
-            file_result(job, out)
-            yield Outcome(job.entry, "done")
+            yield Outcome(job.entry, "done", file_result(job, out))
         except KilledWorker:
             yield Outcome(job.entry, "failed", "Every worker that took it died, perhaps for want of memory.")
         except Exception as error:  # whatever one slide does, the others go on

@@ -1,12 +1,12 @@
-"""What a cohort consists of: one entry for each slide."""
+"""What a cohort consists of: one entry for each slide, and what became of it."""
 
 import os
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from napari_her2.errors import ManifestError
-from napari_her2.guidelines.her2 import Score
 from napari_her2.guidelines.kits import Kit
 from napari_her2.ish.probes import group_channel_files
 
@@ -16,16 +16,38 @@ _LONGEST_NAME = 200
 
 @dataclass(frozen=True)
 class Entry:
+    """One slide, as it is listed."""
+
     case: str
     paths: tuple[Path, ...]
     assay: str
+    """Empty for a file in a folder whose name does not say."""
     source: str
     """Where it was listed, for messages."""
     mpp: float | None = None
     kit: Kit | None = None
-    ihc: Score | None = None
+    ihc: str | None = None
     node: str | None = None
     roi: Path | None = None
+    default_mpp: float | None = None
+    """For a slide that has no pixel size otherwise. `mpp` overrides even its file's."""
+
+
+class Cohort(NamedTuple):
+    """What was read from a manifest or a folder."""
+
+    entries: list[Entry]
+    notes: list[str]
+    """What was passed over."""
+
+
+class Outcome(NamedTuple):
+    """What became of a slide."""
+
+    entry: Entry
+    state: str
+    """"done", "unchanged" or "failed"; for one that is not listed in its case, "unlisted" or "removed"."""
+    reason: str | None = None
 
 
 def checked(entries: list[Entry]) -> list[Entry]:
@@ -38,7 +60,8 @@ def checked(entries: list[Entry]) -> list[Entry]:
             raise ManifestError(f"{entry.source}: '{entry.case}' cannot be the name of a case's folder.")
         if (other := names.setdefault(entry.case.casefold(), entry)).case != entry.case:
             raise ManifestError(f"{entry.source}: '{entry.case}' and '{other.case}' differ only in letter case.")
-        if (other := files.setdefault(entry.paths[0], entry)) is not entry:
+        place = Path(os.path.realpath(entry.paths[0].parent), entry.paths[0].name)
+        if (other := files.setdefault(place, entry)) is not entry:
             raise ManifestError(f"{entry.source}: {entry.paths[0].name} is listed already ({other.source}).")
         if entry.ihc and (other := scores.setdefault(entry.case, entry)).ihc != entry.ihc:
             raise ManifestError(f"{entry.source}: the case already has the IHC score {other.ihc} ({other.source}).")

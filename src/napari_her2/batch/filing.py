@@ -2,118 +2,151 @@
 
 import hashlib
 import shutil
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Collection
 from pathlib import Path
 
+import shapely
+
+from napari_her2.annotations.meanings import Meanings
 from napari_her2.batch.entries import Entry
+from napari_her2.batch.membership import Membership
 from napari_her2.batch.worker import Job
 from napari_her2.cases.copying import copy_run
-from napari_her2.cases.runs import COHORT, list_runs, start_run
-from napari_her2.cases.slides import SlideRecord, add_placeholder, remove_slide, was_taken_out
+from napari_her2.cases.runs import COHORT, Run, list_runs, start_run
+from napari_her2.cases.slides import SlideRecord, add_placeholder, was_taken_out
+from napari_her2.cases.tidying import remove_superseded_predictions
 from napari_her2.errors import CaseError, Her2Error
+from napari_her2.results.analyses import region_of
 from napari_her2.results.case import Case, open_case
-from napari_her2.results.library import cases_in
 from napari_her2.slides.opening import open_slide
+from napari_her2.slides.slide import Slide
 
 SCRATCH = ".unfinished"
 
 
-def enter(entry: Entry, out: Path, model: tuple[str, str], device: str) -> Job | None:
-    """Put a slide into its case, and say what is left to do for it. `model` is a name and a checksum.
+def enter(case: Case, entry: Entry, membership: Membership) -> Slide | None:
+    """Put a slide into its case, unless a person has taken it out.
 
-    A slide that cannot be opened is entered too, so that its case does not look complete without it.
+    One that cannot be opened or let in gets a placeholder, so that its case does not look complete without it.
     """
-    case = open_case(out / entry.case, create=True)
     try:
-        slide = open_slide(entry.paths, entry.mpp)
+        slide = open_slide(entry.paths)
+    except Her2Error:
+        if was_taken_out(case.database, entry.paths[0]):
+            return None
+        if not any(record.lies_at(entry.paths) and not record.is_placeholder for record in case.slides):
+            add_placeholder(case.database, entry.paths, entry.assay or None, "Its file could not be opened.")
+        raise
+    if was_taken_out(case.database, slide.identity):
+        return None
+    try:
+        if not entry.assay:
+            raise Her2Error("Its name does not say node, IHC or ISH: give --assay, or a manifest.")
+        membership.require_free(entry, slide)
+        stated = entry.mpp or (None if slide.file_mpp else entry.default_mpp)
+        record = case.add_slide(slide.with_mpp(_pixel_size(case, slide, entry, stated)), entry.assay)
+    except Her2Error:
+        if case.find(slide) is None:
+            if was_taken_out(case.database, entry.paths[0]):
+                return None
+            why = "It was listed for this case, but refused; running the batch again says why."
+            add_placeholder(case.database, entry.paths, entry.assay or None, why)
+        raise
+    case.database.set_bookmark(f"manifest mpp {slide.identity}", stated)
+    return record.calibrated(slide)
+
+
+def plan(
+    case: Case, entry: Entry, slide: Slide, out: Path, model: tuple[str, str], device: str, meanings: Meanings
+) -> Job | None:
+    """What is left to do for a slide that has been entered. `model` is a name and a checksum."""
+    record = case.record(slide)
+    earlier = [run for run in list_runs(case.database, record, entry.assay) if COHORT in run.settings]
+    try:
         roi = entry.roi and hashlib.sha256(entry.roi.read_bytes()).hexdigest()
-    except (Her2Error, OSError) as error:
-        if not any(record.paths == entry.paths for record in case.slides):
-            add_placeholder(case.database, entry.paths, entry.assay)
-        raise (
-            error if isinstance(error, Her2Error) else Her2Error(f"The region file {entry.roi} cannot be read.")
-        ) from error
-    if was_taken_out(case.database, slide):
-        return None
-    for replaced in (r for r in case.slides if set(r.paths) & set(entry.paths) and r.identity != slide.identity):
-        remove_slide(case.database, replaced, by_hand=False)
-    known = case.find(slide)
-    stated = case.database.bookmark(f"manifest mpp {slide.identity}")
-    if known and stated == entry.mpp and known.mpp:  # a pixel size that a person has corrected since stands
-        slide = slide.with_mpp(known.mpp)
-    record = case.add_slide(slide, entry.assay)
-    case.database.set_bookmark(f"manifest mpp {slide.identity}", entry.mpp)
-    key = hashlib.sha256(
-        repr((slide.identity, slide.channels, entry.assay, record.mpp, entry.kit, roi, model[1])).encode()
-    ).hexdigest()[:20]
-    if (last := _last_key(case, record, entry)) == key and record.assay == entry.assay:
-        _state_facts(case, record, entry)
-        return None
-    if last or record.assay != entry.assay:  # the result of the old request must not stand if the new one fails
-        for assay in dict.fromkeys([entry.assay, record.assay or entry.assay]):  # the new first: it may be refused
-            start_run(case.database, record, assay, None, {COHORT: ""})
-    return Job(entry, key, out / SCRATCH / f"{entry.case}-{key}", record.mpp, *model, device)
+    except OSError as error:
+        raise Her2Error(f"The region file {entry.roi} cannot be read.") from error
+    try:
+        area = region_of(slide, entry.roi, meanings)
+    except Her2Error:
+        _set_aside(case, record, entry, earlier)
+        raise
+    key = _digest((slide.identity, slide.channels, entry.assay, record.mpp, entry.kit, roi, model[1]))
+    if earlier and (earlier[-1].settings[COHORT], record.assay) == (key, entry.assay):
+        before = earlier[-1].area
+        if area is None or (before is not None and area.equals(before)):  # a file's classes can be read another way
+            _name_node(case, record, entry)
+            return None
+    _set_aside(case, record, entry, earlier)
+    scratch = out / SCRATCH / f"{entry.case}-{_digest((key, shapely.to_wkb(area)))}"
+    return Job(entry, key, scratch, area, record.mpp, *model, device)
 
 
-def file_result(job: Job, out: Path) -> None:
-    """Move a worker's finished run into the slide's own case."""
+def file_result(job: Job, out: Path) -> str | None:
+    """Move a worker's finished run into the slide's own case. Says why it is not assessable, if it is not."""
     scratch, case = open_case(job.scratch), open_case(out / job.entry.case)
-    (theirs,) = scratch.slides
-    finished = [run for run in list_runs(scratch.database, theirs, job.entry.assay) if run.finished]
+    finished = [
+        (theirs, run)
+        for theirs in scratch.slides
+        for run in list_runs(scratch.database, theirs, job.entry.assay)
+        if run.finished
+    ]
     if not finished:
         raise CaseError("The worker's result is not in the output folder, which all workers must share.")
-    copy_run(scratch.database, finished[-1], case.database, case.record(theirs), job.key)
-    _state_facts(case, case.record(theirs), job.entry)
+    theirs, run = finished[-1]
+    copy_run(scratch.database, run, case.database, case.record(theirs), job.key)
+    _name_node(case, case.record(theirs), job.entry)
+    remove_superseded_predictions(case.database)
     shutil.rmtree(job.scratch, ignore_errors=True)
+    return f"Not assessable. {run.outcome['reason']}" if "reason" in run.outcome else None
 
 
-def _state_facts(case: Case, record: SlideRecord, entry: Entry) -> None:
-    """Enter the manifest's node and IHC score, unless a person has changed them in the case."""
-
-    def offer(
-        name: str, value: str | None, current: Callable[[], str | None], change: Callable[[str | None], None]
-    ) -> None:
-        if value != (before := case.database.bookmark(name)):
-            if current() == before:
-                change(value)
-            case.database.set_bookmark(name, value)
-
-    if record.assay == "metastasis":
-        offer(
-            f"manifest node {record.id}",
-            entry.node,
-            lambda: case.review(record).result.node,
-            lambda node: case.review(record).set_node(node),
-        )
-    if record.assay == "ish":
-        offer(
-            "manifest ihc",
-            entry.ihc,
-            lambda: case.ish_review().given_ihc,
-            lambda score: case.ish_review().set_ihc(score),
-        )
+def give_ihc_score(case: Case, score: str | None) -> str | None:
+    """Enter the list's IHC score for the case's ISH. Says so if another score, or none, is used."""
+    if not any(record.assay == "ish" for record in case.slides):
+        return score and f"The IHC score {score} is not used: it is for ISH, and the case has none."
+    review = case.ish_review()
+    _offer(case, "manifest ihc", score, review.given_ihc, review.set_ihc)
+    if score and review.given_ihc != score:
+        return f"The IHC score {score} is not used, as the case's own was set to {review.given_ihc or 'none'}."
+    return None
 
 
-def drop_strays(entries: list[Entry], out: Path) -> list[Entry]:
-    """Take out of a case what is now listed under another, or is unlisted and could never be opened.
-
-    Returns the other slides that the listed cases hold besides, which go on counting.
-    """
-    owners, names = {path: entry.case for entry in entries for path in entry.paths}, {entry.case for entry in entries}
-    unlisted = []
-    for folder in cases_in(out):
-        with suppress(CaseError):  # it is reported when its slides are entered
-            case = open_case(folder)
-            for record in case.slides:
-                owner, listed = owners.get(record.path), folder.name in names
-                if owner not in (None, folder.name) or (owner is None and listed and record.is_placeholder):
-                    remove_slide(case.database, record, by_hand=False)
-                elif owner is None and listed:
-                    unlisted.append(Entry(folder.name, record.paths, record.assay or "", "the case"))
-    return unlisted
+def remove_stale_scratch(out: Path, cases: Collection[str], wanted: Collection[Path]) -> None:
+    """Remove the unfinished work for these cases that no job will take up."""
+    for folder in (out / SCRATCH).glob("*"):
+        if folder.name.rpartition("-")[0] in cases and folder not in wanted:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
-def _last_key(case: Case, record: SlideRecord, entry: Entry) -> str | None:
-    keys = [run.settings[COHORT] for run in list_runs(case.database, record, entry.assay) if COHORT in run.settings]
-    return keys[-1] if keys else None
+def _pixel_size(case: Case, slide: Slide, entry: Entry, stated: float | None) -> float | None:
+    """What to set it to; None leaves the case's own, such as one that a person has corrected."""
+    known, before = case.find(slide), case.database.bookmark(f"manifest mpp {slide.identity}")
+    if known is None or known.mpp is None or (entry.mpp and stated != before):
+        return stated
+    return (stated or slide.file_mpp) if known.mpp == before else None
+
+
+def _set_aside(case: Case, record: SlideRecord, entry: Entry, earlier: list[Run]) -> None:
+    """The result of the old request must not stand if the new one fails."""
+    if earlier or record.assay != entry.assay:
+        for assay in dict.fromkeys([entry.assay, record.assay or entry.assay]):
+            start_run(case.database, record, assay, None, {COHORT: ""})
+
+
+def _name_node(case: Case, record: SlideRecord, entry: Entry) -> None:
+    if entry.node and record.assay == entry.assay == "metastasis" and record.claimed:
+        review = case.review(record)
+        _offer(case, f"manifest node {record.id}", entry.node, review.result.node, review.set_node)
+
+
+def _offer(case: Case, name: str, value: str | None, current: str | None, change: Callable[[str], None]) -> None:
+    """Enter a listed value, unless a person has changed it in the case. An empty cell takes nothing back."""
+    if value and value != (before := case.database.bookmark(name)):
+        if current == before:
+            change(value)
+        case.database.set_bookmark(name, value)
+
+
+def _digest(inputs: object) -> str:
+    return hashlib.sha256(repr(inputs).encode()).hexdigest()[:20]

@@ -1,52 +1,75 @@
 """A cohort from a folder: each folder in it is a case, and so is each slide that lies loose."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from napari_her2.batch.entries import Entry, checked
+from napari_her2.batch.entries import Cohort, Entry, checked
 from napari_her2.batch.manifest import entry_of
 from napari_her2.cases.database import is_case
 from napari_her2.errors import ManifestError, reason
 from napari_her2.ish.probes import group_channel_files
+from napari_her2.slides.omezarr import is_zarr
 from napari_her2.slides.opening import SLIDE_EXTENSIONS, is_slide_folder
+from napari_her2.slides.vendors import detect_vendor
 
 _WORDS = {"ish": "[fdsc]?ish", "ihc": "ihc|her2", "metastasis": r"nodes?|s?ln|lymph|metastas[ie]s"}
 """In this order, as an ISH image may well have HER2 in its name."""
+_NO_SLIDE = re.compile(
+    r".*\.(txt|md|rtf|log|csv|tsv|xlsx?|ods|docx?|odt|pptx?|pdf|html?|xml|(geo)?json(\.gz|\.zip)?|ya?ml|ini|db|lnk|url"
+    r"|md5|sha\d*|ndpa|annotations|qpdata|qpproj|groovy|py|sh|bat|safetensors)|readme|licen[cs]e|dicomdir",
+    re.IGNORECASE,
+)
+"""Any other file may be a slide in a format that cannot be read, without which its case must get no result."""
+_MOST_NAMED = 20
 
 
-def read_folder(folder: Path, defaults: dict[str, str]) -> list[Entry]:
+def read_folder(folder: Path, defaults: dict[str, str]) -> Cohort:
     """The stain cannot tell HER2 from another antibody, or a node from a primary, so a name or a default must."""
     entries, folder = [], folder.absolute()
     try:
-        slides = list(_slides(folder))
+        files = list(_files(folder))
     except OSError as error:
         raise ManifestError(f"{error.filename} cannot be read: {reason(error)}.") from error
+    slides = [path for path in files if not _NO_SLIDE.fullmatch(path.name)]
     first = {path: group[0] for group in group_channel_files(slides) for path in group}
+    tops = Counter(path.relative_to(folder).parts[0] for path in slides)
     for path in slides:
         parts = path.relative_to(folder).parts
+        case = parts[0] if parts[1:] or tops[parts[0]] > 1 else first[path].stem
         named = (
             assay
             for part in (*parts[::-1], folder.name)
             for assay, words in _WORDS.items()
             if re.search(rf"(?<![a-z])({words})(?![a-z])", part.lower())
         )
-        if not (assay := defaults.get("assay") or next(named, None)):
+        if assay := defaults.get("assay") or next(named, None):
+            entries.append(entry_of({"case": case, "path": str(path), "assay": assay}, defaults, folder, path.name))
+        elif path.is_dir() or path.suffix.lower() in SLIDE_EXTENSIONS:
             raise ManifestError(f"The name of {path.name} does not say node, IHC or ISH: give --assay, or a manifest.")
-        cells = {"case": parts[0] if parts[1:] else first[path].stem, "path": str(path), "assay": assay}
-        entries.append(entry_of(defaults | cells, folder, path.name))
+        else:
+            entries.append(Entry(case, (path,), "", path.name))
     if not entries:
         raise ManifestError(f"There is no slide in {folder}.")
-    return checked(entries)
+    others = [str(path.relative_to(folder)) for path in files if path not in first]
+    more = f" and {len(others) - _MOST_NAMED:,} more" * (len(others) > _MOST_NAMED)
+    return Cohort(checked(entries), [f"These are not slides: {', '.join(others[:_MOST_NAMED])}{more}."] * bool(others))
 
 
-def _slides(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+def _files(folder: Path, above: tuple[Path, ...] = (), is_dicom: bool = False) -> Iterator[Path]:
+    """Every file, and every folder that is one slide. Other slides may lie among the files of a DICOM slide."""
     if (real := folder.resolve()) in above:  # a link back up
         return
     for path in sorted(folder.iterdir()):
         if path.name.startswith(".") or is_case(path) or (path.is_dir() and (folder / f"{path.name}.mrxs").exists()):
             continue
-        if is_slide_folder(path) if path.is_dir() else path.suffix.lower() in SLIDE_EXTENSIONS:
+        if not path.is_dir():
+            if not (is_dicom and (path.suffix.lower() == ".dcm" or detect_vendor(path) == "dicom")):
+                yield path
+        elif is_zarr(path) or (path / "Slidedat.ini").is_file():
             yield path
-        elif path.is_dir():
-            yield from _slides(path, (*above, real))
+        else:
+            if holds_dicom := is_slide_folder(path):
+                yield path
+            yield from _files(path, (*above, real), holds_dicom)

@@ -3,39 +3,61 @@
 import csv
 import io
 import os.path
+import re
 import unicodedata
-from collections.abc import Iterator
 from pathlib import Path
 
-from napari_her2.batch.entries import Entry, checked
+from napari_her2.batch.entries import Cohort, Entry, checked
 from napari_her2.errors import Her2Error, ManifestError, reason
 from napari_her2.geometry.units import require_plausible
-from napari_her2.guidelines.her2 import Score
+from napari_her2.guidelines.her2 import given_score
 from napari_her2.guidelines.kits import choose_kit
-from napari_her2.results.requests import TASKS
 
-REQUIRED, OPTIONAL = ("case", "path", "assay"), ("mpp", "kit", "ihc", "node", "roi", "her2", "cen17")
+REQUIRED = ("case", "path", "assay")
+_COLUMNS = {
+    "case": "case(id|name|no|number)?|accession(no|number)?",
+    "path": "(slide|image)?(file)?path|(slide|image)?file(name)?",
+    "assay": "assay(type)?|stain|test",
+    "mpp": "mpp|pixelsize(um|μm)?|(um|μm|microns?)(per)?(px|pixel)",
+    "kit": "(ish|fish|dish|probe)?kit",
+    "ihc": "(her2)?(ihc|immunohistochemistry)(her2)?(score|result|grade)?|her2score|scoreihc",
+    "node": "(lymph)?node(id|name|no|number)?",
+    "roi": "(roi|region)(file|path)?",
+    "her2": "her2(colou?r|channel)?",
+    "cen17": "ce[np]17(colou?r|channel)?",
+}
+"""The headings of each column, in small letters and without spaces or punctuation."""
+_ASSAYS = {
+    "metastasis": "metastas[ie]s|(sentinel)?(lymph)?nodes?|s?ln",
+    "ihc": "(her2)?(ihc|immunohistochemistry)(her2)?",
+    "ish": "(her2)?(f|dd?|s|c)?ish(her2)?",
+}
 MAX_BYTES = 20_000_000
 _TITLE_ROWS = 20
 
 
-def read_manifest(path: Path, defaults: dict[str, str]) -> list[Entry]:
+def read_manifest(path: Path, defaults: dict[str, str]) -> Cohort:
     """`defaults` fill the cells that are empty. Paths start from the manifest's folder."""
-    entries = [
-        entry_of(defaults | cells, path.absolute().parent, f"{path.name}, row {number}")
-        for number, cells in _rows(path)
-    ]
+    rows, ignored = _rows(path)
+    entries = [entry_of(cells, defaults, path.absolute().parent, f"{path.name}, row {n}") for n, cells in rows.items()]
     if not entries:
         raise ManifestError(f"{path.name} lists no slide.")
-    return checked(entries)
+    notes = [f"These columns of {path.name} are ignored: {', '.join(ignored)}."] * bool(ignored)
+    unused = [entry.source for entry in entries if entry.node and entry.assay != "metastasis"]
+    return Cohort(checked(entries), notes + [f"{source}: only a node slide takes a node's name." for source in unused])
 
 
-def entry_of(cells: dict[str, str], folder: Path, source: str) -> Entry:
+def entry_of(cells: dict[str, str], defaults: dict[str, str], folder: Path, source: str) -> Entry:
+    """Check the cells of one row, under the names of `_COLUMNS`."""
     try:
+        own_mpp, default_mpp = (require_plausible(_number(c["mpp"])) if "mpp" in c else None for c in (cells, defaults))
+        cells = defaults | cells
         if missing := [name for name in REQUIRED if name not in cells]:
             raise ManifestError(f"The {missing[0]} is empty.")
-        if (assay := cells["assay"].lower()) not in TASKS:
-            raise ManifestError(f"'{cells['assay']}' is not an assay: give {', '.join(TASKS)}.")
+        if (assay := _spelt(cells["assay"], _ASSAYS)) is None:
+            raise ManifestError(f"'{cells['assay']}' is not an assay: give {', '.join(_ASSAYS)}.")
+        if re.fullmatch(r"0|[0-3] *\+", cells.get("her2", "")):
+            raise ManifestError("The column 'her2' is for the probe's colour: head the IHC score's column 'ihc'.")
         slide, roi = (
             Path(os.path.normpath(folder / cells.get(name, "").replace("\\", "/"))) for name in ("path", "roi")
         )
@@ -44,11 +66,12 @@ def entry_of(cells: dict[str, str], folder: Path, source: str) -> Entry:
             (slide,),
             assay,
             source,
-            require_plausible(_number(cells["mpp"])) if "mpp" in cells else None,
+            own_mpp,
             choose_kit(*map(cells.get, ("kit", "her2", "cen17"))) if assay == "ish" else None,
-            Score.of(cells["ihc"]) if "ihc" in cells else None,
+            given_score(cells["ihc"]) if "ihc" in cells else None,
             cells.get("node"),
             roi if "roi" in cells else None,
+            default_mpp,
         )
     except Her2Error as error:
         raise ManifestError(f"{source}: {str(error)[0].lower()}{str(error)[1:]}") from error
@@ -61,8 +84,24 @@ def _number(text: str) -> float:
         raise ManifestError(f"'{text}' is not a pixel size in microns.") from None
 
 
-def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    """The cells that are not empty, under their headers, with the number of each row."""
+def _spelt(text: str, spellings: dict[str, str]) -> str | None:
+    plain = re.sub(r"[\W_]", "", text.casefold())
+    return next((name for name, pattern in spellings.items() if re.fullmatch(pattern, plain)), None)
+
+
+def _columns(headings: list[str], file: str) -> list[str | None]:
+    """What each column holds. Beside a column that bears the plain name, one that is spelt otherwise is not read."""
+    plain = {heading.lower() for heading in headings} - {"ihc"}  # an IHC score that is ignored could flip the status
+    spelt = ((heading.lower(), _spelt(heading, _COLUMNS)) for heading in headings)
+    columns = [None if name in plain and heading != name else name for heading, name in spelt]
+    for name in _COLUMNS:
+        if len(twins := [f"'{h}'" for h, column in zip(headings, columns, strict=True) if column == name]) > 1:
+            raise ManifestError(f"{file} has two columns for the {name}: {' and '.join(twins[:2])}.")
+    return columns
+
+
+def _rows(path: Path) -> tuple[dict[int, dict[str, str]], list[str]]:
+    """The cells that are not empty, by column and by the number of their row, and the columns that are not read."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ManifestError(f"{path.name} is over {MAX_BYTES // 10**6} MB, which no manifest is.")
@@ -73,14 +112,19 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
         raise ManifestError(f"{path} cannot be read: {reason(error)}.") from error
     except csv.Error as error:
         raise ManifestError(f"{path.name} is not a sound CSV file: {error}.") from error
-    headers = [cell.lower() for cell in rows[first]]
-    if twice := [name for name in REQUIRED + OPTIONAL if headers.count(name) > 1]:
-        raise ManifestError(f"{path.name} has two columns called '{twice[0]}'.")
+    headings, columns = rows[first], _columns(rows[first], path.name)
+    read, filled = {}, set()
     for number, cells in enumerate(rows[first + 1 :], first + 2):
-        if any(cells[len(headers) :]):
+        if any(cells[len(headings) :]):
             raise ManifestError(f"{path.name}, row {number}: it has more cells than the header; is a comma unquoted?")
-        if any(cells) and [cell.lower() for cell in cells] != headers:
-            yield number, {name: cell for name, cell in zip(headers, cells, strict=False) if cell}
+        if any(cells) and list(map(str.lower, cells)) != list(map(str.lower, headings)):
+            read[number] = {name: cell for name, cell in zip(columns, cells, strict=False) if name and cell}
+            filled |= {index for index, cell in enumerate(cells) if cell}
+    return read, [
+        f"'{heading}'" if heading else f"number {index + 1}"
+        for index, heading in enumerate(headings)
+        if not columns[index] and (heading or index in filled)
+    ]
 
 
 def _table(text: str, name: str) -> tuple[list[list[str]], int]:
@@ -97,4 +141,4 @@ def _table(text: str, name: str) -> tuple[list[list[str]], int]:
 
 
 def _is_header(cells: list[str]) -> bool:
-    return {cell.strip().lower() for cell in cells}.issuperset(REQUIRED)
+    return {_spelt(cell, _COLUMNS) for cell in cells}.issuperset(REQUIRED)

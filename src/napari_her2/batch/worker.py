@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 import cv2
+import shapely
 import torch
 from dask.system import CPU_COUNT
 from distributed import get_client, get_worker
@@ -14,7 +15,6 @@ from napari_her2.batch.entries import Entry
 from napari_her2.cases.runs import list_runs
 from napari_her2.inference.model import Model, load_model
 from napari_her2.progress import finish
-from napari_her2.results.analyses import region_of
 from napari_her2.results.case import open_case
 from napari_her2.results.requests import Request
 from napari_her2.results.running import run
@@ -27,6 +27,7 @@ class Job:
     key: str
     """Stands for all that the result depends on."""
     scratch: Path
+    area: shapely.Geometry | None
     mpp: float | None
     model: str
     checksum: str
@@ -39,7 +40,7 @@ def analyse(job: Job) -> None:
     slide, case = open_slide(entry.paths, job.mpp), open_case(job.scratch, create=True)
     if (record := case.find(slide)) and any(done.finished for done in list_runs(case.database, record, entry.assay)):
         return
-    request = Request(entry.assay, slide, region_of(slide, entry.roi), entry.kit)
+    request = Request(entry.assay, slide, job.area, entry.kit)
     finish(run(case, request, _model(job.model, job.checksum, device)))
 
 

@@ -5,9 +5,10 @@ import shutil
 import sqlite3
 from typing import Any
 
+from napari_her2.cases.claims import claim_by_run, withdraw_reviews
 from napari_her2.cases.database import Database
 from napari_her2.cases.predictions import store_path
-from napari_her2.cases.runs import COHORT, Run, claim_slide
+from napari_her2.cases.runs import COHORT, Run
 from napari_her2.cases.slides import SlideRecord
 
 
@@ -17,11 +18,14 @@ def copy_work(source: Database, theirs: SlideRecord, target: Database, ours: Sli
         if any(_rows(new, table, "slide_id", ours.id) for table in ("runs", "edits")):
             return
         new.execute("UPDATE slides SET mpp = ?, assay = ? WHERE id = ?", [theirs.mpp, theirs.assay, ours.id])
+        signed = new.execute("SELECT 1 FROM edits WHERE kind = 'reviewed' AND state = 'live'").fetchone()
         # What was said of a whole case's ISH, such as its colours, is stored with any one of its fields.
         shared = theirs.assay == "ish" and not _rows(new, "edits", "assay", "ish")
         query = "SELECT * FROM edits WHERE slide_id = ? OR (? AND assay = 'ish' AND area IS NULL) ORDER BY id"
         for edit in map(dict, old.execute(query, [theirs.id, shared]).fetchall()):
             _insert(new, "edits", edit | {"id": None, "slide_id": ours.id})
+        if signed:  # or the case's result would change and still read as reviewed
+            withdraw_reviews(new, ours.id)
         for run in _rows(old, "runs", "slide_id", theirs.id):
             _copy_store(source, target, json.loads(run["settings"]), replace=False)
             _copy_rows(old, new, run | {"slide_id": ours.id})
@@ -34,8 +38,7 @@ def copy_run(source: Database, run: Run, target: Database, ours: SlideRecord, ke
     with source.reading() as old, target.writing() as new:
         (row,) = _rows(old, "runs", "id", run.id)
         run_id = _copy_rows(old, new, row | {"slide_id": ours.id, "settings": json.dumps(run.settings | {COHORT: key})})
-        if "reason" not in run.outcome:
-            claim_slide(new, run_id, run.outcome)
+        claim_by_run(new, run_id, run.outcome)
 
 
 def _copy_store(source: Database, target: Database, settings: dict[str, Any], replace: bool) -> None:

@@ -19,6 +19,8 @@ class Coverage:
     gaps: shapely.Geometry | None = None
     model: str | None = None
     """The name and the start of the checksum of the last run's model."""
+    wrong_assay: bool = False
+    """Whether the slide was refused as being of another stain."""
 
 
 def coverage(slide: SlideRecord, standing: list[Run], every: list[Run], done: str) -> Coverage:
@@ -26,9 +28,9 @@ def coverage(slide: SlideRecord, standing: list[Run], every: list[Run], done: st
     assessed = [run for run in standing if "reason" not in run.outcome]
     if not assessed:
         if slide.is_placeholder:
-            return Coverage("Its file could not be opened.")
+            return Coverage(slide.note or "Its file could not be opened.")
         if standing:
-            return Coverage(standing[-1].outcome["reason"])
+            return Coverage(standing[-1].outcome["reason"], wrong_assay=bool(standing[-1].outcome.get("wrong_assay")))
         if every and every[-1].finished:
             return Coverage(f"Its pixel size has changed since it was {done}, so it must be {done} again.")
         return Coverage("Its analysis has not finished." if every else f"It has not been {done}.")

@@ -14,7 +14,7 @@ from shapely.errors import ShapelyError
 from napari_her2.errors import MALFORMED, CaseError, flaw, reason
 
 FILE_NAME = "case.sqlite"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _APPLICATION_ID = int.from_bytes(b"HER2")
 _WAIT_S = 20
 _CAUSES = {
@@ -70,6 +70,7 @@ class Database:
         with self.explained(), closing(self._connect()) as connection:
             connection.execute("PRAGMA synchronous = EXTRA")
             connection.execute("BEGIN IMMEDIATE")
+            _upgrade(connection)
             yield connection
             connection.execute("COMMIT")
 
@@ -131,3 +132,11 @@ def _create_tables(connection: sqlite3.Connection) -> None:
         connection.execute(statement)
     connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
     connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+
+def _upgrade(connection: sqlite3.Connection) -> None:
+    """Done with the first write, so that a case which is only read, or is read-only, stays as it is."""
+    if connection.execute("PRAGMA user_version").fetchone()[0] == 1:
+        connection.execute("ALTER TABLE slides ADD COLUMN file_mpp REAL")
+        connection.execute("ALTER TABLE slides ADD COLUMN note TEXT")
+        connection.execute("PRAGMA user_version = 2")

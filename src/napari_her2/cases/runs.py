@@ -1,7 +1,6 @@
 """Runs of a model on a slide, and what they found."""
 
 import json
-import sqlite3
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -9,16 +8,15 @@ from typing import Any
 import shapely
 
 from napari_her2 import __version__
+from napari_her2.cases.claims import claim_by_run, list_under, release
 from napari_her2.cases.columns import facts, geometry, number
 from napari_her2.cases.database import Database, now
 from napari_her2.cases.slides import SlideRecord
-from napari_her2.errors import CaseError
 
 Finding = tuple[shapely.Geometry, float]
 """An outline and its score."""
 COHORT = "cohort"
 """The setting that marks a run made for a cohort, and says what was asked for."""
-_OF_RUN = "FROM runs WHERE runs.id = ? AND slides.id = runs.slide_id"
 
 
 @dataclass(frozen=True)
@@ -43,9 +41,7 @@ def start_run(
     database: Database, slide: SlideRecord, assay: str, area: shapely.Geometry | None, settings: dict[str, Any]
 ) -> int:
     with database.writing() as connection:
-        corrected = "SELECT 1 FROM edits WHERE slide_id = ? AND assay = ? AND assay != ? AND state = 'live'"
-        if connection.execute(corrected, [slide.id, slide.assay, assay]).fetchone():
-            raise CaseError(f"{slide.name} has corrections under another assay: undo them, or use another case.")
+        list_under(connection, slide.id, assay, slide.name)
         cursor = connection.execute(
             "INSERT INTO runs (slide_id, assay, area, mpp, settings, software, started) VALUES (?, ?, ?, ?, ?, ?, ?)",
             [slide.id, assay, shapely.to_wkb(area), slide.mpp or 0, json.dumps(settings), __version__, now()],
@@ -69,15 +65,9 @@ def finish_run(
             "UPDATE runs SET finished = ?, outcome = ?, gaps = ? WHERE id = ?",
             [now(), json.dumps(outcome), shapely.to_wkb(gaps), run_id],
         )
-        claim_slide(connection, run_id, outcome)
-
-
-def claim_slide(connection: sqlite3.Connection, run_id: int, outcome: dict[str, Any]) -> None:
-    """A slide goes to the assay that last succeeded on it, so a click on the wrong button is put right by the next."""
-    if "reason" not in outcome:
-        connection.execute(f"UPDATE slides SET assay = runs.assay {_OF_RUN}", [run_id])
-    elif outcome.get("wrong_assay"):
-        connection.execute(f"UPDATE slides SET assay = nullif(slides.assay, runs.assay) {_OF_RUN}", [run_id])
+        claim_by_run(connection, run_id, outcome)
+        if outcome.get("wrong_assay"):
+            release(connection, connection.execute("SELECT slide_id FROM runs WHERE id = ?", [run_id]).fetchone()[0])
 
 
 def list_runs(database: Database, slide: SlideRecord, assay: str) -> list[Run]:

@@ -1,4 +1,4 @@
--- Format 1. Geometry is WKB in level-0 pixels, details are JSON objects, and times are ISO 8601 in UTC.
+-- Format 2. Geometry is WKB in level-0 pixels, details are JSON objects, and times are ISO 8601 in UTC.
 CREATE TABLE slides (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     identity TEXT NOT NULL UNIQUE,
@@ -9,8 +9,10 @@ CREATE TABLE slides (
     origin_x INTEGER NOT NULL,  -- corner of the scanned part
     origin_y INTEGER NOT NULL,
     mpp REAL,
-    assay TEXT,  -- NULL until the slide is first analysed
-    removed INTEGER NOT NULL DEFAULT 0
+    assay TEXT,  -- the one that it is listed under, or NULL
+    removed INTEGER NOT NULL DEFAULT 0,  -- 1 by a person, 2 because another slide or case took its place
+    file_mpp REAL,  -- the pixel size that the file itself states
+    note TEXT  -- how it came into the case, where a reader must know
 );
 CREATE TABLE runs (
     id INTEGER PRIMARY KEY AUTOINCREMENT,

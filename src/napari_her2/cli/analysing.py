@@ -9,11 +9,19 @@ from typing import TYPE_CHECKING, Any
 from napari_her2.cli.output import progress_bar
 
 if TYPE_CHECKING:
+    from napari_her2.annotations.meanings import Meanings
     from napari_her2.results.case import Case
 
 
 def analyse_slides(
-    assay: str, files: list[Path], folder: Path, mpp: float | None, roi: Path | None, model: str, device: str
+    assay: str,
+    files: list[Path],
+    folder: Path,
+    mpp: float | None,
+    roi: Path | None,
+    meanings: Meanings,
+    model: str,
+    device: str,
 ) -> tuple[Case, list[Any]]:
     from napari_her2.results.case import open_case
     from napari_her2.slides.opening import open_slide
@@ -26,13 +34,13 @@ def analyse_slides(
     from napari_her2.results.requests import Request
     from napari_her2.results.running import check
 
-    requests, loaded = [Request(assay, slide, region_of(slide, roi)) for slide in slides], load_model(model, device)
+    requests = [Request(assay, slide, region_of(slide, roi, meanings)) for slide in slides]
+    loaded = load_model(model, device)
     known = open_case(folder) if is_case(folder) else None
     for request in requests:
         check(replace(request, slide=known.calibrated(request.slide)) if known else request, loaded)
     case = known or open_case(folder, create=True)
-    for slide in slides:  # all at once, so that an interrupted command leaves no case that looks complete
-        case.add_slide(slide, assay)
+    case.add_slides(slides, assay)  # so that an interrupted command leaves no case that looks complete
     results = []
     for request in requests:
         with progress_bar(request.slide.name) as report:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from napari_her2.cli import output
-from napari_her2.cli.options import Device, Json, Mpp
+from napari_her2.cli.options import Device, Json, NotTumour, Skip, Tumour, meanings_of
 from napari_her2.progress import finish
 
 
@@ -18,7 +18,10 @@ def batch(
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A running dask scheduler.")] = None,
     assay: Annotated[str | None, typer.Option(help="metastasis, ihc or ish, where the source does not say.")] = None,
     kit: Annotated[str | None, typer.Option(help="The ISH kit, where the source does not say.")] = None,
-    mpp: Mpp = None,
+    mpp: Annotated[float | None, typer.Option(help="Microns per pixel of the slides that give none.")] = None,
+    tumour: Tumour = None,
+    not_tumour: NotTumour = None,
+    skip: Skip = None,
     model: Annotated[list[str] | None, typer.Option(help="A model file, in place of its task's bundled one.")] = None,
     device: Device = "auto",
     as_json: Json = False,
@@ -30,12 +33,15 @@ def batch(
     defaults = {
         name: str(value) for name, value in {"assay": assay, "kit": kit, "mpp": mpp}.items() if value is not None
     }
-    entries = (read_folder if source.is_dir() else read_manifest)(source, defaults)
+    entries, notes = (read_folder if source.is_dir() else read_manifest)(source, defaults)
+    for note in notes:
+        typer.echo(note, err=True)
 
     from napari_her2.batch.cohort import run_cohort
 
+    meanings = meanings_of(tumour, not_tumour, skip)
     with output.progress_bar(source.name) as bar:
-        outcomes = finish(run_cohort(entries, out, workers, scheduler, tuple(model or ()), device), bar)
+        outcomes = finish(run_cohort(entries, out, workers, scheduler, tuple(model or ()), device, meanings), bar)
     counts = Counter(dict.fromkeys(("done", "unchanged", "failed"), 0))
     counts.update(outcome.state for outcome in outcomes)
     if as_json:
@@ -49,7 +55,7 @@ def batch(
             }
             for o in outcomes
         ]
-        output.print_json({"slides": slides, **counts})
+        output.print_json({"slides": slides, **counts, "notes": notes})
     else:
         for outcome in (outcome for outcome in outcomes if outcome.reason):
             typer.echo(f"{outcome.entry.case}, {outcome.entry.paths[0].name}: {outcome.reason}")

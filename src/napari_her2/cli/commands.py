@@ -8,7 +8,19 @@ import typer
 from napari_her2 import __version__
 from napari_her2.cli import cohorts, output, training
 from napari_her2.cli.analysing import analyse_slides
-from napari_her2.cli.options import CaseFolder, Device, Json, ModelName, Mpp, Roi, Slides
+from napari_her2.cli.options import (
+    CaseFolder,
+    Device,
+    Json,
+    ModelName,
+    Mpp,
+    NotTumour,
+    Roi,
+    Skip,
+    Slides,
+    Tumour,
+    meanings_of,
+)
 from napari_her2.errors import Her2Error
 
 app = typer.Typer(
@@ -59,12 +71,17 @@ def segment(
     folder: CaseFolder,
     mpp: Mpp = None,
     roi: Roi = None,
+    tumour: Tumour = None,
+    not_tumour: NotTumour = None,
+    skip: Skip = None,
     model: ModelName = "metastasis",
     device: Device = "auto",
     as_json: Json = False,
 ) -> None:
     """Find and measure metastases on H&E slides of lymph nodes."""
-    case, results = analyse_slides("metastasis", files, folder, mpp, roi, model, device)
+    case, results = analyse_slides(
+        "metastasis", files, folder, mpp, roi, meanings_of(tumour, not_tumour, skip), model, device
+    )
     output.print_nodes(results, case.stage(), as_json)
 
 
@@ -74,12 +91,17 @@ def grade(
     folder: CaseFolder,
     mpp: Mpp = None,
     roi: Roi = None,
+    tumour: Tumour = None,
+    not_tumour: NotTumour = None,
+    skip: Skip = None,
     model: ModelName = "ihc",
     device: Device = "auto",
     as_json: Json = False,
 ) -> None:
     """Grade HER2 IHC slides."""
-    output.print_grades(analyse_slides("ihc", files, folder, mpp, roi, model, device)[1], as_json)
+    output.print_grades(
+        analyse_slides("ihc", files, folder, mpp, roi, meanings_of(tumour, not_tumour, skip), model, device)[1], as_json
+    )
 
 
 @app.command()
@@ -94,6 +116,9 @@ def count(
     nucleus_px: Annotated[float | None, typer.Option(help="A nucleus's width, in place of the measured one.")] = None,
     mpp: Mpp = None,
     roi: Annotated[Path | None, typer.Option(help="A file that outlines the invasive tumour.")] = None,
+    tumour: Tumour = None,
+    not_tumour: NotTumour = None,
+    skip: Skip = None,
     model: ModelName = "nuclei",
     device: Device = "auto",
     as_json: Json = False,
@@ -115,6 +140,7 @@ def count(
             counterstain=counterstain,
             ihc=ihc,
             roi=roi,
+            meanings=meanings_of(tumour, not_tumour, skip),
             mpp=mpp,
             nucleus_px=nucleus_px,
             model=model,
@@ -130,22 +156,45 @@ def annotate(
     file: Annotated[Path, typer.Argument(help="QuPath GeoJSON, ASAP XML or ImageScope XML.")],
     folder: CaseFolder,
     mpp: Mpp = None,
-    tumour: Annotated[list[str] | None, typer.Option(metavar="CLASS", help="A class that is tumour.")] = None,
-    not_tumour: Annotated[list[str] | None, typer.Option(metavar="CLASS", help="A class that is not.")] = None,
-    skip: Annotated[list[str] | None, typer.Option(metavar="CLASS", help="A class to leave out.")] = None,
+    tumour: Tumour = None,
+    not_tumour: NotTumour = None,
+    skip: Skip = None,
+    assay: Annotated[str | None, typer.Option(help="metastasis, ihc or ish, for a slide not yet analysed.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Bring in outlines from another program as corrections."""
-    from napari_her2.annotations.reading import Meaning
+    """Bring in outlines from another program: deposits on a node slide, and else the invasive tumour."""
     from napari_her2.results.case import open_case
     from napari_her2.slides.opening import open_slide
 
-    classes = {Meaning.TUMOUR: tumour, Meaning.NOT_TUMOUR: not_tumour, Meaning.SKIP: skip}
-    meanings = {name: meaning for meaning, names in classes.items() for name in names or []}
     opened = open_slide(slide, mpp)
     case = open_case(folder, create=True)
-    typer.echo(case.annotate(opened, file, meanings).summary(), err=True)
-    output.print_nodes([case.review(opened).result], case.stage(), as_json)
+    typer.echo(case.annotate(opened, file, meanings_of(tumour, not_tumour, skip), assay).summary(), err=True)
+    if (record := case.record(opened)).assay == "ish":
+        output.print_count(case.ish_review().result, as_json)
+    elif record.assay == "ihc":
+        output.print_grades([case.ihc_review(record).result], as_json)
+    else:
+        output.print_nodes([case.review(record).result], case.stage(), as_json)
+
+
+@app.command()
+def remove(
+    files: Annotated[list[Path], typer.Argument(metavar="SLIDE...", help="Its file, its last place, or its name.")],
+    folder: Annotated[Path, typer.Option("--case", help="The case's folder.")],
+    as_json: Json = False,
+) -> None:
+    """Take slides out of a case, which withdraws its review. Their files are left alone."""
+    from napari_her2.results.case import open_case
+
+    case = open_case(folder)
+    records = list(dict.fromkeys(map(case.lookup, files)))
+    for record in records:
+        case.remove_slide(record)
+        typer.echo(f"{record.name} is out of the case. Adding it again brings its corrections back.", err=True)
+    if as_json:
+        output.print_json({"removed": [str(record.path) for record in records], **case.to_json()})
+    else:
+        output.print_summary(case.summary())
 
 
 @app.command()

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from typer import echo
 
 if TYPE_CHECKING:
+    from napari_her2.cases.slides import SlideRecord
     from napari_her2.ihc.result import IhcResult
     from napari_her2.ish.result import IshResult
     from napari_her2.metastasis.result import SlideResult
@@ -27,12 +28,15 @@ def print_json(value: dict[str, Any]) -> None:
 
 
 def print_slide(slide: Slide, as_json: bool) -> None:
+    from napari_her2.geometry.units import contradiction
+
     facts = {
         "path": str(slide.path),
         "format": slide.format,
         "width": slide.width,
         "height": slide.height,
         "mpp": slide.mpp,
+        "notes": list(filter(None, [contradiction(slide.mpp, slide.file_mpp)])),
         "reason": None if slide.mpp else "The file gives no plausible size for square pixels.",
         "downsamples": slide.downsamples,
         "channels": list(slide.channels),
@@ -50,7 +54,15 @@ def print_slide(slide: Slide, as_json: bool) -> None:
     return None
 
 
+def print_notes(slides: Iterable[SlideRecord], as_json: bool) -> None:
+    """JSON holds them too, but whoever pipes that into a file must still be told."""
+    for slide in slides:
+        for note in slide.notes:
+            echo(f"Note on {slide.name}: {note}", err=as_json)
+
+
 def print_nodes(results: Sequence[SlideResult], stage: Stage, as_json: bool) -> None:
+    print_notes((result.slide for result in results), as_json)
     if as_json:
         return print_json({"slides": [result.to_json() for result in results], **stage.to_json()})
     for result in results:
@@ -61,6 +73,8 @@ def print_nodes(results: Sequence[SlideResult], stage: Stage, as_json: bool) -> 
                 echo(f"  {kind:10}{find.size_mm:7.3f} mm  score {find.score:.2f}  at x {x:.0f}, y {y:.0f}")
             if len(finds) > _LISTED:
                 echo(f"  and {len(finds) - _LISTED} more; --json lists them all")
+        if result.more_candidates:
+            echo(f"  Further candidates, which come up as these are decided: {result.more_candidates}.")
     echo(f"Case: {stage.headline()}")
     return None
 
@@ -68,17 +82,20 @@ def print_nodes(results: Sequence[SlideResult], stage: Stage, as_json: bool) -> 
 def print_grades(results: list[IhcResult], as_json: bool) -> None:
     from napari_her2.results.summary import graded_json
 
+    print_notes((result.slide for result in results), as_json)
     if as_json:
         return print_json(graded_json(results))
     for result in results:
         echo(f"{result.slide.name}{f' ({result.state})' if result.score else ''}: {result.headline()}")
         shares = ", ".join(f"{label} {share:.1%}" for label, share in (result.fractions or {}).items())
-        for line in [f"Of the tumour: {shares}."] * bool(result.score) + result.details():
+        own = [f"By the model alone: {result.automatic_label}."] if result.uncorrected and result.patches else []
+        for line in [f"Of the tumour: {shares}."] * bool(result.score) + own + result.details():
             echo(f"  {line}")
     return None
 
 
 def print_count(result: IshResult, as_json: bool) -> None:
+    print_notes((field.slide for field in result.fields), as_json)
     if as_json:
         return print_json(result.to_json())
     echo(f"ISH{f' ({result.state})' if result.group else ''}: {result.headline()}")

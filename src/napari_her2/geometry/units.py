@@ -7,6 +7,8 @@ COARSEST_MPP = 16.0
 """Beyond what any slide scanner or objective gives; printers' resolutions (1,200 dpi is 21 µm) lie above."""
 MPP_AT_1X = 10.0
 """By the usual convention a pixel is 0.25 µm at 40x."""
+_AGREEMENT = 0.02
+"""Two pixel sizes within this share of each other are the same size, rounded differently."""
 
 
 def is_plausible(mpp: float) -> bool:
@@ -20,6 +22,13 @@ def require_plausible(mpp: float) -> float:
             f"{COARSEST_MPP:g} µm (a 40x scan has about 0.25)."
         )
     return mpp
+
+
+def contradiction(mpp: float | None, file_mpp: float | None) -> str | None:
+    """What to say where the pixel size in use is not the one that the file states."""
+    if mpp is None or file_mpp is None or abs(mpp / file_mpp - 1) <= _AGREEMENT:
+        return None
+    return f"Its pixel size was set to {mpp:.4g} µm, but its file says {file_mpp:.4g} µm: every size rests on that."
 
 
 def missing_pixel_size(name: str) -> PixelSizeError:

@@ -87,7 +87,7 @@ def _filled(layout: QBoxLayout, items: tuple[QWidget | QLayout, ...]) -> QBoxLay
 
 
 class Notice(QLabel):
-    """The one place where the panel tells the user what went wrong, or what it has done."""
+    """Tells the user what went wrong, what was done, or what must be known. It is hidden while it has no text."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -15,7 +15,7 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
-from napari_her2.annotations.reading import Meaning
+from napari_her2.annotations.meanings import Meaning
 from napari_her2.geometry.units import MPP_AT_1X
 from napari_her2.gui.controls import text_label
 from napari_her2.slides.slide import Slide
@@ -42,6 +42,7 @@ def ask_pixel_size(parent: QWidget, slide: Slide) -> float | None:
         objective.addItem(f"{power}x (about {MPP_AT_1X / power:.2g} µm)", f"{MPP_AT_1X / power:.4g}")
     objective.currentIndexChanged.connect(lambda: size.setText(objective.currentData()))
     stated = f" The file says that it was scanned at {slide.objective:g}x." if slide.objective else ""
+    stated += f" The file gives {slide.file_mpp:.4g} µm." if slide.file_mpp else ""
     question = f"How wide is one pixel of {slide.name}? The model's scale and every size depend on it.{stated}"
     answered = _ask(parent, "Pixel size", question, {"Pixel size in µm": size, "Or from the objective": objective})
     given = answered and size.hasAcceptableInput() and size.text() != shown
@@ -51,10 +52,10 @@ def ask_pixel_size(parent: QWidget, slide: Slide) -> float | None:
 def ask_meanings(parent: QWidget, names: list[str]) -> dict[str, Meaning] | None:
     choices = {name: QComboBox() for name in names}
     for choice in choices.values():
-        choice.addItems([Meaning.SKIP, Meaning.TUMOUR, Meaning.NOT_TUMOUR])
+        choice.addItems(["choose…", Meaning.TUMOUR, Meaning.NOT_TUMOUR, Meaning.SKIP])
     if not _ask(parent, "Import outlines", "What does each of these classes mark?", dict(choices)):
         return None
-    return {name: Meaning(choice.currentText()) for name, choice in choices.items()}
+    return {name: Meaning(choice.currentText()) for name, choice in choices.items() if choice.currentIndex()}
 
 
 def ask_text(parent: QWidget, title: str, question: str, name: str) -> str:

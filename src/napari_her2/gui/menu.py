@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from qtpy.QtWidgets import QMenu
 
-from napari_her2.annotations.reading import UNNAMED, read_region
-from napari_her2.errors import CaseError, Her2Error, UnknownClassError
+from napari_her2 import ihc, ish, metastasis
+from napari_her2.annotations.meanings import UNNAMED, Meanings
+from napari_her2.annotations.reading import read_region
+from napari_her2.errors import CaseError, Her2Error, UnknownAssayError, UnknownClassError
 from napari_her2.gui import dialogs, samples
 from napari_her2.gui.controls import Notice
 from napari_her2.gui.sheet import Sheet
@@ -21,7 +23,13 @@ from napari_her2.results.case import open_case
 if TYPE_CHECKING:
     from napari_her2.gui.files import FilesSection
 
-_OUTLINES = "Outlines (*.geojson *.json *.xml);;All files (*)"
+_OUTLINES = "Outlines (*.geojson *.json *.xml *.gz *.zip);;All files (*)"
+_MARKS = {
+    "deposits in a lymph node": metastasis.ASSAY,
+    "the invasive tumour, for HER2 IHC": ihc.ASSAY,
+    "the invasive tumour, for ISH": ish.ASSAY,
+}
+_Read = TypeVar("_Read")
 _Entries = dict[str, Callable[[], None]]
 
 
@@ -107,27 +115,47 @@ class CaseMenu(QMenu):
         sheet.require_idle()
         sheet.case.remove_slide(sheet.slide)
         self._workspace.close_sheet(sheet)
-        self._notice.say(f"{sheet.slide.name} is out of the case. Adding it again brings its results back.")
+        self._notice.say(
+            f"{sheet.slide.name} is out of the case, and any review of the case is withdrawn. "
+            "Adding the slide again brings its results back."
+        )
 
     def _import_corrections(self) -> None:
         sheet = self._sheet
-        if sheet.slide.mpp is None and not self._files.ask_pixel_size():
+        sheet.require_idle()
+        needs_size = sheet.assay != ish.ASSAY and not sheet.slide.is_fluorescence
+        if needs_size and sheet.slide.mpp is None and not self._files.ask_pixel_size():
             return
         for path in dialogs.ask_files(self._files, "Import outlines as corrections", _OUTLINES):
-            case = sheet.require_case()
+            annotate = partial(sheet.require_case().annotate, sheet.slide, path)
             try:
-                corrections = case.annotate(sheet.slide, path, {UNNAMED: None})
-            except UnknownClassError as error:
-                if (meanings := dialogs.ask_meanings(self._files, error.names)) is None:
+                assay = sheet.assay if sheet.has_assay else None
+                corrections = self._with_meanings(partial(annotate, assay=assay), {UNNAMED: None})
+            except UnknownAssayError:
+                question = f"{sheet.slide.name} is not H&E, and has not been analysed. What do the outlines mark?"
+                if not (number := dialogs.ask_choice(self._files, "Import outlines", question, "They are", [*_MARKS])):
                     continue
-                corrections = case.annotate(sheet.slide, path, meanings)
-            self._workspace.update()
-            self._notice.say(corrections.summary())
+                assay = [*_MARKS.values()][number - 1]
+                corrections = self._with_meanings(partial(annotate, assay=assay), {UNNAMED: None})
+            if corrections:
+                self._workspace.update()
+                self._notice.say(corrections.summary())
 
     def _import_region(self) -> None:
         slide = self._sheet.slide
         for path in dialogs.ask_files(self._files, "Import a region to analyse", _OUTLINES)[:1]:
-            self._sketch.set_region(read_region(path, slide.grids[0].box, slide.scanned[:2]))
+            if region := self._with_meanings(partial(read_region, path, slide.grids[0].box, slide.scanned[:2]), {}):
+                self._sketch.set_region(region)
+
+    def _with_meanings(self, read: Callable[[Meanings], _Read], meanings: Meanings) -> _Read | None:
+        """Read a file of outlines, asking about its classes until all are known. None if the person cancels."""
+        while True:
+            try:
+                return read(meanings)
+            except UnknownClassError as error:
+                if not (answers := dialogs.ask_meanings(self._files, error.names)):
+                    return None
+                meanings = {**meanings, **answers}
 
     @property
     def _sheet(self) -> Sheet:

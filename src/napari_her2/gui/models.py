@@ -16,7 +16,7 @@ from napari_her2.gui.retraining import Retraining
 from napari_her2.gui.workspace import Workspace
 from napari_her2.networks.cards import find_model, read_card
 from napari_her2.reports.plots import curves_plot
-from napari_her2.results.library import choose_model, chosen_model, models_folder
+from napari_her2.results.library import choose_model, chosen_model, neighbouring_folders, retrained_models
 from napari_her2.results.requests import TASKS
 
 _OTHER = "*"
@@ -81,7 +81,8 @@ class ModelsSection(QWidget):
             sheet = self._workspace.active
             if sheet is None or sheet.case is None:
                 raise Her2Error("Open a case and correct its results first.")
-            cases = [sheet.case.folder.parent if self.data.currentData() else sheet.case.folder]
+            folder = sheet.case.folder
+            cases = neighbouring_folders(folder.parent) if self.data.currentData() else [folder]
             self.training = Retraining(self.task.currentData(), cases, self.minutes.value(), self._device(), self)
             self.training.progressed.connect(self._show_progress)
             self.training.ended.connect(self._end)
@@ -120,7 +121,7 @@ class ModelsSection(QWidget):
 
     def _reload(self) -> None:
         task = self.task.currentData()
-        chosen, own = chosen_model(task), sorted(models_folder().resolve().glob(f"{task}-*.safetensors"))
+        chosen, own = chosen_model(task), retrained_models(task)
         self.picker.clear()
         for name in dict.fromkeys([task, *map(str, own), chosen]):
             self.picker.addItem("bundled model" if name == task else Path(name).stem, name)

@@ -62,6 +62,7 @@ class Panel(QWidget):
         self.headline = text_label()
         self.headline.setStyleSheet("font-weight: bold;")
         self.stage = text_label()
+        self.notes = Notice()
         self._shown: Sheet | None = None
         self._bound: WeakKeyDictionary[Any, Page[Any] | None] = WeakKeyDictionary()
         self._reviewing: tuple[Page[Any] | None, bool] = None, False
@@ -79,7 +80,15 @@ class Panel(QWidget):
             self.tabs.addTab(tab, title)
         footer = text_label("For research. Not a medical device.")
         layout = column(
-            self.files, self.running, self.notice, self.headline, self.stage, self.tabs, self.exports, footer
+            self.files,
+            self.running,
+            self.notice,
+            self.headline,
+            self.stage,
+            self.notes,
+            self.tabs,
+            self.exports,
+            footer,
         )
         layout.setStretchFactor(self.tabs, 1)
         layout.setContentsMargins(6, 4, 6, 4)
@@ -139,6 +148,8 @@ class Panel(QWidget):
         else:
             self.headline.setText(page.headline() if page else "Not analysed yet.")
         self.stage.setText(self.workspace.stage if sheet and not sheet.running and not blind else "")
+        summary = self.workspace.summary if sheet else None
+        self.notes.say(_first_few(summary.notes if summary else []))
         # These would give the first count away to a second observer.
         self.exports.setVisible(not blind)
         self.tabs.setTabEnabled(self.tabs.indexOf(self.worklist), not blind)
@@ -168,6 +179,10 @@ class Panel(QWidget):
                 layer.keymap.clear()
                 for key, action in (keys | {"H": self.appearance.hide_overlay}).items():
                     layer.bind_key(key, _without_layer(action), overwrite=True)
+
+
+def _first_few(notes: list[str]) -> str:
+    return " ".join(notes[:2]) + f" And {len(notes) - 2} more, in the report." * (len(notes) > 2)
 
 
 def _without_layer(action: Callable[[], Any]) -> Callable[[Any], Any]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from qtpy.QtCore import QObject, QProcess, QProcessEnvironment, Qt, Signal
 
-from napari_her2.results.library import chosen_model, models_folder
+from napari_her2.results.library import chosen_model, models_folder, retrained_models
 
 
 class Retraining(QObject):
@@ -20,7 +20,8 @@ class Retraining(QObject):
         """The same request after a crash or a cancellation has the same `out`, and so carries on."""
         super().__init__(parent)
         self.task = task
-        self.out = next(path for n in count(1) if not (path := models_folder() / f"{task}-{n}.safetensors").exists())
+        taken = {path.name for path in retrained_models(task)}
+        self.out = models_folder() / next(name for n in count(1) if (name := f"{task}-{n}.safetensors") not in taken)
         self.report: dict[str, Any] | None = None
         self.problem = ""
         self._process = QProcess(self)

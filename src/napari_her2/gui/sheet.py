@@ -1,9 +1,10 @@
 """An open slide with all that belongs to it."""
 
+from contextlib import suppress
 from typing import Any
 
 from napari_her2 import metastasis
-from napari_her2.errors import Her2Error
+from napari_her2.errors import CaseError, Her2Error
 from napari_her2.gui.layers import Source
 from napari_her2.gui.overlay import Overlay
 from napari_her2.results import library
@@ -38,6 +39,9 @@ class Sheet:
         record, slide = case.find(self.slide), case.calibrated(self.slide)
         if record is None or (record.paths, record.mpp) != (slide.paths, slide.mpp):
             case.add_slide(slide)
+        elif record.file_mpp != slide.file_mpp:  # format 1 did not store it
+            with suppress(CaseError):  # a read-only case can still be looked through
+                case.add_slide(slide)
         self.slide, self.case = slide, case
         self.source.case = case
         library.remember_case(slide, case)
@@ -49,6 +53,9 @@ class Sheet:
             self.assay, self.slide_id = record.assay or metastasis.ASSAY, record.id
             self.review = review = self.case.any_review(record)
             self._has_work = bool(record.assay or review.log.edits or review.log.can_redo)
+        else:  # it has been taken out, or another image has taken its place
+            self.case = self.source.case = self.review = None
+            self.assay, self._has_work = metastasis.ASSAY, False
 
     @property
     def has_assay(self) -> bool:

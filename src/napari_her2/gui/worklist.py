@@ -15,7 +15,7 @@ from napari_her2.gui.listing import Listing
 from napari_her2.gui.workspace import Workspace
 from napari_her2.progress import Progress, Work
 from napari_her2.results.case import open_case
-from napari_her2.results.library import cases_folder, cases_in
+from napari_her2.results.library import cases_folder, cases_in, neighbouring_folders
 from napari_her2.results.summary import Standing
 
 
@@ -43,7 +43,7 @@ class Worklist(QWidget):
     def scan(self, folder: Path | None = None) -> None:
         self.folder = folder or self.folder
         listed = self.folder or (self._current.parent if self._current else cases_folder())
-        self._cases = cases_in(listed.resolve())
+        self._cases = [case for each in neighbouring_folders(listed) for case in cases_in(each.resolve())]
         if self.job is not None:
             self.job.cancel()
         self.job = Job(self._read(self._cases), self)
@@ -77,7 +77,7 @@ class Worklist(QWidget):
     def _show(self) -> None:
         self._model.show(self._cases, self._current)
         states = [self.states[folder][0] for folder in self._cases if folder in self.states]
-        shares = ", ".join(f"{states.count(standing)} {standing}" for standing in Standing)
+        shares = ", ".join(f"{states.count(standing)} {standing}" for standing in Standing if standing in states)
         self.counts.setText(f"{self._cases[0].parent.name}: {shares}." if self._cases else "No case in this folder.")
         self.next.setEnabled(bool(self._cases))
 

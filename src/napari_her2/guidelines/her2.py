@@ -6,6 +6,10 @@ from typing import NamedTuple
 from napari_her2.errors import Her2Error
 
 LEAST_NUCLEI = 20
+COARSEST_ISH_MPP = 0.4
+"""In coarser pixels, neighbouring signals cannot be told apart."""
+ULTRALOW = "0+"
+"""A score of 0 with some membrane staining. It is negative, but bears on treatment."""
 
 
 class Score(StrEnum):
@@ -16,11 +20,28 @@ class Score(StrEnum):
 
     @classmethod
     def of(cls, text: object) -> "Score":
-        """Read a score with or without its plus."""
+        """Read a score with or without its plus. 0+ is a 0."""
         for score in cls:
             if str(text).strip().removesuffix("+") == score.removesuffix("+"):
                 return score
-        raise Her2Error(f"'{text}' is not an IHC score: give 0, 1+, 2+ or 3+.")
+        raise Her2Error(f"'{text}' is not an IHC score: give 0, 0+, 1+, 2+ or 3+.")
+
+
+GIVEN_SCORES = (Score.ZERO.value, ULTRALOW, Score.ONE.value, Score.TWO.value, Score.THREE.value)
+"""What a pathologist can give."""
+
+
+def given_score(text: object) -> str:
+    """One of `GIVEN_SCORES`, from a score with or without its plus."""
+    return ULTRALOW if str(text).strip() == ULTRALOW else Score.of(text).value
+
+
+def score_details(given: object) -> dict[str, object]:
+    """How an edit stores a score that a person gave, or took back with None."""
+    return {
+        "score": None if given is None else Score.of(given),
+        "ultralow": given is not None and given_score(given) == ULTRALOW,
+    }
 
 
 class Status(StrEnum):
@@ -84,9 +105,9 @@ def ish_status(group: int, ihc: Score | None, second_group: int | None) -> Verdi
     return Verdict(Status.POSITIVE if group == 3 else Status.NEGATIVE, "IHC is 2+ and the second count agrees.")
 
 
-def her2_status(ihc: Score | None, ish: Verdict | None) -> Verdict | None:
+def her2_status(ihc: Score | None, ish: Verdict | None, ultralow: bool = False) -> Verdict | None:
     """Both assays together. `ihc` is a score that a person gave or confirmed."""
-    low = "HER2-low." if ihc in (Score.ONE, Score.TWO) else None
+    low = "HER2-low." if ihc in (Score.ONE, Score.TWO) else "HER2-ultralow." if ultralow else None
     if ish is not None and ish.status is Status.POSITIVE:
         discordant = ihc in (Score.ZERO, Score.ONE)
         return Verdict(Status.POSITIVE, f"Discordant: ISH is positive and IHC is {ihc}." if discordant else None)

@@ -7,6 +7,8 @@ JOIN_UM = 75.0
 """Pieces of tumour this close are measured as one deposit, as in the CAMELYON challenges."""
 MICROMETASTASIS_MM = 0.2
 MACROMETASTASIS_MM = 2.0
+MOST_SENTINEL_NODES = 5
+"""With six or more nodes removed, a stage does not take "(sn)"."""
 
 
 class Category(StrEnum):

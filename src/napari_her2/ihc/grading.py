@@ -16,10 +16,10 @@ from napari_her2.geometry.frames import Box, Grid
 from napari_her2.guidelines.patches import CLASSES, OTHER
 from napari_her2.ihc import ASSAY
 from napari_her2.ihc.patches import CHUNK, GradedBlock
-from napari_her2.inference.engine import CELL, run_blocks, squares_to_run
+from napari_her2.inference.engine import run_blocks, squares_to_run
 from napari_her2.inference.focus import blurs_membranes, sampled_cells
 from napari_her2.inference.model import Model
-from napari_her2.inference.resampling import Resampled
+from napari_her2.inference.resampling import CELL, Resampled
 from napari_her2.inference.tissue import find_tissue
 from napari_her2.progress import Progress, Work
 from napari_her2.slides.brightfield import Brightfield

@@ -35,6 +35,8 @@ class Piece:
     """It may be a control, and nobody has said whether it is."""
     counted: bool = True
     decided: bool = False
+    taken_as_patients: bool = False
+    """It is the largest, or a person has vouched for it, so no score of its own can have it left out."""
 
     @property
     def point(self) -> Point:
@@ -89,7 +91,6 @@ def judge_pieces(pieces: list[Piece], grades: NDArray[np.uint8], chosen: list[bo
         dilutes = score is not None and score < own and together < own
         outweighs = index == main and own >= Score.TWO and any(others)
         suspect = chosen[index] is False and (raises or dilutes or outweighs)
-        judged.append(
-            replace(piece, score=score, suspect=suspect, counted=not (suspect and raises), decided=not suspect)
-        )
+        piece = replace(piece, score=score, suspect=suspect, counted=not (suspect and raises), decided=not suspect)
+        judged.append(replace(piece, taken_as_patients=index == main or bool(chosen[index])))
     return judged

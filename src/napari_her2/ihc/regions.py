@@ -1,6 +1,7 @@
 """The places on a graded slide that need a human eye."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -12,6 +13,7 @@ from napari_her2.geometry.regions import Point
 from napari_her2.guidelines.her2 import Score
 from napari_her2.guidelines.patches import EQUIVOCAL, Grade
 from napari_her2.ihc.patches import Mask, Patches
+from napari_her2.ihc.pieces import Piece
 from napari_her2.ihc.scoring import Shares
 
 _SIDE = 16
@@ -25,7 +27,7 @@ class Region:
     grade: Grade
     """1.5 or 2.5+; or 2+ or 3+ for a focus that the rest of the slide does not bear out."""
     decisive: bool
-    """Whether regions of its kind can change the score."""
+    """Whether the score could change with the classes given to the listed regions."""
     places: NDArray[np.int64]
     """Rows and columns in the arrays of `patches`."""
     patches: Patches
@@ -61,16 +63,55 @@ def open_focus(shares: Shares, patches: Patches) -> tuple[Grade, Mask] | None:
     return None
 
 
-def regions_to_review(shares: Shares, patches: Patches) -> list[Region]:
-    """Those that can change the score first, and among them the larger."""
+def is_settled(shares: Shares, patches: Patches, pieces: Sequence[Piece]) -> bool:
+    """Whether the score stays as it is, whichever classes a person gives to the regions that are listed.
+
+    A person is not bound to the model's two likeliest classes. So all the equivocal patches are tried as 0, as 3+
+    and as no tumour: any mixture of answers lies between those.
+    """
+    if open_focus(shares, patches):
+        return False
+    if not any(shares.counts[grade] for grade in EQUIVOCAL):
+        return True
+    listed = np.isin(shares.grades, EQUIVOCAL)
+    lowest, highest, fewest = (
+        np.where(listed, np.uint8(grade), shares.grades) for grade in (Grade.ZERO, Grade.THREE, Grade.BACKGROUND)
+    )
+    extremes = [lowest, highest, fewest]
+    if (at_risk := _may_be_left_out(pieces, lowest, highest, shares.focus)).any():
+        extremes += [np.where(at_risk, np.minimum(lowest, Grade.ZERO), lowest), highest * ~at_risk, fewest * ~at_risk]
+    return all(
+        (other.score, other.ultralow) == (shares.score, shares.ultralow) and not open_focus(other, patches)
+        for other in (replace(shares, grades=grades.astype(np.uint8)) for grades in extremes)
+    )
+
+
+def _may_be_left_out(
+    pieces: Sequence[Piece], lowest: NDArray[np.uint8], highest: NDArray[np.uint8], focus: int
+) -> Mask:
+    """The pieces that could come to score above the patient's, and would then be set aside as possible controls."""
+
+    def score(piece: Piece, grades: NDArray[np.uint8]) -> Score:
+        return Shares(grades[piece.window.slices] * piece.mask, focus).score or Score.ZERO
+
+    at_risk = np.zeros(lowest.shape, bool)
+    if others := [piece for piece in pieces if piece.counted and not piece.taken_as_patients]:
+        patients = min((score(piece, lowest) for piece in pieces if piece.taken_as_patients), default=Score.ZERO)
+        for piece in (piece for piece in others if score(piece, highest) > patients):
+            at_risk[piece.window.slices] |= piece.mask
+    return at_risk
+
+
+def regions_to_review(shares: Shares, patches: Patches, settled: bool) -> list[Region]:
+    """First those that change the score by the model's own doubt, and among them the larger."""
     kinds = [(g, shares.can_change_score(g), shares.grades == g) for g in EQUIVOCAL if shares.counts[g]]
     if focus := open_focus(shares, patches):
         kinds.append((focus[0], True, focus[1] & ~np.isin(shares.grades, EQUIVOCAL)))
-    regions = []
-    for grade, decisive, mask in kinds:
+    regions, urgent = [], {grade for grade, pressing, _ in kinds if pressing}
+    for grade, _, mask in kinds:
         places = np.column_stack(np.divmod(np.flatnonzero(mask), mask.shape[1]))
         squares = (places // _SIDE) @ (mask.shape[1], 1)
         order = squares.argsort(kind="stable")
         places, starts = places[order], [0, *(np.flatnonzero(np.diff(squares[order])) + 1).tolist(), len(places)]
-        regions += [Region(grade, decisive, places[a:b], patches) for a, b in pairwise(starts) if b > a]
-    return sorted(regions, key=lambda region: (not region.decisive, region.grade in EQUIVOCAL, -len(region.places)))
+        regions += [Region(grade, not settled, places[a:b], patches) for a, b in pairwise(starts) if b > a]
+    return sorted(regions, key=lambda each: (each.grade not in urgent, each.grade in EQUIVOCAL, -len(each.places)))

@@ -1,5 +1,6 @@
 """What a slide's graded patches and corrections add up to."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,14 +11,15 @@ import shapely
 from napari_her2.cases.coverage import Coverage
 from napari_her2.cases.slides import SlideRecord
 from napari_her2.geometry.units import area_mm2
-from napari_her2.guidelines.her2 import Score
+from napari_her2.guidelines.her2 import ULTRALOW, Score
 from napari_her2.guidelines.patches import Grade
 from napari_her2.ihc.patches import Patches
 from napari_her2.ihc.pieces import Piece
-from napari_her2.ihc.regions import Region, open_focus, regions_to_review
+from napari_her2.ihc.regions import Region, is_settled, open_focus, regions_to_review
 from napari_her2.ihc.scoring import Shares
 from napari_her2.review.base import review_state
 
+_SETTLED = "Nothing that is left can change the score."
 _MEANINGS = {Score.ZERO: "negative", Score.ONE: "negative", Score.TWO: "equivocal", Score.THREE: "positive"}
 
 
@@ -30,10 +32,25 @@ class IhcResult:
     """Of the tumour that counts."""
     pieces: tuple[Piece, ...]
     invasive: shapely.Geometry | None
-    area_confirmed: bool
-    final_score: Score | None
+    area_confirmed: bool = False
+    final_score: Score | None = None
     """The pathologist's own."""
-    reviewed: bool
+    final_ultralow: bool = False
+    """Whether that is 0+."""
+    reviewed: bool = False
+    uncorrected: "Callable[[], IhcResult] | None" = None
+    """Gives the result without any edit; None where there has been none."""
+
+    @property
+    def automatic_score(self) -> Score | None:
+        """What the model alone gave."""
+        return (self.uncorrected() if self.uncorrected else self).score
+
+    @property
+    def automatic_label(self) -> str:
+        """The same in words, ultralow included."""
+        own = self.uncorrected() if self.uncorrected else self
+        return ULTRALOW if own.ultralow else own.score or "none"
 
     @cached_property
     def reason(self) -> str | None:
@@ -67,19 +84,21 @@ class IhcResult:
 
     @cached_property
     def queue(self) -> list[Piece | Region]:
-        return [*self.suspects, *(regions_to_review(self.shares, self.patches) if self.patches else [])]
+        return [*self.suspects, *(regions_to_review(self.shares, self.patches, self._settled) if self.patches else [])]
 
     @cached_property
     def needs_review(self) -> bool:
         """Whether anything that is left can change the score."""
-        in_doubt = self.range is not None and self.range[0] != self.range[1]
-        return bool(
-            self.suspects or in_doubt or (self.score and self.patches and open_focus(self.shares, self.patches))
-        )
+        return bool(self.suspects or (self.score and not self._settled))
+
+    @cached_property
+    def _settled(self) -> bool:
+        return self.patches is None or is_settled(self.shares, self.patches, self.pieces)
 
     @property
     def ultralow(self) -> bool:
-        return self.score is Score.ZERO and self.shares.foci(Grade.ONE) is not None
+        """Whether the score that stands, the pathologist's or else the computed one, is 0+."""
+        return self.final_ultralow if self.final_score else self.score is Score.ZERO and self.shares.ultralow
 
     @property
     def note(self) -> str | None:
@@ -116,7 +135,8 @@ class IhcResult:
             return f"Not assessable: {(self.reason or '')[:1].lower()}{(self.reason or '')[1:]}"
         text = f"{score}, {_MEANINGS[score]}" + (f" ({self.note})" if self.note else "")
         if self.final_score:
-            return f"{text}, by the pathologist; computed: {self.score or 'none'}."
+            computed = ULTRALOW if self.score and self.shares.ultralow else self.score
+            return f"{text}, by the pathologist; computed: {computed or 'none'}."
         if self.range and self.range[0] != self.range[1]:
             text += f", but anything from {self.range[0]} to {self.range[1]} until reviewed"
         return f"{text}, in the region graded." if self.partial else f"{text}."
@@ -133,8 +153,8 @@ class IhcResult:
             lines.append(self.coverage.reason)
         if self.score and self.patches and not self.suspects:
             focus = open_focus(self.shares, self.patches)
-            settled = "" if self.needs_review or self.reviewed else "Nothing that is left can change the score."
-            lines.append(f"A {focus[0].label} focus needs a look." if focus else settled)
+            left = "The regions listed could alter the score." if self.needs_review else _SETTLED
+            lines.append(f"A {focus[0].label} focus needs a look." if focus else "" if self.reviewed else left)
         if self.score and not self.area_confirmed:
             lines.append("The invasive area is not confirmed.")
         return [line for line in lines if line]
@@ -147,10 +167,13 @@ class IhcResult:
         return {
             "path": str(self.slide.path),
             "mpp": self.slide.mpp,
+            "notes": self.slide.notes,
             "model": self.coverage.model,
             "score": self.score,
             "score_range": self.range,
             "final_score": self.final_score,
+            "automatic_score": self.automatic_score,
+            "ultralow": self.ultralow,
             "paper_score": self.paper_score,
             "note": self.note,
             "fractions": self.fractions,

@@ -1,16 +1,19 @@
 """A graded slide with a person's corrections on top."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
+from typing import Any
 
 import numpy as np
 import shapely
 
 from napari_her2.cases.coverage import Coverage, coverage
 from napari_her2.cases.database import Database
-from napari_her2.cases.runs import list_runs, standing_runs
+from napari_her2.cases.runs import Run, list_runs, standing_runs
 from napari_her2.cases.slides import SlideRecord, slide_record
 from napari_her2.errors import Her2Error
-from napari_her2.guidelines.her2 import Score
+from napari_her2.guidelines.her2 import Score, score_details
 from napari_her2.guidelines.patches import DOUBT, OTHER, Grade
 from napari_her2.ihc import ASSAY
 from napari_her2.ihc.patches import Patches, read_patches
@@ -63,7 +66,8 @@ class IhcReview(Review[IhcResult]):
         self._record(Edit("area confirmed", details={"runs": self._basis["runs"]}))
 
     def set_final_score(self, score: Score | str | None) -> None:
-        self._record(Edit("score", details={"score": None if score is None else Score.of(score)}))
+        """Give your own score: 0, 0+, 1+, 2+ or 3+. None goes back to the computed one."""
+        self._record(Edit("score", details=score_details(score)))
 
     def set_thresholds(self, doubt: float = DOUBT, focus: int = FOCUS) -> None:
         """The confidence under which a patch is equivocal, and how many touching patches make a focus."""
@@ -87,6 +91,14 @@ class IhcReview(Review[IhcResult]):
         if result.final_score or (result.score and not result.needs_review):
             return None
         return result.reason or "What is left in the list can change the score: decide it, or give your own score."
+
+    def _statement(self) -> list[Any]:
+        return [self.result.score, self.result.final_score, self.result.ultralow]
+
+    def _differs_from_format_1(self) -> bool:
+        result = self.result
+        lost = not (result.final_score or result.score)
+        return lost or (result.ultralow and not result.final_score and result.shares.foci(Grade.ONE) is None)
 
     def _refresh(self) -> None:
         slide = slide_record(self._database, self._slide_id)
@@ -113,50 +125,69 @@ class IhcReview(Review[IhcResult]):
         covered = coverage(slide, standing, runs, "graded")
         if graded and self._patches is None:
             covered = Coverage("Its stored prediction is missing or damaged, so grade it again.")
-        self.result = self._result(slide, covered)
-
-    def _result(self, slide: SlideRecord, covered: Coverage) -> IhcResult:
-        patches, focus, area = self._patches, self.thresholds[1], invasive_area(slide, self.log.edits)
-        grades, tissue, pieces = np.zeros((0, 0), np.uint8), 0, []
-        if patches is not None:
-            counted = patches.grades > 0
-            if area is not None:
-                counted &= patches.mask_of(area)
-            grades = patches.grades * (counted & patches.tumour)
-            chosen = [
-                self._choice(piece, bool((counted[piece.window.slices] & piece.mask).any())) for piece in self._pieces
-            ]
-            pieces = judge_pieces(self._pieces, grades, chosen, focus)
-            for index, piece in enumerate(pieces):
-                if chosen[index] is None:
-                    own = (patches.grades * patches.tumour)[piece.window.slices] * piece.mask
-                    pieces[index] = replace(piece, counted=False, score=Shares(own, focus).score)
-                elif not piece.counted:
-                    counted[piece.window.slices] &= ~piece.mask
-            grades, tissue = grades * counted, int(np.count_nonzero(counted))
-        if area is not None and (covered.gaps or covered.region):  # what was not analysed may lie outside the tumour
-            unseen = shapely.union_all([covered.gaps, slide.canvas - (covered.region or slide.canvas)])
-            covered = covered if (unseen & area).area > 1 else replace(covered, reason=None, gaps=None, region=None)
+        result = _derive(slide, covered, self._patches, self._pieces, self.log.edits, self.thresholds[1])
         stated = [edit for edit in self.log.edits if edit.kind in (INVASIVE, EXCLUDED, "patient", "area confirmed")]
-        confirmed = stated[-1:] == [Edit("area confirmed", details={"runs": self._basis["runs"]})]
-        final = None if self._only_run else self.log.last("score").get("score")
-        return IhcResult(
-            slide,
-            covered,
-            patches,
-            Shares(grades, focus, tissue),
-            tuple(pieces),
-            area,
-            confirmed,
-            Score(final) if final else None,
-            bool(self.signature),
+        given = {} if self._only_run else self.log.last("score")
+        final = Score(given["score"]) if given.get("score") else None
+        # Format 1 does not say whether a final 0 is 0+; it was shown as that where there was a stained focus.
+        ultralow = final is Score.ZERO and given.get(
+            "ultralow", result.shares.ultralow and result.shares.foci(Grade.ONE) is not None
+        )
+        self._publish(
+            replace(
+                result,
+                area_confirmed=stated[-1:] == [Edit("area confirmed", details={"runs": self._basis["runs"]})],
+                final_score=final,
+                final_ultralow=bool(ultralow),
+                uncorrected=self._uncorrected(slide, covered, graded) if self.log.edits else None,
+            )
         )
 
-    def _choice(self, piece: Piece, counted: bool) -> bool | None:
-        """An outline vouches for a piece only if it is not one sweep round several. The latest word holds."""
-        for edit in reversed(self.log.edits) if counted else []:
-            if edit.kind in ("patient", EXCLUDED) and shapely.intersects_xy(edit.area, *piece.point):
-                return edit.kind == "patient"
-            if edit.kind == INVASIVE and [p for p in self._pieces if p.outline.intersects(edit.area)] == [piece]:
-                return True
-        return False if counted else None
+    def _uncorrected(self, slide: SlideRecord, covered: Coverage, graded: list[Run]) -> Callable[[], IhcResult]:
+        """The model's own result, which is derived only if somebody asks for it."""
+        predicted, pieces, usual = self._predicted, self._pieces, self.thresholds[0] == DOUBT
+
+        def derive() -> IhcResult:
+            patches = predicted if usual or predicted is None else read_patches(self._database, graded, DOUBT)
+            return _derive(slide, covered, patches, pieces, [], FOCUS)
+
+        return cache(derive)
+
+
+def _derive(
+    slide: SlideRecord, covered: Coverage, patches: Patches | None, found: list[Piece], edits: list[Edit], focus: int
+) -> IhcResult:
+    """The computed score of the patches that count, given what `edits` say of the invasive area and of controls."""
+    area = invasive_area(slide, edits)
+    grades, tissue, pieces = np.zeros((0, 0), np.uint8), 0, []
+    if patches is not None:
+        counted = patches.grades > 0
+        if area is not None:
+            counted &= patches.mask_of(area)
+        grades = patches.grades * (counted & patches.tumour)
+        chosen = [
+            _is_vouched_for(piece, found, edits) if (counted[piece.window.slices] & piece.mask).any() else None
+            for piece in found
+        ]
+        pieces = judge_pieces(found, grades, chosen, focus)
+        for index, piece in enumerate(pieces):
+            if chosen[index] is None:
+                own = (patches.grades * patches.tumour)[piece.window.slices] * piece.mask
+                pieces[index] = replace(piece, counted=False, score=Shares(own, focus).score)
+            elif not piece.counted:
+                counted[piece.window.slices] &= ~piece.mask
+        grades, tissue = grades * counted, int(np.count_nonzero(counted))
+    if area is not None and (covered.gaps or covered.region):  # what was not analysed may lie outside the tumour
+        unseen = shapely.union_all([covered.gaps, slide.canvas - (covered.region or slide.canvas)])
+        covered = covered if (unseen & area).area > 1 else replace(covered, reason=None, gaps=None, region=None)
+    return IhcResult(slide, covered, patches, Shares(grades, focus, tissue), tuple(pieces), area)
+
+
+def _is_vouched_for(piece: Piece, pieces: list[Piece], edits: list[Edit]) -> bool:
+    """An outline vouches for a piece only if it is not one sweep round several. The latest word holds."""
+    for edit in reversed(edits):
+        if edit.kind in ("patient", EXCLUDED) and shapely.intersects_xy(edit.area, *piece.point):
+            return edit.kind == "patient"
+        if edit.kind == INVASIVE and [each for each in pieces if each.outline.intersects(edit.area)] == [piece]:
+            return True
+    return False

@@ -44,6 +44,11 @@ class Shares:
         low, high = self.score_if(False, False), self.score_if(True, True)
         return (low, high) if low and high else None
 
+    @property
+    def ultralow(self) -> bool:
+        """A 0 with any stained tumour, however scattered."""
+        return self.score is Score.ZERO and self.total > self.counts[Grade.ZERO]
+
     def score_if(self, lower_up: bool, upper_up: bool) -> Score | None:
         """With 1.5 and 2.5+ each counted up or down."""
         if self.total < np.clip(self.tissue / 10, 5, LEAST_PATCHES):

@@ -16,11 +16,9 @@ from numpy.typing import NDArray
 from napari_her2.geometry.frames import Box, Grid
 from napari_her2.geometry.pyramid import Pixels
 from napari_her2.inference.devices import limit_threads
-from napari_her2.inference.resampling import Resampled
+from napari_her2.inference.resampling import CELL, Resampled
 from napari_her2.inference.runner import Runner
 
-CELL = 64
-"""Work is chosen in cells of this many pixels square: a multiple of every network's stride."""
 _READERS = 3
 _CALL_COST = 8_000
 """The fixed cost of running a network once, in pixels' worth of time."""

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_her2.geometry.frames import Box
-from napari_her2.inference.engine import CELL
-from napari_her2.inference.resampling import Resampled
+from napari_her2.inference.resampling import CELL, Resampled
 
 _SAMPLES = 48
 _STAINED = 0.2

@@ -12,8 +12,7 @@ from napari_her2.geometry.frames import Box, Grid
 from napari_her2.geometry.pyramid import Pyramid
 from napari_her2.geometry.regions import rasterise
 from napari_her2.geometry.units import area_mm2
-from napari_her2.inference.engine import CELL
-from napari_her2.inference.resampling import Resampled
+from napari_her2.inference.resampling import CELL, Resampled
 from napari_her2.progress import Progress, Work
 from napari_her2.stains.density import glass_colour, optical_density, sample
 

@@ -16,6 +16,7 @@ from napari_her2.cases.slides import add_slide
 from napari_her2.errors import Her2Error, ModelError, PixelSizeError
 from napari_her2.geometry.frames import Box
 from napari_her2.geometry.regions import polygons
+from napari_her2.guidelines.her2 import COARSEST_ISH_MPP
 from napari_her2.guidelines.kits import Kit
 from napari_her2.inference.model import Model
 from napari_her2.inference.nuclei import WIDTHS, find_nuclei, typical_width
@@ -30,7 +31,6 @@ from napari_her2.slides.slide import Slide
 
 MAX_MEGAPIXELS = 64
 """Of one run, which is read whole so that no count depends on tiles. About 4 mm² at 40x."""
-COARSEST_MPP = 0.4
 _LEAST_WIDTH = 18
 """In narrower nuclei, signals cannot be told apart."""
 _WORKING_WIDTH = 46
@@ -57,9 +57,9 @@ def check_input(
         raise ModelError(f"The model {model.name} is not made for finding nuclei.")
     if width is not None and not _LEAST_WIDTH <= width <= WIDTHS[1]:
         raise Her2Error(f"The width of a nucleus must be from {_LEAST_WIDTH} to {WIDTHS[1]} pixels.")
-    if slide.mpp and slide.mpp > COARSEST_MPP:
+    if slide.mpp and slide.mpp > COARSEST_ISH_MPP:
         raise PixelSizeError(
-            f"Pixels of {slide.mpp:.3g} µm are too coarse to count signals: that needs {COARSEST_MPP} µm or finer."
+            f"Pixels of {slide.mpp:.3g} µm are too coarse to count signals: that needs {COARSEST_ISH_MPP} µm or finer."
         )
     if (megapixels := sum(box.area for box in _boxes(slide, area)) / 1e6) > MAX_MEGAPIXELS:
         raise Her2Error(

@@ -29,11 +29,12 @@ class Change:
 class Field:
     def __init__(self, database: Database, slide: SlideRecord, runs: list[Run], swapped: bool) -> None:
         """`runs` stand, oldest first. With `swapped`, each probe takes the other's colour."""
-        self.slide_id = slide.id
+        self.slide_id, self.size = slide.id, (slide.width, slide.height)
         self.colours: list[str] = runs[-1].settings["probes"][:: -1 if swapped else 1] if runs else []
         """Of HER2 and CEN17."""
         self.reach = _RIM * ((runs[-1].outcome["nucleus_px"] or 0) if runs else 0)
-        self._seen = shapely.union_all([run.area or slide.canvas for run in runs])
+        self.seen = shapely.union_all([run.area or slide.canvas for run in runs])
+        """The area that has been counted."""
         outlines, flaws, marks = np.empty(0, object), np.empty(0, object), np.empty((0, 4))
         for run in runs:
             findings = read_findings(database, run)
@@ -93,7 +94,7 @@ class Field:
 
     def new_nucleus(self, outline: shapely.Polygon, signals: Iterable[Signal], **settings: Any) -> Nucleus:
         point = outline.point_on_surface()
-        automatic = totals(self.signals_in(outline)) if self._seen.intersects(point) else None
+        automatic = totals(self.signals_in(outline)) if self.seen.intersects(point) else None
         blank = Nucleus(self.slide_id, 0, outline, (point.x, point.y), outline.bounds, tuple(signals), automatic)
         return replace(blank, decided=True, **settings)
 

@@ -31,6 +31,12 @@ class Skip(StrEnum):
     OUTSIDE = "outside the invasive tumour"
     OTHER_POPULATION = "not of the chosen population"
     EXCLUDED = "excluded by hand"
+    REPEATED = "also in another image"
+    TOO_COARSE = "pixels too coarse"
+
+
+NOT_FOR_SECOND_COUNT = (Skip.OUTSIDE, Skip.REPEATED, Skip.TOO_COARSE)
+"""The reasons that hold for a second observer too."""
 
 
 class Signal(NamedTuple):

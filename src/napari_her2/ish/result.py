@@ -32,6 +32,7 @@ class FieldResult:
     def to_json(self) -> dict[str, Any]:
         return {
             "path": str(self.slide.path),
+            "notes": self.slide.notes,
             "kit": self.kit,
             **dict(zip(("her2_colour", "cen17_colour"), self.colours or (None, None), strict=True)),
             "nucleus_px": self.nucleus_px and round(self.nucleus_px, 1),
@@ -61,11 +62,13 @@ class IshResult:
     """Of the nuclei that the program would count, without any correction."""
     second: tuple[SecondCount, ...]
     ihc: Score | None
+    ultralow: bool
+    """Whether `ihc` was given as 0+."""
     colours_confirmed: bool
     population: str | None
     """"all" or "amplified", once a person has chosen."""
     before_choice: Tally
-    reviewed: bool
+    reviewed: bool = False
 
     @cached_property
     def counted(self) -> list[Nucleus]:
@@ -105,6 +108,15 @@ class IshResult:
         return any(pair[::-1] in colours for pair in colours)
 
     @cached_property
+    def _repeats(self) -> str | None:
+        """What to say where images show the same cells."""
+        counts = {field.slide.name: [*field.nuclei.values()].count(Skip.REPEATED) for field in self.fields}
+        names = ", ".join(name for name, count in counts.items() if count)
+        return (
+            f"{sum(counts.values()):,} nuclei in {names} are also in another image, and count once." if names else None
+        )
+
+    @cached_property
     def verdict(self) -> Verdict:
         group, incomplete = self.tally.group, next((field for field in self.fields if not field.complete), None)
         if self.colours_in_doubt and self._fields_disagree:
@@ -118,6 +130,7 @@ class IshResult:
             causes = [f" {field.slide.name}: {field.reason}" for field in self.fields if field.reason]
             outside = sum(skip is Skip.OUTSIDE for field in self.fields for skip in field.nuclei.values())
             causes += [f" {outside:,} lie outside the outlined tumour."] * bool(outside)
+            causes += [f" {self._repeats}"] * bool(self._repeats)
             few = f"Only {self.tally.nuclei} nuclei with both colours can be counted, and {LEAST_NUCLEI} are needed."
             return Verdict(Status.NOT_ASSESSABLE, few + "".join(causes[:1]))
         if incomplete and group != 1:
@@ -173,6 +186,8 @@ class IshResult:
         if (ratio := tally.ratio_interval) and (mean := tally.her2_interval):
             lines.append(f"{tally.her2:,} HER2 and {tally.cen17:,} CEN17 signals.")
             lines.append("95% intervals: ratio {} to {}, HER2 a nucleus {} to {}.".format(*map(cut, ratio + mean)))
+        if self._repeats and self.group:
+            lines.append(self._repeats)
         if self.populations:
             lines.append("Amplified: {}. Others: {}.".format(*(part.summary() for part in self.populations)))
         if self.clusters[0]:

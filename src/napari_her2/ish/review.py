@@ -13,16 +13,18 @@ from napari_her2.cases.runs import Run, list_runs, model_of
 from napari_her2.cases.slides import SlideRecord, list_slides
 from napari_her2.errors import Her2Error
 from napari_her2.geometry.regions import Point, polygons
-from napari_her2.guidelines.her2 import Score
+from napari_her2.guidelines.her2 import COARSEST_ISH_MPP, ULTRALOW, Score, score_details
 from napari_her2.ish import ASSAY
 from napari_her2.ish.field import Change, Field
-from napari_her2.ish.nucleus import Nucleus, Probe, Signal, Skip
+from napari_her2.ish.nucleus import NOT_FOR_SECOND_COUNT, Nucleus, Probe, Signal, Skip
+from napari_her2.ish.observers import SECOND, independent_counts, is_first_observer
+from napari_her2.ish.overlaps import Overlap, find_overlaps, repeated_nuclei
 from napari_her2.ish.reshaping import cut_in_two, drawn_nucleus, merged
 from napari_her2.ish.result import FieldResult, IshResult, SecondCount
 from napari_her2.ish.tally import Tally
 from napari_her2.review.base import Review
 from napari_her2.review.invasive import EXCLUDED, area_edit, invasive_area
-from napari_her2.review.log import Edit, EditLog
+from napari_her2.review.log import Edit, EditLog, author
 
 MOST_COPIES = 200
 
@@ -36,6 +38,7 @@ class IshReview(Review[IshResult]):
         self._changes: list[Change] = []
         self._applied: list[Edit] = []
         self._seen: object = None
+        self._overlaps: tuple[list[Field], list[Overlap]] = [], []
         self.refresh()
 
     def field(self, slide_id: int) -> FieldResult | None:
@@ -94,15 +97,19 @@ class IshReview(Review[IshResult]):
 
     def outline_area(self, slide_id: int, region: shapely.Geometry, invasive: bool = True) -> None:
         """Mark a region as invasive tumour, or as something else."""
-        self._record(area_edit(self._result_of(slide_id).slide, region, invasive))
+        if (field := self.field(slide_id)) is None:
+            raise Her2Error("That image is not among the case's ISH images.")
+        self._record(area_edit(field.slide, region, invasive))
 
     def set_ihc(self, score: Score | str | None) -> None:
         """The score of the same block. A higher one that is confirmed in this case is used instead."""
-        self._record(Edit("ihc", details={"score": None if score is None else Score.of(score)}))
+        self._record(Edit("ihc", details=score_details(score)))
 
     @property
-    def given_ihc(self) -> Score | None:
-        return Score(score) if (score := self.log.last("ihc").get("score")) else None
+    def given_ihc(self) -> str | None:
+        """The score as it was given to `set_ihc`: 0, 0+, 1+, 2+ or 3+."""
+        given = self.log.last("ihc")
+        return ULTRALOW if given.get("ultralow") else given.get("score") and Score(given["score"])
 
     def settle_colours(self, swap: bool) -> None:
         """Confirm the probes' colours as they are shown, or swap them, for every field counted so, now or later."""
@@ -128,22 +135,39 @@ class IshReview(Review[IshResult]):
 
     def count_again(self, nucleus: Nucleus, counts: tuple[int, int] | None, observer: str) -> None:
         """Enter a second observer's HER2 and CEN17 counts for a nucleus, or with None withdraw them."""
-        if not observer.strip():
-            raise Her2Error("Give the second observer's name first.")
+        self.require_second_observer(observer)
         pair = None if counts is None else [_copies(count) for count in counts]
         if pair is not None and (len(pair) != 2 or not all(pair)):
             raise Her2Error("A nucleus counts only if it has both colours.")
         details = {"counts": pair, "observer": observer.strip()}
-        self._record(Edit("second", nucleus.outline, details=details, slide_id=nucleus.slide_id))
+        self._record(Edit(SECOND, nucleus.outline, details=details, slide_id=nucleus.slide_id))
+
+    def require_second_observer(self, observer: str) -> None:
+        """Refuse a name that cannot stand under a second count."""
+        if not observer.strip():
+            raise Her2Error("Give the second observer's name first.")
+        self.refresh()
+        if is_first_observer(observer, self.log.edits, author()):
+            raise Her2Error(f"{observer.strip()} is the first observer: the second count must be another person's.")
 
     def unfinished(self) -> str | None:
         return self.result.verdict.comment if self.result.group is None or self.result.question else None
+
+    def _statement(self) -> list[Any]:
+        result = self.result
+        sizes = [field.slide.mpp for field in result.fields]
+        return [result.status, result.group, result.tally.nuclei, result.tally.her2, result.tally.cen17, sizes]
+
+    def _differs_from_format_1(self) -> bool:
+        skips = {skip for field in self.result.fields for skip in field.nuclei.values()}
+        seconds = sum(edit.kind == SECOND for edit in self.log.edits)
+        return bool(skips & {Skip.REPEATED, Skip.TOO_COARSE}) or seconds > len([*independent_counts(self.log.edits)])
 
     def _refresh(self) -> None:
         slides = [slide for slide in list_slides(self._database) if slide.assay == ASSAY]
         runs = {slide.id: self._runs(slide) for slide in slides}
         kept = self.log.refresh()
-        ihc = max(filter(None, (self.given_ihc, self._confirmed_ihc())), default=None)
+        ihc = max(map(Score.of, filter(None, (self.given_ihc, self._confirmed_ihc()))), default=None)
         self._basis = {"runs": [run.finished for every, _ in runs.values() for run in every], "ihc": ihc}
         self._basis["fields"] = [slide.identity for slide in slides]
         if (slides, self._basis) == self._seen and kept == len(self._applied) == len(self.log.edits):
@@ -153,18 +177,36 @@ class IshReview(Review[IshResult]):
         self._replay(kept if all(unchanged for unchanged, _ in settled) else 0)
 
         fields = [self._field_result(slide, *runs[slide.id]) for slide in slides]
+        repeated = repeated_nuclei(self._overlaps_of(fields), fields)
+        for field in fields if repeated else ():
+            field.nuclei.update({nucleus: Skip.REPEATED for nucleus in field.nuclei if nucleus in repeated})
         before = Tally.of(n.counts for field in fields for n, skip in field.nuclei.items() if skip is None)
         population = self._population(before)
         if population == "amplified":
             counted = [(field, n) for field in fields for n, skip in field.nuclei.items() if skip is None]
             for (field, nucleus), amplified in zip(counted, before.amplified, strict=True):
                 field.nuclei[nucleus] = None if amplified else Skip.OTHER_POPULATION
-        automatic = Tally.of(n.counts for slide in slides for n in self._fields[slide.id].found if n.skip is None)
+        automatic = self._automatic_tally(fields)
         confirmed = all(confirmed for _, confirmed in settled)
         second = self._second_counts(fields)
-        self.result = IshResult(
-            tuple(fields), automatic, second, ihc, confirmed, population, before, bool(self.signature)
-        )
+        ultralow = ihc is Score.ZERO and self.given_ihc == ULTRALOW
+        self._publish(IshResult(tuple(fields), automatic, second, ihc, ultralow, confirmed, population, before))
+
+    def _overlaps_of(self, results: list[FieldResult]) -> list[Overlap]:
+        """They are sought again only when a field has been loaded anew."""
+        fields = [self._fields[result.slide.id] for result in results if not _is_too_coarse(result.slide)]
+        if fields != self._overlaps[0]:
+            self._overlaps = fields, find_overlaps(fields)
+        return self._overlaps[1]
+
+    def _automatic_tally(self, results: list[FieldResult]) -> Tally:
+        untouched = [
+            replace(result, nuclei=dict.fromkeys(self._fields[result.slide.id].found), invasive=None)
+            for result in results
+            if not _is_too_coarse(result.slide)
+        ]
+        repeated = repeated_nuclei(self._overlaps[1], untouched)
+        return Tally.of(n.counts for field in untouched for n in field.nuclei if n.skip is None and n not in repeated)
 
     def _population(self, nuclei: Tally) -> str | None:
         """A choice lapses with a new run, and one to count all also when more nuclei prove amplified."""
@@ -222,6 +264,9 @@ class IshReview(Review[IshResult]):
         gaps = shapely.union_all([run.gaps for run in standing]) & (slide.canvas if area is None else area)
         problem = "Part of it cannot be read." if polygons(gaps) else None
         problem = problem if standing else "Its count has not finished." if every else "It has not been counted."
+        if _is_too_coarse(slide):
+            problem = f"Its pixels of {slide.mpp:.3g} µm are too coarse to count signals in."
+            nuclei = dict.fromkeys(nuclei, Skip.TOO_COARSE)
         last = standing[-1] if standing else None
         reason = problem or (last.outcome.get("reason") if last and not nuclei else None)
         facts = (last.settings["kit"], model_of(last), last.outcome["nucleus_px"]) if last else (None, None, None)
@@ -238,15 +283,15 @@ class IshReview(Review[IshResult]):
 
     def _second_counts(self, fields: list[FieldResult]) -> tuple[SecondCount, ...]:
         counts: list[SecondCount] = []
-        for edit in self.log.edits:
-            if edit.kind == "second" and edit.area is not None:
+        for edit in independent_counts(self.log.edits):
+            if edit.area is not None:
                 middle = edit.area.point_on_surface()
                 counts = [c for c in counts if c.slide_id != edit.slide_id or not c.outline.intersects(middle)]
                 if pair := edit.details["counts"]:
                     her2, cen17 = map(int, pair)
                     counts.append(SecondCount(edit.area, edit.slide_id, (her2, cen17), edit.details["observer"]))
-        outside = [n for field in fields for n, skip in field.nuclei.items() if skip is Skip.OUTSIDE] if counts else []
-        return tuple(c for c in counts if not any(n.slide_id == c.slide_id and n.holds(c.point) for n in outside))
+        barred = [n for field in fields if counts for n, skip in field.nuclei.items() if skip in NOT_FOR_SECOND_COUNT]
+        return tuple(c for c in counts if not any(n.slide_id == c.slide_id and n.holds(c.point) for n in barred))
 
     def _result_of(self, slide_id: int) -> FieldResult:
         if (field := self.field(slide_id)) is None or not field.colours:
@@ -266,6 +311,11 @@ class IshReview(Review[IshResult]):
         if not self.result.fields:
             raise Her2Error("The case has no ISH image.")
         super()._record(edit if edit.slide_id else replace(edit, slide_id=self.result.fields[0].slide.id))
+
+
+def _is_too_coarse(slide: SlideRecord) -> bool:
+    """Counting refuses such a pixel size, so a count that was made before it was set cannot stand either."""
+    return slide.mpp is not None and slide.mpp > COARSEST_ISH_MPP
 
 
 def _copies(count: int) -> int:

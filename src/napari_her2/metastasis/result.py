@@ -1,5 +1,6 @@
 """What a slide's runs and corrections add up to."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -21,6 +22,8 @@ class SlideResult:
     """Most suspicious first."""
     candidates: tuple[Deposit, ...]
     """Worth a look, but not counted until accepted."""
+    more_candidates: int
+    """How many wait behind those listed."""
     reviewed: bool
     overrides: dict[Category | None, Category]
     """The category that a person has set, under the measured one that they saw. It lapses if that changes."""
@@ -28,6 +31,24 @@ class SlideResult:
     """The node that the whole slide is of."""
     deposit_nodes: dict[Deposit, str]
     sentinel: bool
+    uncorrected: Callable[[], Category] | None
+    """Gives the category of the model's own deposits; None where nothing has been edited."""
+
+    @property
+    def undecided(self) -> int:
+        """How many candidates there are, listed or not."""
+        return len(self.candidates) + self.more_candidates
+
+    @property
+    def needs_decisions(self) -> bool:
+        """Whether any candidate could change the category."""
+        return bool(self.candidates) and self.category is not Category.MACRO
+
+    @property
+    def automatic_category(self) -> Category | None:
+        """What the model alone gave."""
+        category = self.uncorrected() if self.uncorrected else self.measured
+        return None if category is Category.NEGATIVE and not self.complete else category
 
     @property
     def finds(self) -> tuple[Deposit, ...]:
@@ -96,7 +117,7 @@ class SlideResult:
         elif self.deposits:
             finding = f"{self.category.label}, largest deposit {max(d.size_mm for d in self.deposits):.3f} mm"
         else:
-            count = len(self.candidates)
+            count = self.undecided
             finding = f"negative only if no candidate is tumour ({count} to check)" if count else "negative"
         return f"At least {finding}: {reason}" if reason else f"{finding.capitalize()}."
 
@@ -104,15 +125,18 @@ class SlideResult:
         return {
             "path": str(self.slide.path),
             "mpp": self.slide.mpp,
+            "notes": self.slide.notes,
             "model": self.coverage.model,
             "tissue_mm2": None if self.tissue_mm2 is None else round(self.tissue_mm2, 4),
             "tumour_mm2": None if self.tumour_mm2 is None else round(self.tumour_mm2, 6),
             "category": self.category,
             "measured_category": self.measured,
+            "automatic_category": self.automatic_category,
             "complete": self.complete,
             "reason": self.coverage.reason,
             "reviewed": self.reviewed,
             "sentinel": self.sentinel,
             "deposits": [deposit.to_json() | {"node": self.node_of(deposit)} for deposit in self.deposits],
             "candidates": [candidate.to_json() | {"node": None} for candidate in self.candidates],
+            "more_candidates": self.more_candidates,
         }

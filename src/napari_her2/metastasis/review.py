@@ -1,6 +1,9 @@
 """A slide's findings with a person's corrections on top."""
 
+import copy
 import math
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import shapely
@@ -13,7 +16,7 @@ from napari_her2.cases.slides import slide_record
 from napari_her2.errors import Her2Error
 from napari_her2.geometry.regions import EMPTY, polygons, valid_area
 from napari_her2.geometry.units import missing_pixel_size
-from napari_her2.guidelines.nodes import Category
+from napari_her2.guidelines.nodes import Category, worst
 from napari_her2.metastasis import ASSAY
 from napari_her2.metastasis.deposits import Deposit, DepositFinder
 from napari_her2.metastasis.mask import Change, Mask, Piece
@@ -24,6 +27,8 @@ from napari_her2.review.queue import ReviewQueue
 
 SENSITIVITIES = range(-3, 4)
 _LOG_ODDS_PER_STEP = 0.5
+MOST_CANDIDATES = 20
+"""How many are listed at a time. The next comes up whenever one is decided."""
 OVERRULING = {"add", "remove", "accept", "reject", "checked", "import"}
 """Edits that say: inside `area` the tumour is exactly `outline`, whatever any run finds, before or after."""
 
@@ -87,8 +92,10 @@ class SlideReview(Review[SlideResult]):
         self._record(Edit("sensitivity", details={"steps": int(steps)}))
 
     def unfinished(self) -> str | None:
-        if self.result.candidates and self.result.category is not Category.MACRO:
-            return "Accept or reject the candidates first: any of them could change the result."
+        if self.result.category is None:
+            return f"There is no result to sign. {self.result.reason}"
+        if self.result.needs_decisions:
+            return f"Accept or reject the candidates first ({self.result.undecided}): any could change the result."
         return None
 
     def find_at(self, place: shapely.Geometry) -> Deposit | None:
@@ -103,6 +110,9 @@ class SlideReview(Review[SlideResult]):
     @property
     def checked(self) -> list[shapely.Geometry]:
         return [edit.area for edit in self.log.edits if edit.kind == "checked"]
+
+    def _statement(self) -> list[Any]:
+        return [self.result.category, self.result.complete]
 
     def _refresh(self) -> None:
         slide = slide_record(self._database, self._slide_id)
@@ -123,28 +133,24 @@ class SlideReview(Review[SlideResult]):
             outside = slide.canvas - standing[0].area
             self.mask.replace(outside, [])
 
-        found = self._finder.find(*self._thresholds(standing))
+        found = self._finder.find(*_thresholds(standing, self.sensitivity))
         deposits = tuple(deposit for deposit in found if deposit.counted)
         override = {} if self._only_run else self.log.last("category")
-        self.result = SlideResult(
+        candidates = found[len(deposits) :]
+        result = SlideResult(
             slide,
             coverage(slide, standing, runs, "segmented"),
             deposits,
-            tuple(found[len(deposits) :]),
-            reviewed=bool(self.signature),
+            tuple(candidates[:MOST_CANDIDATES]),
+            len(candidates[MOST_CANDIDATES:]),
+            reviewed=False,
             overrides={override["measured"]: Category(override["category"])} if override.get("category") else {},
             node=self.log.last("node").get("node"),
             deposit_nodes=self._deposit_nodes(deposits),
             sentinel=self.log.last("sentinel").get("sentinel", False),
+            uncorrected=self._uncorrected if self.log.edits and not self._only_run else None,
         )
-
-    def _thresholds(self, runs: list[Run]) -> list[float]:
-        """The scores for deposits and for candidates at the chosen sensitivity; of several runs, the lowest."""
-        stated = [run.settings | run.outcome for run in runs]
-        scores = [
-            min((each.get(name, 1) for each in stated), default=1) for name in ("confident_score", "candidate_score")
-        ]
-        return list(expit(logit(scores) - self.sensitivity * _LOG_ODDS_PER_STEP).round(6))
+        self._publish(result)
 
     def _load(self, runs: list[Run], mpp: float) -> None:
         mask = Mask(mpp)
@@ -155,6 +161,7 @@ class SlideReview(Review[SlideResult]):
             else:
                 mask.replace(run.area, pieces)
         self.mask, self._finder, self._changes = mask, DepositFinder(mask, mpp), []
+        self._uncorrected = _category_later(copy.copy(mask), mpp, runs)
 
     def _apply(self, edit: Edit) -> Change:
         if edit.kind not in OVERRULING:
@@ -177,3 +184,15 @@ class SlideReview(Review[SlideResult]):
         if slide.mpp is None:
             raise missing_pixel_size(slide.name)
         self._record(Edit(kind, slide.clip(area), valid_area(tumour, slide.canvas), details))
+
+
+def _thresholds(runs: list[Run], sensitivity: int) -> list[float]:
+    """The scores for deposits and for candidates; of several runs, the lowest."""
+    scores = [min((run.settings[name] for run in runs), default=1) for name in ("confident_score", "candidate_score")]
+    return list(expit(logit(scores) - sensitivity * _LOG_ODDS_PER_STEP).round(6))
+
+
+def _category_later(mask: Mask, mpp: float, runs: list[Run]) -> Callable[[], Category]:
+    """The category of an unedited mask, which is measured only if a report or an export asks for it."""
+    confident_score = _thresholds(runs, 0)[0]
+    return cache(lambda: worst(d.category for d in DepositFinder(mask, mpp).find(confident_score, confident_score)))

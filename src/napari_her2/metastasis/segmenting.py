@@ -14,14 +14,14 @@ from napari_her2.cases.slides import add_slide
 from napari_her2.errors import ModelError
 from napari_her2.geometry.frames import Box
 from napari_her2.geometry.regions import polygons
-from napari_her2.inference.engine import CELL, run_blocks, squares_to_run
+from napari_her2.inference.engine import run_blocks, squares_to_run
 from napari_her2.inference.focus import is_out_of_focus
 from napari_her2.inference.model import Model
-from napari_her2.inference.resampling import Resampled
+from napari_her2.inference.resampling import CELL, Resampled
 from napari_her2.inference.tissue import find_tissue
 from napari_her2.metastasis import ASSAY
 from napari_her2.metastasis.preview import Preview
-from napari_her2.metastasis.tracing import candidate_floor, join_scores, scored_outlines, window_pixels
+from napari_her2.metastasis.tracing import join_scores, scored_outlines, window_pixels
 from napari_her2.networks.cards import ModelCard
 from napari_her2.progress import Progress, Work
 from napari_her2.slides.brightfield import Brightfield
@@ -51,23 +51,24 @@ def segment(
     settings = card.model_dump(include={"threshold", "score_window_um", "confident_score", "candidate_score"})
     settings |= model.provenance() | {"prediction": name}
     run_id = start_run(database, add_slide(database, slide.with_mpp(mpp), ASSAY), ASSAY, area, settings)
-    if not slide.is_rgb:
-        finish_run(database, run_id, {"reason": "It is not a bright-field colour image, and the model needs H&E."})
+
+    def give_up(reason: str, wrong_assay: bool = False) -> int:
+        finish_run(database, run_id, {"reason": reason, "wrong_assay": wrong_assay})
         return run_id
+
+    if not slide.is_rgb:
+        return give_up("It is not a bright-field colour image, and the model needs H&E.", wrong_assay=True)
     image = Brightfield(slide)
     tissue = yield from find_tissue(image, mpp)
-    reason = tissue.lack(area)
-    if not reason and not looks_like_h_and_e(tissue.density):
-        reason = "Its stain does not look like H&E, which the model needs."
-    if reason:
-        finish_run(database, run_id, {"reason": reason})
-        return run_id
+    if reason := tissue.lack(area):
+        return give_up(reason)
+    if not looks_like_h_and_e(tissue.density):
+        return give_up("Its stain does not look like H&E, which the model needs.", wrong_assay=True)
 
     view = model.view(image, mpp)
     cells = tissue.cells(view.grid)
     if is_out_of_focus(view, cells):
-        finish_run(database, run_id, {"reason": "It is out of focus."})
-        return run_id
+        return give_up("It is out of focus.")
     chunks = squares_to_run(view.grid, cells, area, CHUNK)
     prediction = Prediction(database, name, view.grid, mpp)
     yield from _predict(view, model, mpp, prediction, cells, chunks, first)
@@ -76,7 +77,6 @@ def segment(
         findings = [(part, score) for outline, score in findings for part in polygons(outline & area)]
         gaps &= area
     outcome = {"tissue_mm2": tissue.mm2(area), "other_scenes": slide.other_scenes}
-    outcome["candidate_score"] = candidate_floor(findings, mpp, card.confident_score, card.candidate_score)
     finish_run(database, run_id, outcome, findings, gaps if gaps.area else None)
     return run_id
 

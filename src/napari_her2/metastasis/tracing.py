@@ -13,7 +13,6 @@ from napari_her2.networks.cards import ModelCard
 
 SMALLEST_UM2 = 100.0
 """About one tumour cell."""
-MOST_CANDIDATES = 20
 _SUSPICIOUS, _SAME_TUMOUR_UM = 0.65, 250
 
 
@@ -64,21 +63,3 @@ def join_scores(findings: list[Finding], step: float, mpp: float) -> list[Findin
     shared = best[tumours]
     np.maximum.at(shared, first, best[tumours[second]])
     return list(zip(outlines, shared[whole].round(4).tolist(), strict=True))
-
-
-def candidate_floor(findings: list[Finding], mpp: float, confident_score: float, least_score: float) -> float:
-    """The score from which finds are listed: `least_score`, or higher where that would flood the queue.
-
-    Scores shift from one laboratory's stain to the next, but their order on a slide holds up better.
-    """
-    doubtful = [finding for finding in findings if least_score <= finding[1] < confident_score]
-    if len(doubtful) <= MOST_CANDIDATES:
-        return least_score
-    outlines, scores = (np.array(column) for column in zip(*doubtful, strict=True))
-    pairs, floor = shapely.STRtree(outlines).query(outlines, "dwithin", JOIN_UM / mpp), float(scores.max())
-    for score in np.unique(scores)[::-1]:
-        listed = scores >= score
-        if len(np.unique(clusters(len(scores), pairs[:, listed[pairs].all(axis=0)])[listed])) > MOST_CANDIDATES:
-            return floor
-        floor = float(score)
-    return least_score

@@ -23,11 +23,13 @@ COLUMNS = {
         her2_status her2_comment ihc_score ihc_confirmed_score ish_status ish_reason {" ".join(_TOTALS)}
         ratio_low ratio_high her2_per_nucleus_low her2_per_nucleus_high ish_ihc_score nuclei_with_clusters
         {" ".join(f"{kind}_{name}" for kind in ("automatic", "second", "amplified") for name in _TOTALS)}
-        kit models reviewers""",
-    "slides": "case slide category complete reason largest_deposit_mm tumour_mm2 tissue_mm2 mpp model status",
+        kit models reviewers more_candidates notes""",
+    "slides": """case slide category complete reason largest_deposit_mm tumour_mm2 tissue_mm2 mpp model status
+        automatic_category more_candidates notes""",
     "deposits": "case slide kind category size_mm area_mm2 score confirmed node x_px y_px status",
     "ihc": f"""case slide score score_low score_high final_score paper_score note needs_review complete reason
-        {" ".join(_SHARES.values())} tumour_mm2 tissue_mm2 possible_controls area_confirmed mpp model status""",
+        {" ".join(_SHARES.values())} tumour_mm2 tissue_mm2 possible_controls area_confirmed mpp model status
+        automatic_score ultralow notes""",
     "nuclei": """case image nucleus counted skip_reason her2 cen17 her2_automatic cen17_automatic her2_estimated
         cen17_estimated her2_second cen17_second corrected x_px y_px area_px2 status""",
 }
@@ -48,9 +50,8 @@ class Tables(ExitStack):
 
     def add(self, case: Case) -> None:
         for table, row in _rows(case):
-            self._writers[table].writerow(
-                {name: _cell(value) for name, value in (row | {"case": case.folder.name}).items()}
-            )
+            row |= {"case": case.folder.name, "notes": " ".join(row.get("notes", ()))}
+            self._writers[table].writerow({name: _cell(value) for name, value in row.items()})
 
 
 def _rows(case: Case) -> Iterator[tuple[str, Row]]:
@@ -69,9 +70,11 @@ def _rows(case: Case) -> Iterator[tuple[str, Row]]:
         "ihc_confirmed_score": summary.ihc_score,
         "models": "; ".join(summary.models),
         "reviewers": "; ".join(dict.fromkeys(mark.author for _, mark in summary.signatures if mark)),
+        "notes": summary.notes,
     }
     if any(result.tumour_mm2 is not None for result in nodes):
         row |= {kind: sum(len(getattr(result, kind)) for result in nodes) for kind in ("deposits", "candidates")}
+        row["more_candidates"] = sum(result.more_candidates for result in nodes)
     yield "cases", row | (_ish_columns(ish) if ish else {})
     for result in nodes:
         yield from _node_rows(result)

@@ -10,10 +10,11 @@ from typing import Any, TypeAlias
 import shapely
 
 from napari_her2 import ish, metastasis
+from napari_her2.annotations.meanings import Meanings
 from napari_her2.annotations.reading import read_region
 from napari_her2.errors import SlideError
 from napari_her2.geometry.regions import valid_area
-from napari_her2.guidelines.her2 import Score
+from napari_her2.guidelines.her2 import given_score
 from napari_her2.guidelines.kits import choose_kit
 from napari_her2.ihc import ASSAY as IHC
 from napari_her2.ihc.result import IhcResult
@@ -40,6 +41,7 @@ def segment_metastases(
     case: Case | Named | None = None,
     *,
     roi: Region | None = None,
+    meanings: Meanings | None = None,
     mpp: float | None = None,
     model: Model | Named = "metastasis",
     device: str = "auto",
@@ -48,10 +50,11 @@ def segment_metastases(
     """Find and measure the tumour on an H&E slide of lymph nodes, with the case's corrections applied.
 
     Without a case nothing is kept. `roi` limits the run to a geometry or a (left, top, right, bottom) in
-    level-0 pixels, or to the outlines in a file; the result then speaks for that region alone.
+    level-0 pixels, or to the outlines in a file; the result then speaks for that region alone. `meanings`
+    says of further classes in that file whether they are "tumour", "not tumour" or to "skip".
     """
     slide = _opened(slide, mpp)
-    request, model = Request(metastasis.ASSAY, slide, region_of(slide, roi)), _loaded(model, device)
+    request, model = Request(metastasis.ASSAY, slide, region_of(slide, roi, meanings)), _loaded(model, device)
     with _working_in(case) as case:
         result: SlideResult = analyse(case, request, model, progress)
         return result
@@ -62,6 +65,7 @@ def grade_ihc(
     case: Case | Named | None = None,
     *,
     roi: Region | None = None,
+    meanings: Meanings | None = None,
     mpp: float | None = None,
     model: Model | Named = "ihc",
     device: str = "auto",
@@ -69,7 +73,7 @@ def grade_ihc(
 ) -> IhcResult:
     """Grade a HER2 IHC slide, with the case's corrections applied. The arguments are those of `segment_metastases`."""
     slide = _opened(slide, mpp)
-    request, model = Request(IHC, slide, region_of(slide, roi)), _loaded(model, device)
+    request, model = Request(IHC, slide, region_of(slide, roi, meanings)), _loaded(model, device)
     with _working_in(case) as case:
         result: IhcResult = analyse(case, request, model, progress)
         return result
@@ -93,6 +97,7 @@ def count_signals(
     counterstain: str | None = None,
     ihc: str | None = None,
     roi: Region | None = None,
+    meanings: Meanings | None = None,
     mpp: float | None = None,
     nucleus_px: float | None = None,
     model: Model | Named = "nuclei",
@@ -104,23 +109,21 @@ def count_signals(
     `her2`, `cen17` and `counterstain` name a colour or a channel where the kit does not say it. `roi` outlines
     the invasive tumour, and `nucleus_px` overrides the width of a nucleus that is otherwise measured.
     """
-    probes, score = choose_kit(kit, her2, cen17, counterstain), None if ihc is None else Score.of(ihc)
+    probes, score = choose_kit(kit, her2, cen17, counterstain), None if ihc is None else given_score(ihc)
     slides = open_fields(images, mpp)
-    areas, model = [region_of(slide, roi) for slide in slides], _loaded(model, device)
+    areas, model = [region_of(slide, roi, meanings) for slide in slides], _loaded(model, device)
     requests = [
         Request(ish.ASSAY, *pair, probes, nucleus_px, outlines_tumour=True) for pair in zip(slides, areas, strict=True)
     ]
     for request in requests:
         check(request, model)
     with _working_in(case) as case:
-        for slide in slides[1:]:  # so that an interrupted call leaves no case that looks complete
-            case.add_slide(slide, ish.ASSAY)
+        case.add_slides(slides, ish.ASSAY)  # so that an interrupted call leaves no case that looks complete
+        if score and score != case.ish_review().given_ihc:
+            case.ish_review().set_ihc(score)
         for request in requests:
             finish(run(case, request, model), progress)
-        review = case.ish_review()
-        if score and score != review.given_ihc:
-            review.set_ihc(score)
-        return review.result
+        return case.ish_review().result
 
 
 def open_fields(images: Slide | SlidePath | Sequence[Slide | SlidePath], mpp: float | None = None) -> list[Slide]:
@@ -134,9 +137,9 @@ def open_fields(images: Slide | SlidePath | Sequence[Slide | SlidePath], mpp: fl
     return list({slide.identity: slide for slide in slides}.values())
 
 
-def region_of(slide: Slide, roi: Region | None) -> shapely.Geometry | None:
+def region_of(slide: Slide, roi: Region | None, meanings: Meanings | None = None) -> shapely.Geometry | None:
     if isinstance(roi, str | PathLike):
-        return read_region(Path(roi), slide.grids[0].box, slide.scanned[:2])
+        return read_region(Path(roi), slide.grids[0].box, slide.scanned[:2], meanings)
     return (
         None if roi is None else slide.part(valid_area(roi if isinstance(roi, shapely.Geometry) else shapely.box(*roi)))
     )

@@ -1,18 +1,20 @@
 """A case: its slides, their reviews and the combined result."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from napari_her2 import ihc, ish, metastasis
-from napari_her2.annotations.reading import Corrections, Meaning, read_corrections
+from napari_her2.annotations.meanings import Meanings
+from napari_her2.annotations.reading import Corrections
 from napari_her2.cases.copying import copy_work
 from napari_her2.cases.database import Database
-from napari_her2.cases.slides import SlideRecord, add_slide, list_slides, remove_slide
-from napari_her2.errors import CaseError
+from napari_her2.cases.slides import SlideRecord, add_slides, list_slides, remove_slide
+from napari_her2.errors import CaseError, SlideError
 from napari_her2.guidelines.her2 import Score
 from napari_her2.ihc.exchange import export_grades
 from napari_her2.ihc.review import IhcReview
@@ -22,8 +24,10 @@ from napari_her2.metastasis.exchange import export_geojson, export_mask
 from napari_her2.metastasis.result import SlideResult
 from napari_her2.metastasis.review import SlideReview
 from napari_her2.metastasis.staging import Stage, stage
+from napari_her2.results.importing import import_outlines
 from napari_her2.results.summary import Summary
 from napari_her2.review.base import Review
+from napari_her2.slides.opening import open_slide
 from napari_her2.slides.slide import Slide
 from napari_her2.writing import require_absent, staged
 
@@ -56,15 +60,41 @@ class Case:
         record = self.find(slide)
         return record.calibrated(slide) if record and not slide.mpp_is_manual else slide
 
-    def add_slide(self, slide: Slide, assay: str | None = None) -> SlideRecord:
-        """Enter a slide. One that the case knows by its content keeps its results, wherever it now lies."""
-        record = add_slide(self.database, slide, assay)
-        if review := self._reviews.get(record.id) or self._ihc_reviews.get(record.id):
-            review.refresh()
-        return record
+    def lookup(self, path: str | PathLike[str]) -> SlideRecord:
+        """The slide with this file's content; failing that, the one last seen there, or the only one of that name."""
+        records, path = self.slides, Path(path)
+        with suppress(SlideError):
+            if record := self.find(open_slide(path)):
+                return record
+        if there := [record for record in records if record.lies_at([path])]:
+            return min(there, key=lambda record: record.is_placeholder)
+        named = [record for record in records if str(path) in (file.name for file in record.paths)]
+        if len(named) > 1:
+            raise CaseError(f"Several slides are called {path}: give one of {', '.join(str(r.path) for r in named)}.")
+        if not named:
+            raise CaseError(f"{path} is not part of the case {self.folder.name}.")
+        return named[0]
 
-    def remove_slide(self, slide: Slide | SlideRecord) -> None:
-        remove_slide(self.database, self.record(slide))
+    def add_slide(self, slide: Slide, assay: str | None = None) -> SlideRecord:
+        """Enter a slide. One that the case knows by its content keeps its results, wherever it now lies.
+
+        A new slide takes the place of one whose file it has overwritten, unless a person has worked on that.
+        """
+        return self.add_slides([slide], assay)[0]
+
+    def add_slides(self, slides: Sequence[Slide], assay: str | None = None) -> list[SlideRecord]:
+        """The same for several, of which all are entered or none."""
+        records = add_slides(self.database, slides, assay)
+        for record in records:
+            if review := self._reviews.get(record.id) or self._ihc_reviews.get(record.id):
+                review.refresh()
+        return records
+
+    def remove_slide(self, slide: Slide | SlideRecord | str | PathLike[str]) -> None:
+        """Take a slide out, which withdraws the case's review. A path is understood as by `lookup`."""
+        remove_slide(
+            self.database, self.record(slide) if isinstance(slide, Slide | SlideRecord) else self.lookup(slide)
+        )
 
     def adopt(self, slide: Slide, other: "Case") -> None:
         """Enter a slide with a copy of the work done on it in another case."""
@@ -93,21 +123,18 @@ class Case:
         return self._ihc_review(record.id) if record.assay == ihc.ASSAY else self._review(record.id)
 
     def annotate(
-        self, slide: Slide, path: str | PathLike[str], meanings: Mapping[str, Meaning | None] | None = None
+        self, slide: Slide, path: str | PathLike[str], meanings: Meanings | None = None, assay: str | None = None
     ) -> Corrections:
-        """Bring in a file of outlines as one correction."""
-        self.calibrated(slide).require_mpp()
-        corrections = read_corrections(Path(path), slide.grids[0].box, slide.scanned[:2], meanings)
-        review = self.review(self.add_slide(slide, metastasis.ASSAY))
-        review.import_outlines(corrections.area, corrections.tumour, Path(path).name)
-        return corrections
+        """Bring in a file of outlines as one correction: deposits on a node slide, and else the invasive tumour."""
+        return import_outlines(self, slide, Path(path), meanings, assay)
 
     def node_results(self) -> list[SlideResult]:
         """Slides that no assay has claimed yet are among them, so a case is not pN0 while one is waiting."""
         return [self._review(record.id).result for record in self.slides if record.assay in (None, metastasis.ASSAY)]
 
     def stage(self) -> Stage:
-        return stage(self.node_results())
+        """The pN stage from all the node slides."""
+        return stage(self.node_results(), self._unknown())
 
     def summary(self) -> Summary:
         slides = self.slides
@@ -117,9 +144,8 @@ class Case:
         marks = [(review.result.slide.name, review.signature) for review in nodes]
         marks += [(review.result.slide.name, review.signature) for review in graded]
         marks += [("ISH", counted.signature)] if counted else []
-        return Summary(
-            [r.result for r in nodes], [r.result for r in graded], counted.result if counted else None, marks
-        )
+        results = [r.result for r in nodes], [r.result for r in graded], counted.result if counted else None
+        return Summary(*results, marks, self._unknown())
 
     def to_json(self) -> dict[str, Any]:
         return {"case": str(self.folder), **self.summary().to_json()}
@@ -155,6 +181,11 @@ class Case:
         if geojson and (counted := summary.ish):
             writers |= {name(f.slide, ".nuclei.geojson"): partial(export_nuclei, counted, f) for f in counted.fields}
         return writers
+
+    def _unknown(self) -> list[str]:
+        """The slides that were tried as IHC or ISH without success, and so may be of nodes after all."""
+        unclaimed = (record for record in self.slides if not record.claimed and not record.is_placeholder)
+        return [record.name for record in unclaimed if record.assay not in (None, metastasis.ASSAY)]
 
     def _confirmed_ihc(self) -> Score | None:
         """Where slides of several blocks differ, only a person knows which block the ISH is of."""

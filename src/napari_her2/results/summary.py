@@ -5,6 +5,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any
 
+from napari_her2.cases.slides import SlideRecord
 from napari_her2.guidelines.her2 import Score, Status, Verdict, her2_status
 from napari_her2.ihc.result import IhcResult
 from napari_her2.ish.result import IshResult
@@ -17,6 +18,8 @@ from napari_her2.review.log import Edit
 class Standing(StrEnum):
     NEEDS_REVIEW = "needs review"
     PROVISIONAL = "provisional"
+    INCOMPLETE = "incomplete"
+    """Reviewed, but without one stage or a final HER2 status, as when ISH is still to come."""
     DONE = "done"
 
 
@@ -27,10 +30,12 @@ class Summary:
     ish: IshResult | None
     signatures: list[tuple[str, Edit | None]]
     """Each thing that can be reviewed, with the mark that stands on it."""
+    unknown: list[str]
+    """The IHC and ISH slides that have given no result, and so may be of nodes after all."""
 
     @cached_property
     def stage(self) -> Stage:
-        return stage(self.nodes)
+        return stage(self.nodes, self.unknown)
 
     @property
     def ihc_score(self) -> Score | None:
@@ -41,7 +46,10 @@ class Summary:
     @property
     def her2(self) -> Verdict | None:
         """A slide whose score nobody has confirmed can overturn a negative, and so holds it back."""
-        verdict = her2_status(self.ihc_score, self.ish.verdict if self.ish else None)
+        ultralow = any(result.confirmed_score and result.ultralow for result in self.ihc)
+        verdict = her2_status(
+            self.ihc_score, self.ish.verdict if self.ish else None, ultralow or bool(self.ish and self.ish.ultralow)
+        )
         waiting = [result for result in self.ihc if result.confirmed_score is None]
         if verdict and verdict.status is Status.NEGATIVE:
             highest = [result.range[1] if result.range else Score.THREE for result in waiting]
@@ -49,6 +57,10 @@ class Summary:
             decisive = Score.TWO if self.ish and self.ish.group == 3 else Score.THREE
             if max([*highest, self.ihc_score or Score.ZERO]) >= decisive or (waiting and not self.ish):
                 return Verdict(Status.NEEDS_REVIEW, "An IHC slide could overturn this negative: settle its score.")
+            for slide, coverage in ((result.slide, result.coverage) for result in self.nodes):
+                if not slide.claimed and (slide.assay is None or coverage.wrong_assay):
+                    question = f"{slide.name} has no result, and could overturn this negative: analyse or remove it."
+                    return Verdict(Status.NEEDS_REVIEW, question)
         return verdict
 
     @property
@@ -69,11 +81,26 @@ class Summary:
             Status.NEEDS_RECOUNT,
             Status.NOT_ASSESSABLE,
         )
-        if self.reviewed and not open_status:
-            return Standing.DONE
-        nodes = any(not result.reviewed and (result.candidates or not result.complete) for result in self.nodes)
+        if self.reviewed and not open_status and not any(result.needs_decisions for result in self.nodes):
+            final = self.her2 is None or self.her2.status in (Status.POSITIVE, Status.NEGATIVE)
+            return Standing.DONE if final and (self.stage.settled or not self.nodes) else Standing.INCOMPLETE
+        nodes = any(
+            result.needs_decisions if result.reviewed else result.candidates or not result.complete
+            for result in self.nodes
+        )
         ihc = any(not result.reviewed and (result.needs_review or result.score is None) for result in self.ihc)
         return Standing.NEEDS_REVIEW if open_status or nodes or ihc else Standing.PROVISIONAL
+
+    @property
+    def slides(self) -> list[SlideRecord]:
+        """Those of every assay."""
+        fields = self.ish.fields if self.ish else ()
+        return [*(r.slide for r in self.nodes), *(r.slide for r in self.ihc), *(field.slide for field in fields)]
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader must know about any of the slides, each with its name."""
+        return [f"{slide.name}: {note}" for slide in self.slides for note in slide.notes]
 
     @property
     def models(self) -> list[str]:
@@ -107,6 +134,7 @@ class Summary:
             "ish": self.ish and self.ish.to_json(),
             "her2_status": self.her2 and self.her2.status,
             "reason": self.her2_comment,
+            "notes": self.notes,
             "reviewed": self.reviewed,
         }
 

@@ -1,5 +1,6 @@
 """A training set in the forms that can be read back."""
 
+import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from napari_her2.errors import TrainingError
 from napari_her2.metastasis.exchange import NOT_ANALYSED_COLOUR, TUMOUR_COLOUR
 from napari_her2.progress import Progress, Work
 from napari_her2.results.case import open_case
-from napari_her2.results.library import cases_in
+from napari_her2.results.library import cases_in, remember_files
 from napari_her2.retraining.annotated import NOT_ANALYSED
 from napari_her2.retraining.corrections import slide_truth
 from napari_her2.retraining.examples import UNKNOWN, Labelled
@@ -21,7 +22,7 @@ from napari_her2.retraining.folders import UNLABELLED
 from napari_her2.retraining.gathering import DESCRIPTION, USUAL_MPP, Description, gather, require_task
 from napari_her2.training.grades import LABELS
 from napari_her2.training.patches import PATCH
-from napari_her2.writing import staged
+from napari_her2.writing import remove_abandoned, staged
 
 FORMS = {"masks": tuple(USUAL_MPP), "classes": ("metastasis", "ihc"), "annotations": ("metastasis",)}
 """With the tasks that each is for."""
@@ -33,11 +34,13 @@ def export_training_set(task: str, paths: Sequence[Path], folder: Path, form: st
         raise TrainingError(
             f"A training set for {task} is written as {' or '.join(f for f in FORMS if task in FORMS[f])}."
         )
+    remove_abandoned(folder)
     if folder.is_dir() and any(folder.iterdir()):
         raise TrainingError(f"{folder} is not empty: choose a new folder for the training set.")
+    token = uuid.uuid4().hex[:8]  # keeps the cases of two sets apart, as the folder's name may be a patient's
     with staged(folder) as partial:
         if form == "annotations":
-            described = _write_annotations(paths, partial)
+            described = _write_annotations(paths, partial, token)
         else:
             described, examples = Description(mpp=USUAL_MPP[task]), (yield from gather(task, paths, mpp)).examples
             numbers = {group: number for number, group in enumerate(dict.fromkeys(e.group for e in examples), 1)}
@@ -45,10 +48,10 @@ def export_training_set(task: str, paths: Sequence[Path], folder: Path, form: st
                 yield Progress("Exporting", done, len(examples))
                 write = _write_pair if form == "masks" else _write_patches
                 for stem in write(example.load(USUAL_MPP[task]), task, partial, f"{done + 1:06}"):
-                    described.groups[stem] = f"{folder.name} {numbers[example.group]}"
+                    described.groups[stem] = f"{token} {numbers[example.group]}"
         if not described.groups:
             raise TrainingError("There is nothing in this data to write in that form.")
-        (partial / DESCRIPTION).write_text(described.model_dump_json(indent=1), "utf-8")
+        (partial / DESCRIPTION).write_text(described.model_dump_json(indent=1, exclude_defaults=True), "utf-8")
     return len(described.groups)
 
 
@@ -83,21 +86,20 @@ def _write_patches(labelled: Labelled, task: str, folder: Path, stem: str) -> li
     return written
 
 
-def _write_annotations(paths: Sequence[Path], folder: Path) -> Description:
+def _write_annotations(paths: Sequence[Path], folder: Path, token: str) -> Description:
+    """The names of cases, of slides and of their folders often hold a patient's, so none of them is written."""
     described = Description()
-    for case in (open_case(found) for path in paths for found in cases_in(path) or [path]):
+    cases = dict.fromkeys(found.resolve() for path in paths for found in cases_in(path) or [path])
+    for number, case in enumerate(map(open_case, cases), 1):
         for record in (record for record in case.slides if record.assay == metastasis.ASSAY):
             if truth := slide_truth(case, record):
-                stem, unknown = (
-                    f"{record.path.stem}-{record.identity[:6]}",
-                    record.canvas - shapely.union_all(list(truth.values())),
-                )
+                stem = f"case-{number}-slide-{record.id}"
+                unknown = record.canvas - shapely.union_all(list(truth.values()))
                 parts = [(truth.get(1), "Tumor", TUMOUR_COLOUR), (truth.get(0), "Normal", (255, 255, 255))]
                 parts.append((unknown, NOT_ANALYSED, NOT_ANALYSED_COLOUR))
                 features = [feature(part, record.origin, name, colour, {}, {}) for part, name, colour in parts if part]
                 write_geojson(folder / f"{stem}.geojson", features, {})
-                described.slides[stem], described.groups[stem] = (
-                    (list(map(str, record.paths)), record.mpp),
-                    case.folder.name,
-                )
+                remember_files(record)
+                described.identities[stem] = record.identity, record.mpp
+                described.groups[stem] = f"{token} {number}"
     return described

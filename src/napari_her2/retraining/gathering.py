@@ -12,10 +12,11 @@ from napari_her2.progress import Progress, Work
 from napari_her2.results.case import open_case
 from napari_her2.results.library import cases_in
 from napari_her2.results.requests import TASKS
-from napari_her2.retraining.annotated import ANNOTATIONS, read_annotated
+from napari_her2.retraining.annotated import ANNOTATIONS, find_slides, read_annotated
 from napari_her2.retraining.corrections import case_examples
 from napari_her2.retraining.examples import DataSet
 from napari_her2.retraining.folders import Files, image_examples
+from napari_her2.slides.opening import open_slide
 
 DESCRIPTION = "dataset.json"
 USUAL_MPP = {"metastasis": 1.0, "ihc": 0.25, "nuclei": 1.0}
@@ -28,7 +29,9 @@ class Description(BaseModel):
     mpp: PositiveFloat | None = None
     groups: dict[str, str] = {}
     slides: dict[str, tuple[list[str], float | None]] = {}
-    """For annotation files that lie alone: the slide's paths and pixel size."""
+    """As version 0.3.0 wrote `identities`, with each slide's paths in place of its identity."""
+    identities: dict[str, tuple[str, float | None]] = {}
+    """For annotation files that lie alone: the identity and the pixel size of the slide."""
 
 
 def require_task(task: str) -> str:
@@ -65,7 +68,9 @@ def _read_folder(files: Files, task: str, mpp: float | None, data: DataSet) -> W
     except ValidationError as error:
         raise TrainingError(f"{note} is damaged.") from error
     if task == "metastasis" and files.root.is_dir() and any(path.suffix.lower() in ANNOTATIONS for path in files.paths):
-        return (yield from read_annotated(files, mpp or described.mpp, described.slides, described.groups, data))
+        paired = {stem: open_slide(paths, size) for stem, (paths, size) in described.slides.items()}
+        paired |= find_slides(files, described.identities)
+        return (yield from read_annotated(files, mpp or described.mpp, paired, described.groups, data))
     if task != "nuclei" and not (mpp or described.mpp):
         data.notes.append(
             f"The images in {files.root.name} are taken to have {USUAL_MPP[task]:g} µm pixels; --mpp sets that."

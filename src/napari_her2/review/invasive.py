@@ -34,6 +34,9 @@ def invasive_area(slide: SlideRecord, edits: Iterable[Edit]) -> shapely.Geometry
             area = (area | edit.area) - shapely.union_all(
                 [part for part in excluded if edit.area.contains_properly(part)]
             )
+            if edit.outline is not None:  # what an imported file says is not invasive
+                area = area - edit.outline
+                excluded.append(edit.outline)
     area = valid_area(area)
     shapely.prepare(area)
     return area

@@ -9,6 +9,7 @@ from typing import Any
 
 import shapely
 
+from napari_her2.cases.claims import claim_by_edit
 from napari_her2.cases.columns import facts, geometry
 from napari_her2.cases.database import Database, now
 from napari_her2.errors import Her2Error
@@ -52,7 +53,7 @@ class EditLog:
         values: dict[str, Any] = self._key | {
             "on": self._key["slide"] or edit.slide_id,
             "kind": edit.kind,
-            "author": _author(),
+            "author": author(),
             "time": now(),
             "details": json.dumps(edit.details),
             "area": shapely.to_wkb(edit.area),
@@ -64,6 +65,8 @@ class EditLog:
         except ValueError as error:
             raise Her2Error(f"That edit cannot be kept: {error}.") from error
         with self._database.writing() as connection:
+            if self._key["slide"] or edit.area is not None:
+                claim_by_edit(connection, values["on"], self._key["assay"])
             connection.execute(f"UPDATE edits SET state = 'dropped' WHERE {self._ours} AND state = 'undone'", self._key)
             connection.execute(
                 """INSERT INTO edits (slide_id, assay, kind, author, time, details, area, outline)
@@ -107,15 +110,10 @@ class EditLog:
         """The details of the latest edit of a kind that concerns the whole slide; empty if there is none."""
         return next((edit.details for edit in reversed(self.edits) if edit.kind == kind and edit.area is None), {})
 
-    def signature(self, basis: dict[str, Any]) -> Edit | None:
-        """The mark of review, if it stands. `basis` names what the result rests on besides the edits.
-
-        Any later edit, or a change of basis, withdraws the mark.
-        """
-        return self.edits[-1] if self.edits[-1:] == [Edit("reviewed", details=basis)] else None
-
     def _switch(self, end: str, old: str, new: str) -> None:
         with self._database.writing() as connection:
+            if self._key["slide"] and new == "live":
+                claim_by_edit(connection, self._key["slide"], self._key["assay"])
             chosen = f"SELECT {end}(id) FROM edits WHERE {self._ours} AND state = :old"
             connection.execute(
                 f"UPDATE edits SET state = :new WHERE id = ({chosen})",
@@ -123,7 +121,8 @@ class EditLog:
             )
 
 
-def _author() -> str:
+def author() -> str:
+    """The name under which this program's edits are recorded."""
     try:
         return os.environ.get("NAPARI_HER2_AUTHOR") or getpass.getuser()
     except (OSError, KeyError, ImportError):  # a user without a name, as in a container

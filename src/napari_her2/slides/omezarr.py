@@ -37,10 +37,9 @@ def open_ome_zarr(path: Path) -> Slide:
     steps = [scale[x] / scales[0][x] for scale in scales]
     names = [channel.get("label", "") for channel in metadata.get("omero", {}).get("channels", [])]
     slide = slide_from_arrays(path, "OME-Zarr", arrays, letters, mpp, names, steps if len(set(steps)) > 1 else ())
-    files = sorted(file for file in (folder / datasets[-1]["path"]).rglob("*") if file.is_file())
-    own, littered = (tuple(each[:: len(each) // 64 + 1]) for each in (own_files(files), files))
+    files = own_files((folder / datasets[-1]["path"]).rglob("*"))
     scenes = [name for _, other in images[1:] if not _is_photograph(name := other["multiscales"][0].get("name", ""))]
-    return replace(slide, content=own, littered_content=littered, other_scenes=slide.other_scenes + len(scenes))
+    return replace(slide, content=tuple(files[:: len(files) // 64 + 1]), other_scenes=slide.other_scenes + len(scenes))
 
 
 def _open(folder: Path) -> Any:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from napari_her2.errors import Her2Error, SlideError
 from napari_her2.slides.channels import stack_channels
+from napari_her2.slides.identity import stamps_of
 from napari_her2.slides.omezarr import is_zarr, open_ome_zarr
 from napari_her2.slides.photos import READERS, open_photo
 from napari_her2.slides.slide import Slide
@@ -34,7 +35,8 @@ def open_slide(path: SlidePath | Sequence[SlidePath], mpp: float | None = None) 
     slides = [_open(Path(each).absolute()) for each in paths]
     if not slides:
         raise SlideError("No file was given to open.")
-    return (slides[0] if len(slides) == 1 else stack_channels(slides)).with_mpp(mpp)
+    slide = slides[0] if len(slides) == 1 else stack_channels(slides)
+    return replace(slide, file_mpp=slide.mpp, stamps=stamps_of(slide.content or slide.paths)).with_mpp(mpp)
 
 
 def is_slide_folder(folder: Path) -> bool:

@@ -11,12 +11,12 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from napari_her2.errors import AnnotationError
+from napari_her2.errors import AnnotationError, SlideError
 from napari_her2.geometry.frames import Box, Grid
 from napari_her2.geometry.pyramid import Pixels
 from napari_her2.geometry.regions import valid_area
 from napari_her2.geometry.units import missing_pixel_size, require_plausible
-from napari_her2.slides.identity import identify
+from napari_her2.slides.identity import identify, stamps_of
 from napari_her2.slides.level import Level
 from napari_her2.stains.recognition import looks_brightfield
 
@@ -38,6 +38,10 @@ class Slide:
     mpp: float | None
     """Microns per level-0 pixel; None where the file gives none that is plausible."""
     mpp_is_manual: bool = False
+    file_mpp: float | None = None
+    """What the file states, whatever a person has given since."""
+    stamps: tuple[tuple[int, int], ...] = ()
+    """The size and time of change of its files when it was opened."""
     planes: int = 1
     objective: float | None = None
     bounds: Box | None = None
@@ -47,8 +51,6 @@ class Slide:
     """Further scans in the same file, which are not analysed."""
     content: tuple[Path, ...] = ()
     """The files that hold the pixels, where those are not `paths`."""
-    littered_content: tuple[Path, ...] = ()
-    """`content` as chosen with a system's stray files among it, by which a case of version 0.2 may know the slide."""
     series: str | None = None
     """A hash of the identifier that the format itself gives the slide."""
     colours_assumed: bool = False
@@ -146,6 +148,11 @@ class Slide:
     def with_mpp(self, mpp: float | None) -> Self:
         """The same slide with the pixel size that a person gave, if any."""
         return self if mpp is None else replace(self, mpp=require_plausible(mpp), mpp_is_manual=True)
+
+    def require_unchanged(self) -> None:
+        """Refuse a slide whose file has been overwritten since it was opened: its pixels and identity may not match."""
+        if self.stamps and stamps_of(self.content or self.paths) != self.stamps:
+            raise SlideError(f"{self.name} has been changed since it was opened: close it and open it again.")
 
     def require_mpp(self) -> float:
         if self.mpp is None:

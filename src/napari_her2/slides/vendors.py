@@ -89,5 +89,4 @@ def open_vendor_slide(path: Path) -> Slide:
         # Any of a DICOM slide's files opens all of it, so none of them identifies it.
         series=stated["quickhash-1"] if vendor == "dicom" else None,
         content=tuple(own_files(files)),
-        littered_content=files,
     )

@@ -5,7 +5,7 @@ from qtpy.QtWidgets import QDoubleSpinBox, QFormLayout, QSpinBox, QWidget
 from napari_her2.gui.controls import choice, select, text_label
 from napari_her2.gui.ihc.page import IhcPage
 from napari_her2.gui.workspace import Workspace
-from napari_her2.guidelines.her2 import Score
+from napari_her2.guidelines.her2 import GIVEN_SCORES, ULTRALOW
 from napari_her2.ihc.result import IhcResult
 
 
@@ -13,7 +13,7 @@ class ScoreSection(QWidget):
     def __init__(self, workspace: Workspace, page: IhcPage) -> None:
         super().__init__()
         self._page = page
-        self.final = choice({"as computed": None} | {score.value: score.value for score in Score})
+        self.final = choice({"as computed": None} | {score: score for score in GIVEN_SCORES})
         self.doubt = QDoubleSpinBox(minimum=0.5, maximum=0.99, singleStep=0.05)
         self.doubt.setToolTip("A patch between two scores is 1.5 or 2.5+ if the model is less sure than this")
         self.focus = QSpinBox(minimum=1, maximum=10_000, suffix=" touching patches")
@@ -38,7 +38,7 @@ class ScoreSection(QWidget):
 
     def _reload(self) -> None:
         if (review := self._page.review) is not None:
-            select(self.final, review.result.final_score)
+            select(self.final, ULTRALOW if review.result.final_ultralow else review.result.final_score)
             self.doubt.setValue(review.thresholds[0])
             self.focus.setValue(review.thresholds[1])
             self.facts.setText("\n".join(_facts(review.result)))
@@ -50,6 +50,7 @@ def _facts(result: IhcResult) -> list[str]:
     scored = [piece for piece in result.pieces if piece.score]
     return [
         f"Computed: {result.score}, from {result.mm2(result.shares.total):g} mm² of tumour.",
+        f"By the model alone, without any correction: {result.automatic_label}.",
         f"Over all tissue, with 1.5 and 2.5+ counted up: {result.paper_score}.",
         *(f"Piece {p.number}: {p.score}{'' if p.counted else ', left out'}." for p in scored[:8] if scored[1:]),
         *[f"{len(scored) - 8} more pieces are labelled on the slide."] * (len(scored) > 8),

@@ -21,7 +21,7 @@ from napari_her2.gui.sketch import Sketch
 from napari_her2.gui.tools import Tool
 from napari_her2.gui.workspace import Workspace
 from napari_her2.guidelines.her2 import LEAST_NUCLEI, Status
-from napari_her2.ish.nucleus import Nucleus, Probe, Skip
+from napari_her2.ish.nucleus import NOT_FOR_SECOND_COUNT, Nucleus, Probe, Skip
 from napari_her2.ish.result import FieldResult
 from napari_her2.ish.review import MOST_COPIES, IshReview
 from napari_her2.review.base import Review
@@ -98,7 +98,11 @@ class IshPage(Page[IshReview]):
         return f"{review.result.state.capitalize()}: " * bool(review.result.group) + review.result.headline()
 
     def blind(self, observer: str | None) -> None:
-        self.observer = observer
+        """Begin a second observer's count, or with None end it."""
+        with self._notice.on_error():
+            if observer and self.review:
+                self.review.require_second_observer(observer)
+            self.observer = observer
         self._sketch.choose(Tool.MOVE)
         if self.queue:
             self.queue.go_to(None)
@@ -115,8 +119,8 @@ class IshPage(Page[IshReview]):
         field = review.field(sheet.slide_id) if review and sheet else None
         if field is None or self.queue is None:
             return []
-        if self.observer:  # neither reason tells anything of the first count
-            return [n for n, skip in field.nuclei.items() if skip not in (Skip.EDGE, Skip.OUTSIDE)]
+        if self.observer:  # none of these reasons tells anything of the first count
+            return [n for n, skip in field.nuclei.items() if skip not in (Skip.EDGE, *NOT_FOR_SECOND_COUNT)]
         if self.lists.shows_skipped:
             return list(field.nuclei)
         place = self.queue.place or (-1, -1)

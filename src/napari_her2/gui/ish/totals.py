@@ -9,7 +9,7 @@ from napari_her2.gui.controls import button, choice, column, row, select, text_l
 from napari_her2.gui.ish.page import IshPage
 from napari_her2.gui.plot import Plot
 from napari_her2.gui.workspace import Workspace
-from napari_her2.guidelines.her2 import Score
+from napari_her2.guidelines.her2 import GIVEN_SCORES
 from napari_her2.reports.plots import counts_plot
 
 
@@ -18,7 +18,7 @@ class TotalsSection(QWidget):
         super().__init__()
         self._page = page
         self.plot, self.facts = Plot(), text_label()
-        self.ihc = choice({"IHC: from this case": None} | {f"IHC of the block: {s}": s.value for s in Score})
+        self.ihc = choice({"IHC: from this case": None} | {f"IHC of the block: {s}": s for s in GIVEN_SCORES})
         self.ihc.activated.connect(lambda: page.edit(lambda review: review.set_ihc(self.ihc.currentData())))
         self.swap = button("Swap colours", lambda: page.edit(lambda review: review.settle_colours(swap=True)))
         self.second = button("", self._toggle_second_count, "The first count is hidden while a second observer counts")

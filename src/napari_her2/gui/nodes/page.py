@@ -32,6 +32,7 @@ class NodesPage(Page[SlideReview]):
         self.list.setIconSize(QSize(THUMBNAIL, THUMBNAIL))
         self._model = Listing[Deposit](self.list, self._texts, self._icon)
         self._model.on_click(self._go_to)
+        self.more = text_label()
         self.accept = self._decision("Accept (A)", "A", SlideReview.accept, "Count it as tumour, with this outline")
         self.reject = self._decision("Reject (R)", "R", SlideReview.reject, "It is not tumour")
 
@@ -51,7 +52,7 @@ class NodesPage(Page[SlideReview]):
             row(self.next, self.accept, self.reject),
             row(self._sensitivity, self.sensitivity, self.reviewed),
         )
-        self.setLayout(column(legend, self.list, deciding, self._grid, signing))
+        self.setLayout(column(legend, self.list, self.more, deciding, self._grid, signing))
         sketch.drawings.append(self._paint)
 
     def headline(self) -> str:
@@ -91,6 +92,9 @@ class NodesPage(Page[SlideReview]):
         current = review.queue.current if review else None
         self._model.show(review.result.finds if review else (), current)
         self.measured = current or max(review.result.deposits if review else (), key=lambda d: d.size_mm, default=None)
+        more = review.result.more_candidates if review else 0
+        self.more.setText(f"{more} more candidate{'s come' if more > 1 else ' comes'} up as these are decided.")
+        self.more.setVisible(bool(more))
         self.next.setEnabled(bool(self._model.entries))
         self.accept.setEnabled(current is not None)
         self.reject.setEnabled(current is not None)
