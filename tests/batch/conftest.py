@@ -30,5 +30,5 @@ def images(tmp_path_factory):
     for name, pixels in scans.items():
         write_tiff(folder / name, cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
     for seed, (name, her2) in enumerate({"amplified": 9, "normal": 2}.items()):
-        write_tiff(folder / name, draw_field(KITS["dako"], around(her2, 2), seed, (480, 560), 55, 50).image, mpp=None)
+        write_tiff(folder / name, draw_field(KITS["dako"], around(her2, 2), seed, (560, 700), 55, 70).image, mpp=None)
     return {path.name: path.read_bytes() for path in sorted(folder.iterdir())}

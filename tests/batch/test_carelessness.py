@@ -102,7 +102,7 @@ class Carelessness(RuleBasedStateMachine):
             assert all(now[key] == before[key] for key in now.keys() & before.keys()), "a signed result has changed"
             self.signed[name] = now
 
-    @initialize(draw=st.booleans(), sign=st.booleans())
+    @initialize(draw=st.sampled_from([False, False, True]), sign=st.sampled_from([False, True]))
     def begin(self, draw, sign):
         for name in "AB":
             if draw:
@@ -138,6 +138,13 @@ class Carelessness(RuleBasedStateMachine):
         with self.command(*(name for name, *_ in rows.values())):
             entries = read_manifest(self.folder / "m.csv", {"kit": "dako", "mpp": "0.2"}).entries
             finish(run_cohort(entries, self.folder / "out", scheduler=self.scheduler), cancel if cancelled else None)
+
+    @rule(name=cases, number=numbers, route=routes, names_old_case=st.booleans())
+    def relist(self, name, number, route, names_old_case):
+        """List one of a case's files under the other case."""
+        if record := self.record(name, number):
+            rows = {"3.tif": (name, route, None)} if names_old_case else {}
+            self.batch(rows | {record.name: ("B" if name == "A" else "A", route, None)}, cancelled=False)
 
     @rule(file=files, image=st.sampled_from([*FILES.values(), "normal"]))
     def overwrite(self, file, image):
@@ -215,5 +222,5 @@ def test_no_careless_sequence_loses_tumour_changes_a_signed_result_or_touches_an
     finish(run_cohort(entries, tmp_path / "lab" / "out", scheduler=cluster.scheduler_address))
     run_state_machine_as_test(
         lambda: Carelessness(cluster.scheduler_address, images, tmp_path / "lab"),
-        settings=settings(max_examples=30, stateful_step_count=15, suppress_health_check=list(HealthCheck)),
+        settings=settings(max_examples=45, stateful_step_count=15, suppress_health_check=list(HealthCheck)),
     )

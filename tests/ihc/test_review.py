@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import shapely
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from making_her2 import graded_slide, patches, shares
 
@@ -24,7 +24,7 @@ from napari_her2.training.grades import LABELS
         ({"one": 6, "two": 6}, "1+", ("1+", "1+"), True, "HER2-low"),
         ({"three": 10}, "2+", ("2+", "2+"), True, "ISH is next"),
         ({"three": 10.1}, "3+", ("3+", "3+"), False, None),
-        ({"three": 1.9}, "0", ("0", "0"), False, "0+, ultralow"),
+        ({"three": 1.9}, "0", ("0", "0"), True, "0+, ultralow"),
         ({"low": 30}, "2+", ("1+", "2+"), True, "ISH is next"),
         ({"high": 90}, "2+", ("2+", "3+"), True, "ISH is next"),
     ],
@@ -126,6 +126,15 @@ def test_scattered_staining_is_ultralow(tmp_path, percent):
     assert (facts["score"], facts["ultralow"], facts["note"]) == ("0", True, "0+, ultralow")
 
 
+@pytest.mark.parametrize(("answer", "ultralow"), [("0", False), ("1+", True)])
+def test_a_few_stray_patches_are_listed_before_0_plus_can_be_signed(tmp_path, answer, ultralow):
+    review = graded_slide(tmp_path, scattered(0.3))[2]
+    (region,) = review.result.queue
+    assert review.result.needs_review
+    review.relabel(region.outline, answer)
+    assert (review.result.ultralow, review.result.needs_review) == (ultralow, False)
+
+
 @pytest.mark.parametrize(("percent", "final", "comment"), [(0, "0+", "HER2-ultralow."), (9, "0", None)])
 def test_a_pathologist_can_give_0_plus_or_a_plain_0_against_the_model(tmp_path, percent, final, comment):
     case, _, review = graded_slide(tmp_path, scattered(percent))
@@ -151,6 +160,7 @@ mixtures = st.fixed_dictionaries(dict.fromkeys(["one", "low", "two", "high", "th
 
 
 @settings(max_examples=150)
+@example([{"two": 11}, {"two": 40, "low": 15}, {}], False, ["3+"])  # the second piece would become a possible control
 @given(st.lists(mixtures, min_size=1, max_size=3), st.booleans(), st.lists(st.sampled_from(ANSWERS), min_size=1))
 def test_once_nothing_left_can_change_the_score_no_answer_to_a_listed_region_does(pieces, shuffle, answers):
     labels = np.hstack([shares(**percent) for percent in pieces])

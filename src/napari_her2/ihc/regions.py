@@ -25,7 +25,7 @@ class Region:
     """The patches of one kind within one square of the slide."""
 
     grade: Grade
-    """1.5 or 2.5+; or 2+ or 3+ for a focus that the rest of the slide does not bear out."""
+    """1.5 or 2.5+; or the grade of what `open_focus` gives."""
     decisive: bool
     """Whether the score could change with the classes given to the listed regions."""
     places: NDArray[np.int64]
@@ -54,12 +54,18 @@ class Region:
 
 
 def open_focus(shares: Shares, patches: Patches) -> tuple[Grade, Mask] | None:
-    """The unchecked patches of a focus that stands against the score, or that the score rests on alone."""
+    """The unchecked patches of a focus that stands against the score, or that the score rests on alone.
+
+    Its grade is 1+ where fewer stained patches than make a focus are all that 0+ rests on.
+    """
     for grade in (Grade.THREE, Grade.TWO):
         minor = 10 * sum(shares.counts[Grade.TWO if grade is Grade.THREE else Grade.ONE_AND_A_HALF :]) <= shares.total
         foci = shares.foci(grade) if minor and shares.score is not Score.THREE else None
         if foci is not None and (unchecked := foci & ~patches.by_hand).any():
             return grade, unchecked
+    if shares.ultralow and sum(shares.counts[Grade.ONE :]) < shares.focus:
+        stained = shares.grades >= Grade.ONE
+        return None if (stained & patches.by_hand).any() else (Grade.ONE, stained)
     return None
 
 

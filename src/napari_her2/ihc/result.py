@@ -20,6 +20,11 @@ from napari_her2.ihc.scoring import Shares
 from napari_her2.review.base import review_state
 
 _SETTLED = "Nothing that is left can change the score."
+_LOOK_AT = {
+    Grade.ONE: "Very few patches are stained: see whether that is real.",
+    Grade.TWO: "A 2+ focus needs a look.",
+    Grade.THREE: "A 3+ focus needs a look.",
+}
 _MEANINGS = {Score.ZERO: "negative", Score.ONE: "negative", Score.TWO: "equivocal", Score.THREE: "positive"}
 
 
@@ -154,7 +159,7 @@ class IhcResult:
         if self.score and self.patches and not self.suspects:
             focus = open_focus(self.shares, self.patches)
             left = "The regions listed could alter the score." if self.needs_review else _SETTLED
-            lines.append(f"A {focus[0].label} focus needs a look." if focus else "" if self.reviewed else left)
+            lines.append(_LOOK_AT[focus[0]] if focus else "" if self.reviewed else left)
         if self.score and not self.area_confirmed:
             lines.append("The invasive area is not confirmed.")
         return [line for line in lines if line]

@@ -18,7 +18,7 @@ from napari_her2.gui.sketch import Sketch
 from napari_her2.gui.tools import Tool
 from napari_her2.gui.workspace import Workspace
 from napari_her2.guidelines.her2 import Score
-from napari_her2.guidelines.patches import CLASSES, EQUIVOCAL, OTHER
+from napari_her2.guidelines.patches import CLASSES, EQUIVOCAL, OTHER, Grade
 from napari_her2.ihc.exchange import GRADE_COLOURS
 from napari_her2.ihc.pieces import Piece
 from napari_her2.ihc.regions import Region
@@ -106,6 +106,7 @@ def _describe(entry: Piece | Region) -> str:
     if isinstance(entry, Piece):
         return f"Piece {entry.number} scores {entry.score}: is it a control?"
     kind, count = entry.grade.label + " focus" * (entry.grade not in EQUIVOCAL), len(entry.places)
+    kind = "Stray staining" if entry.grade is Grade.ONE else kind
     return f"{kind}, {count} patch{'es' * (count > 1)}" + ", can change the score" * entry.decisive
 
 
