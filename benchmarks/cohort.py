@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 from measuring import COMMAND, process, show
 from PIL import Image
+from synthetic.ihc import draw_ihc
+from synthetic.ish import around, draw_field
+from synthetic.node import blob, draw_node
 
 from napari_her2.guidelines.kits import KITS
-from napari_her2.synthetic.ihc import draw_ihc
-from napari_her2.synthetic.ish import around, draw_field
-from napari_her2.synthetic.node import blob, draw_node
 
 
 def main(options: argparse.Namespace) -> None:

@@ -17,19 +17,19 @@ from measuring import show
 from qtpy.QtCore import QPoint, Qt
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication
+from synthetic.node import blob
 
 from napari_her2 import count_signals, open_case, open_slide
+from napari_her2.assays.ish.nucleus import Probe
+from napari_her2.cases.edits import Edit
 from napari_her2.cases.runs import finish_run, start_run
 from napari_her2.gui.launch import dock_panel
-from napari_her2.gui.panel import Panel
-from napari_her2.gui.tools import Tool
-from napari_her2.ish.nucleus import Probe
+from napari_her2.gui.panel.dock import Panel
+from napari_her2.gui.viewer.tools import Tool
 from napari_her2.progress import finish
 from napari_her2.reports.exporting import FORMS, export_cases
 from napari_her2.results.case import Case
-from napari_her2.review.log import Edit
 from napari_her2.slides.slide import Slide
-from napari_her2.synthetic.node import blob
 
 COUNT = 5_000
 LEFT, PLAIN = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
@@ -74,7 +74,7 @@ def paint(panel: Panel) -> dict[str, float]:
     viewport, moves, strokes = panel.workspace.viewport, [], []
     viewport.magnification = 10
     viewport.centre_on((30_000, 30_000))
-    panel.sketch.choose(Tool.BRUSH)
+    panel.drawing.choose(Tool.BRUSH)
     for y in range(250, 550, 30):
         milliseconds(partial(QTest.mousePress, viewport.canvas, LEFT, PLAIN, QPoint(50, y)))
         moves += [

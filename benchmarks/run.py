@@ -2,6 +2,8 @@
 
 import argparse
 import importlib
+import os
+import sys
 import tempfile
 from pathlib import Path
 
@@ -18,6 +20,9 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3, help="of each comparison with a peer")
     parser.add_argument("--device", default="auto")
     options = parser.parse_args()
+    recipes = str(Path(__file__).resolve().parents[1] / "recipes")  # the simulators, for this process and its children
+    sys.path.append(recipes)
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), recipes]))
     with tempfile.TemporaryDirectory() as scratch:
         options.inputs = (options.inputs or Path(scratch)).resolve()
         options.inputs.mkdir(exist_ok=True)

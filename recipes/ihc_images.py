@@ -5,12 +5,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 from PIL import Image
+from synthetic.ihc import cell_walls, counterstain, cytoplasm, membranes
 
 from napari_her2.stains.deconvolution import membrane_strength, mix, unmix
 from napari_her2.stains.density import glass_colour, optical_density
-from napari_her2.synthetic.ihc import cell_walls, counterstain, cytoplasm, membranes
-from napari_her2.synthetic.texture import blurred, clouds, fibres, spread
 from napari_her2.training.fields import Field
+from napari_her2.training.texture import blurred, clouds, fibres, spread
 
 BACKGROUND, OTHER, ZERO = range(3)
 STEPS = (0.055, 0.19, 0.235, 0.43, 0.52)

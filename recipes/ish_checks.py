@@ -11,15 +11,15 @@ import numpy as np
 import shapely
 from nuclei_images import read_outlined
 from PIL import Image
+from synthetic.ish import Copies, around, draw_field
 
 from napari_her2 import count_signals, load_model
+from napari_her2.assays.ish.tally import Tally
 from napari_her2.geometry.frames import Box
 from napari_her2.geometry.regions import rasterise_exactly
 from napari_her2.guidelines.kits import KITS
 from napari_her2.inference.model import Model
 from napari_her2.inference.nuclei import find_nuclei, typical_width
-from napari_her2.ish.tally import Tally
-from napari_her2.synthetic.ish import Copies, around, draw_field
 from napari_her2.training.metrics import dice, matched
 
 GROUPS = {

@@ -10,17 +10,17 @@ import numpy as np
 import shapely
 import tifffile
 from metastasis_images import HELD_OUT_NODE, PCAM_MPP, at_one_micron, side_by_side
+from synthetic.pyramid import write_pyramid
 
 from napari_her2 import load_model, segment_metastases
+from napari_her2.assays.metastasis.result import SlideResult
+from napari_her2.assays.metastasis.tracing import join_scores, scored_outlines
 from napari_her2.geometry.frames import Box
 from napari_her2.inference.model import Model
-from napari_her2.metastasis.result import SlideResult
-from napari_her2.metastasis.tracing import join_scores, scored_outlines
-from napari_her2.synthetic.pyramid import write_pyramid
-from napari_her2.synthetic.texture import compressed
 from napari_her2.training.augment import imitate
 from napari_her2.training.metrics import FROC_RATES, auc
 from napari_her2.training.patches import CENTRE, PATCH, read_class_folder
+from napari_her2.training.texture import compressed
 
 Change = Callable[[np.ndarray], np.ndarray]
 DISC_UM = 80

@@ -4,14 +4,14 @@ from pathlib import Path
 
 import shapely
 from PIL import Image
+from synthetic.ihc import draw_ihc
+from synthetic.ish import around, draw_field
+from synthetic.node import MPP, blob, draw_node
+from synthetic.pyramid import write_pyramid
 
 from napari_her2.geometry.frames import Box
 from napari_her2.geometry.regions import rasterise
 from napari_her2.guidelines.kits import KITS
-from napari_her2.synthetic.ihc import draw_ihc
-from napari_her2.synthetic.ish import around, draw_field
-from napari_her2.synthetic.node import MPP, blob, draw_node
-from napari_her2.synthetic.pyramid import write_pyramid
 
 FOLDER = Path(__file__).parents[1] / "src" / "napari_her2" / "sample_data"
 

@@ -43,6 +43,6 @@ def model():
 
 @pytest.fixture(scope="session")
 def benign_pixels():
-    from napari_her2.synthetic.node import draw_node
+    from synthetic.node import draw_node
 
     return draw_node(1536, 1280)

@@ -5,7 +5,7 @@ contributions:
   commands:
     - id: napari-her2.panel
       title: Open the breast pathology panel
-      python_name: napari_her2.gui.panel:Panel
+      python_name: napari_her2.gui.panel.dock:Panel
     - id: napari-her2.read
       title: Open a slide or a case
       python_name: napari_her2.gui.reader:get_reader

@@ -3,11 +3,11 @@ import numpy as np
 import pytest
 from distributed import LocalCluster
 from making import write_tiff
+from synthetic.ihc import draw_ihc
+from synthetic.ish import around, draw_field
+from synthetic.node import blob, draw_node
 
 from napari_her2.guidelines.kits import KITS
-from napari_her2.synthetic.ihc import draw_ihc
-from napari_her2.synthetic.ish import around, draw_field
-from napari_her2.synthetic.node import blob, draw_node
 
 
 @pytest.fixture(scope="package")

@@ -14,10 +14,10 @@ from making import reviewed_slide, square
 from making_her2 import counted_field, graded_slide, shares
 
 from napari_her2 import Her2Error, open_case
+from napari_her2.assays.ish.nucleus import Probe
 from napari_her2.cases.predictions import Prediction
 from napari_her2.errors import CaseError
 from napari_her2.geometry.frames import Grid
-from napari_her2.ish.nucleus import Probe
 from napari_her2.progress import finish
 from napari_her2.reports.exporting import export_cases
 

@@ -3,12 +3,12 @@ import shutil
 from making import write_tiff
 from making_her2 import counted_field
 from qtpy.QtCore import Qt
+from synthetic.node import blob, draw_node
 from using import analyse, click, press, wait_until
 
 from napari_her2 import segment_metastases
-from napari_her2.gui import dialogs
+from napari_her2.gui.widgets import dialogs
 from napari_her2.results.library import chosen_model
-from napari_her2.synthetic.node import blob, draw_node
 
 
 def test_a_correction_is_learnt_adopted_and_can_be_gone_back_from(panel, tmp_path):
@@ -42,7 +42,7 @@ def test_the_worklist_leads_to_the_next_case_that_is_not_done_and_exports(panel,
     panel.tabs.setCurrentWidget(panel.worklist)
     wait_until(lambda: "1 needs review, 1 provisional, 1 done" in panel.worklist.counts.text(), 20)
     click(panel.worklist.next)
-    assert [sheet.slide.name for sheet in panel.workspace.sheets] == ["c.tif"]
+    assert [view.slide.name for view in panel.workspace.views] == ["c.tif"]
     monkeypatch.setattr(dialogs, "ask_folder", lambda *_: tmp_path)
     monkeypatch.setattr(dialogs, "confirm", lambda *_: False)
     for message in ("5 files written", "Nothing was exported"):

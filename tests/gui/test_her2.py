@@ -11,7 +11,8 @@ from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication, QComboBox, QLabel
 from using import CONTROL, analyse, canvas_pixels, click, drag, on_screen, press
 
-from napari_her2.gui import dialogs, samples
+from napari_her2.gui import samples
+from napari_her2.gui.widgets import dialogs
 
 Key = Qt.Key
 

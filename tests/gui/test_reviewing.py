@@ -14,7 +14,7 @@ from using import CONTROL, PLAIN, SHIFT, choose, click, drag, drop, press, wait_
 
 from napari_her2 import open_case, open_slide
 from napari_her2.annotations.reading import Meaning
-from napari_her2.gui import dialogs
+from napari_her2.gui.widgets import dialogs
 
 Key = Qt.Key
 
@@ -109,7 +109,7 @@ def test_a_dropped_case_restores_slides_and_place_and_asks_for_a_moved_slide(vie
     moved = first.result.slide.path.rename(tmp_path / "moved.tif")
     monkeypatch.setattr(dialogs, "ask_files", lambda *_: [moved])
     drop(viewer, case.folder)
-    assert [record.name for record in case.slides] == [sheet.slide.name for sheet in panel.workspace.sheets]
+    assert [record.name for record in case.slides] == [view.slide.name for view in panel.workspace.views]
     assert (case.slides[0].name, panel.workspace.active.slide.name) == ("moved.tif", "second.tif")
     left, top, right, bottom = panel.workspace.viewport.bounds()
     assert ((left + right) / 2, (top + bottom) / 2) == pytest.approx((7050, 8050), abs=3)
@@ -206,7 +206,7 @@ def test_a_slide_added_to_a_case_brings_its_work_and_the_stage_follows_other_pro
     panel.files.open_paths([first.folder, second.folder])
     monkeypatch.setattr(dialogs, "ask_files", lambda *_: [slide.path])
     choose(panel, "Add slides")
-    assert (len(panel.workspace.sheets), panel.headline.text()) == (
+    assert (len(panel.workspace.views), panel.headline.text()) == (
         2,
         "Reviewed: Micrometastasis, largest deposit 0.600 mm.",
     )

@@ -6,11 +6,11 @@ import pytest
 from making import write_tiff
 from using import analyse, canvas_pixels, click, drag, on_screen, wait_until
 
-from napari_her2.gui import dialogs
 from napari_her2.gui.launch import dock_panel
-from napari_her2.gui.overlay import Label
-from napari_her2.gui.running import Scope
-from napari_her2.gui.tools import Tool
+from napari_her2.gui.panel.running import Scope
+from napari_her2.gui.viewer.overlay import Label
+from napari_her2.gui.viewer.tools import Tool
+from napari_her2.gui.widgets import dialogs
 from napari_her2.inference.runner import Runner
 from napari_her2.results.library import choose_model
 

@@ -9,9 +9,9 @@ from qtpy.QtCore import QPoint, Qt
 from qtpy.QtTest import QTest
 from using import LEFT, PLAIN, canvas_pixels, click, drop, on_screen, press, wait_until
 
-from napari_her2.gui.guards import take_over_window
 from napari_her2.gui.launch import dock_panel
 from napari_her2.gui.reader import SLIDE_EXTENSIONS, get_reader
+from napari_her2.gui.viewer.guards import take_over_window
 
 
 def add_tumour(panel, region):

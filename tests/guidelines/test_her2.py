@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from napari_her2.assays.ish.tally import Tally, cut
 from napari_her2.guidelines.her2 import (
     Score,
     Status,
@@ -16,7 +17,6 @@ from napari_her2.guidelines.her2 import (
     needs_more_nuclei,
 )
 from napari_her2.guidelines.patches import CLASSES, seven_classes
-from napari_her2.ish.tally import Tally, cut
 
 P, N = Status.POSITIVE, Status.NEGATIVE
 

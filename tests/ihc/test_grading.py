@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 import shapely
 from making import spoil_tile, write_tiff
+from synthetic.ihc import STRENGTHS, draw_ihc
+from synthetic.ish import around, draw_field
 
 from napari_her2 import Her2Error, count_signals, grade_ihc, load_model, open_case, segment_metastases
 from napari_her2.guidelines.kits import KITS
-from napari_her2.synthetic.ihc import STRENGTHS, draw_ihc
-from napari_her2.synthetic.ish import around, draw_field
 
 NEST, ALL = np.zeros((640, 640), bool), np.ones((640, 640), bool)
 NEST[192:448, 192:448] = True

@@ -5,11 +5,11 @@ import shapely
 import tifffile
 from making import empty_slide, spoil_tile, write_tiff
 from PIL import Image
+from synthetic.ish import around, draw_field
 
 from napari_her2 import Her2Error, count_signals, load_model
+from napari_her2.assays.ish.nucleus import SkipReason
 from napari_her2.guidelines.kits import KITS
-from napari_her2.ish.nucleus import Skip
-from napari_her2.synthetic.ish import around, draw_field
 
 CENTRES = [(90 + 130 * (n % 6), 90 + 130 * (n // 6)) for n in range(24)]
 
@@ -117,7 +117,7 @@ def test_an_unreadable_part_is_not_negative(count, tmp_path):
     path = write_tiff(tmp_path / "a.tif", np.tile(plain_field(THREE), (2, 1, 1)), mpp=0.12)
     spoil_tile(path, 8)
     result = count(path, kit="dako")
-    assert (result.status, Skip.UNREADABLE in result.fields[0].nuclei.values()) == ("not_assessable", True)
+    assert (result.status, SkipReason.UNREADABLE in result.fields[0].nuclei.values()) == ("not_assessable", True)
 
 
 def test_what_cannot_be_counted_is_refused_before_a_case_is_made(count, tmp_path, sample):

@@ -4,7 +4,7 @@ from making import empty_slide
 from making_her2 import counted_field, graded_slide, middle, record_count, shares
 
 from napari_her2 import Her2Error, open_case, open_slide
-from napari_her2.ish.nucleus import Probe, Skip
+from napari_her2.assays.ish.nucleus import Probe, SkipReason
 
 
 def at(review, index):
@@ -15,9 +15,9 @@ def test_fewer_than_20_nuclei_are_not_assessable_and_flawed_ones_do_not_count(tm
     *_, review = counted_field(tmp_path, [(8, 2)] * 20 + [(0, 2), (3, 0)], flaws={"SMALL": [0]})
     assert (review.result.status, review.result.group) == ("not_assessable", None)
     assert [skip for skip in review.result.fields[0].nuclei.values() if skip] == [
-        Skip.SMALL,
-        Skip.NO_HER2,
-        Skip.NO_CEN17,
+        SkipReason.SMALL,
+        SkipReason.NO_HER2,
+        SkipReason.NO_CEN17,
     ]
     review.set_included(at(review, 0), True)
     assert review.result.status == "positive"

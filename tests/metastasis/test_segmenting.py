@@ -7,15 +7,15 @@ import pytest
 import shapely
 import zarr
 from making import noise, spoil_tile, write_tiff
+from synthetic.node import blob
+from synthetic.pyramid import write_pyramid
 
 from napari_her2 import open_case, open_slide, segment_metastases
+from napari_her2.assays.metastasis.segmenting import segment
+from napari_her2.assays.metastasis.tracing import join_scores
 from napari_her2.errors import AnnotationError, PixelSizeError
 from napari_her2.geometry.regions import greatest_extent
 from napari_her2.inference.runner import Runner
-from napari_her2.metastasis.segmenting import segment
-from napari_her2.metastasis.tracing import join_scores
-from napari_her2.synthetic.node import blob
-from napari_her2.synthetic.pyramid import write_pyramid
 
 NESTS = [blob(1250, 1050, 820, 560, seed=3), blob(2350, 1550, 260, 230, seed=4)]
 

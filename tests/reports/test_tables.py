@@ -5,7 +5,7 @@ from making import bar, empty_slide, reviewed_slide
 from making_her2 import counted_field, graded_slide, shares
 
 from napari_her2 import Her2Error, open_case, open_slide
-from napari_her2.ish.nucleus import Probe
+from napari_her2.assays.ish.nucleus import Probe
 from napari_her2.progress import finish
 from napari_her2.reports import report
 from napari_her2.reports.exporting import FORMS, export_cases

@@ -151,12 +151,12 @@ def test_a_reviewed_case_without_a_final_result_is_not_done(tmp_path):
     case, _, review = graded_slide(tmp_path, shares(two=50))
     review.confirm_area()
     review.mark_reviewed()
-    assert (case.summary().her2.status, case.summary().standing) == ("needs_ish", "incomplete")
+    assert (case.summary().her2.status, case.summary().worklist_state) == ("needs_ish", "incomplete")
     counted_field(tmp_path, [(12, 2)] * 20)[2].mark_reviewed()
-    assert case.summary().standing == "done"
+    assert case.summary().worklist_state == "done"
     (node := case.review(case.add_slide(open_slide(empty_slide(tmp_path / "node.tif"))))).add(bar(0, 100, 500))
     node.mark_reviewed()
-    assert (case.summary().reviewed, case.summary().standing) == (True, "incomplete")
+    assert (case.summary().reviewed, case.summary().worklist_state) == (True, "incomplete")
 
 
 def test_a_signed_score_whose_prediction_is_lost_is_no_longer_reviewed(tmp_path):

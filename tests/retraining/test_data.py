@@ -78,7 +78,7 @@ def test_no_patient_is_on_both_sides_and_a_single_case_is_split_by_region():
 
 
 def test_annotated_slides_give_dice_and_froc_with_plots(model, sample, tmp_path):
-    from napari_her2.synthetic.node import blob
+    from synthetic.node import blob
 
     (tmp_path / "data").mkdir()
     (tmp_path / "data" / "tumor_1.tif").write_bytes(sample.read_bytes())

@@ -7,12 +7,12 @@ import shapely
 import torch
 from making import noise
 from PIL import Image
+from synthetic.ihc import STRENGTHS, draw_ihc
 
 from napari_her2 import Her2Error, count_signals, grade_ihc, load_model, open_case
 from napari_her2.progress import finish
 from napari_her2.retraining.assessing import assess
 from napari_her2.retraining.job import Plan, train_model
-from napari_her2.synthetic.ihc import STRENGTHS, draw_ihc
 
 
 def class_folders(folder, images):

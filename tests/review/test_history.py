@@ -13,8 +13,8 @@ from making import reviewed_slide, square
 from making_her2 import counted_field, graded_slide, middle, shares
 
 from napari_her2 import Her2Error, open_case
+from napari_her2.assays.ish.nucleus import Probe
 from napari_her2.guidelines.nodes import Category
-from napari_her2.ish.nucleus import Probe
 
 
 def place(n):

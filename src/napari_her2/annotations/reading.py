@@ -15,7 +15,7 @@ from napari_her2.annotations.meanings import Meaning, Meanings, meanings_of
 from napari_her2.annotations.outline import Outline, without_exclusions
 from napari_her2.annotations.qupath import parse_geojson
 from napari_her2.annotations.xml import parse_asap, parse_imagescope
-from napari_her2.errors import MALFORMED, AnnotationError, flaw, reason
+from napari_her2.errors import MALFORMED, AnnotationError, fault, reason
 from napari_her2.geometry.frames import Box
 from napari_her2.geometry.regions import polygons, valid_area
 
@@ -95,7 +95,7 @@ def _read(path: Path, origin: tuple[int, int]) -> list[Outline]:
     except OSError as error:
         raise AnnotationError(f"{path} cannot be read: {reason(error)}.") from error
     except _DAMAGE as error:
-        raise AnnotationError(f"{path.name} is damaged, or is not {_FORMATS} ({flaw(error)}).") from error
+        raise AnnotationError(f"{path.name} is damaged, or is not {_FORMATS} ({fault(error)}).") from error
 
 
 def _with_area(path: Path, shapes: list[Outline]) -> list[Outline]:

@@ -14,8 +14,8 @@ from distributed.system import MEMORY_LIMIT
 
 from napari_her2.annotations.meanings import Meanings
 from napari_her2.batch.entries import Entry, Outcome
-from napari_her2.batch.filing import SCRATCH, enter, file_result, give_ihc_score, plan, remove_stale_scratch
 from napari_her2.batch.membership import Membership
+from napari_her2.batch.storing import SCRATCH, enter, file_result, give_ihc_score, plan, remove_stale_scratch
 from napari_her2.batch.worker import Job, analyse
 from napari_her2.errors import Her2Error, ModelError
 from napari_her2.inference.model import load_model

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
+from napari_her2.assays.ish.probes import group_channel_files
 from napari_her2.errors import ManifestError
 from napari_her2.guidelines.kits import Kit
-from napari_her2.ish.probes import group_channel_files
 
 _UNFIT = re.compile(r'[<>:"/\\|?*\x00-\x1f]|^\.|[. ]$|^(con|prn|aux|nul|com\d|lpt\d) *(\.|$)', re.IGNORECASE)
 _LONGEST_NAME = 200

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from napari_her2.assays.ish.probes import group_channel_files
 from napari_her2.batch.entries import Cohort, Entry, checked
 from napari_her2.batch.manifest import entry_of
 from napari_her2.cases.database import is_case
 from napari_her2.errors import ManifestError, reason
-from napari_her2.ish.probes import group_channel_files
 from napari_her2.slides.omezarr import is_zarr
 from napari_her2.slides.opening import SLIDE_EXTENSIONS, is_slide_folder
 from napari_her2.slides.vendors import detect_vendor

@@ -11,7 +11,7 @@ from typing import Any
 
 from shapely.errors import ShapelyError
 
-from napari_her2.errors import MALFORMED, CaseError, flaw, reason
+from napari_her2.errors import MALFORMED, CaseError, fault, reason
 
 FILE_NAME = "case.sqlite"
 FORMAT_VERSION = 2
@@ -91,7 +91,7 @@ class Database:
         try:
             yield
         except (*MALFORMED, ShapelyError) as error:
-            raise CaseError(f"The case {self.folder.name} seems to be damaged ({flaw(error)}).") from error
+            raise CaseError(f"The case {self.folder.name} seems to be damaged ({fault(error)}).") from error
 
     def bookmark(self, name: str) -> Any:
         """Where the user left off. No result depends on a bookmark."""

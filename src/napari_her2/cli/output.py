@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 from typer import echo
 
 if TYPE_CHECKING:
+    from napari_her2.assays.ihc.result import IhcResult
+    from napari_her2.assays.ish.result import IshResult
+    from napari_her2.assays.metastasis.result import SlideResult
+    from napari_her2.assays.metastasis.staging import Stage
     from napari_her2.cases.slides import SlideRecord
-    from napari_her2.ihc.result import IhcResult
-    from napari_her2.ish.result import IshResult
-    from napari_her2.metastasis.result import SlideResult
-    from napari_her2.metastasis.staging import Stage
     from napari_her2.networks.cards import ModelCard
     from napari_her2.progress import Progress
     from napari_her2.results.summary import Summary

@@ -12,7 +12,7 @@ from napari_her2.errors import Her2Error
 if TYPE_CHECKING:
     import napari
 
-    from napari_her2.gui.panel import Panel
+    from napari_her2.gui.panel.dock import Panel
 
 
 def launch(paths: list[Path]) -> None:
@@ -24,7 +24,7 @@ def launch(paths: list[Path]) -> None:
         raise Her2Error(f"The viewer needs Qt: install napari-her2 with its 'gui' extra ({error}).") from error
     import napari
 
-    from napari_her2.gui.guards import take_over_window
+    from napari_her2.gui.viewer.guards import take_over_window
 
     viewer = napari.Viewer(title="napari-her2")
     take_over_window(viewer)

@@ -9,9 +9,9 @@ from napari.utils.notifications import show_warning
 from napari_her2.cases.database import FILE_NAME, is_case
 from napari_her2.errors import SlideError
 from napari_her2.gui import samples
-from napari_her2.gui.guards import after_next_layer_is_drawn
 from napari_her2.gui.launch import dock_panel
-from napari_her2.gui.layers import LayerData, Source, image_layers, share_unit, unit_of
+from napari_her2.gui.viewer.guards import after_next_layer_is_drawn
+from napari_her2.gui.viewer.layers import LayerData, SlideSource, image_layers, share_unit, unit_of
 from napari_her2.slides.display import Display
 from napari_her2.slides.opening import SLIDE_EXTENSIONS, is_slide_folder, open_slide
 
@@ -40,11 +40,11 @@ def read(path: str | list[str]) -> list[LayerData]:
         case, sources = open_case(folder), []
         for record in case.slides:
             try:
-                sources.append(Source(Display(record.open()), case))
+                sources.append(SlideSource(Display(record.open()), case))
             except SlideError as error:
                 show_warning(f"{error} Open the case from the panel to look for it.")
     else:
-        sources = [Source(Display(open_slide(paths)))]
+        sources = [SlideSource(Display(open_slide(paths)))]
     if not sources:
         return []
     unit = unit_of(sources[-1].display.slide.mpp)

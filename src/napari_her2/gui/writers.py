@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any
 
+from napari_her2.assays.ihc.exchange import export_grades
+from napari_her2.assays.ihc.result import IhcResult
+from napari_her2.assays.metastasis.exchange import export_geojson, export_mask
+from napari_her2.assays.metastasis.result import SlideResult
 from napari_her2.errors import Her2Error
-from napari_her2.gui.overlay import RESULT
-from napari_her2.ihc.exchange import export_grades
-from napari_her2.ihc.result import IhcResult
-from napari_her2.metastasis.exchange import export_geojson, export_mask
-from napari_her2.metastasis.result import SlideResult
+from napari_her2.gui.viewer.overlay import RESULT
 
 
 def write_outlines(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:

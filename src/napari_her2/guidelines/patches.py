@@ -11,7 +11,7 @@ from napari_her2.errors import Her2Error
 CLASSES = ("background", "0", "1+", "1.5", "2+", "2.5+", "3+")
 OTHER = "other"
 """A further output that a grader may have: tissue that is not tumour."""
-DOUBT = 0.7
+EQUIVOCAL_BELOW = 0.7
 """The confidence under which a patch between two neighbouring scores is equivocal."""
 
 
@@ -39,11 +39,11 @@ EQUIVOCAL = (Grade.ONE_AND_A_HALF, Grade.TWO_AND_A_HALF)
 
 
 def seven_classes(
-    probabilities: NDArray[np.float32], outputs: Sequence[str], doubt: float = DOUBT
+    probabilities: NDArray[np.float32], outputs: Sequence[str], equivocal_below: float = EQUIVOCAL_BELOW
 ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """From a grader's outputs, first axis, to the probabilities of `CLASSES` and that of tumour, given tissue.
 
-    A five-class grader's patch is 1.5 where its top two scores are 1+ and 2+ and it is less sure than `doubt`,
+    A five-class grader's patch is 1.5 where its top two scores are 1+ and 2+ and it is under `equivocal_below` sure,
     and 2.5+ likewise. Other tissue is class 0, as in the paper; a grader without that output calls all tissue tumour.
     """
     seven = np.zeros((len(CLASSES), *probabilities.shape[1:]), np.float32)
@@ -56,7 +56,7 @@ def seven_classes(
     for grade in (grade for grade in EQUIVOCAL if grade.label not in outputs):
         lower, upper = seven[grade - 1], seven[grade + 1]
         rest = np.max([seven[index] for index in Grade if index and abs(index - grade) > 1], axis=0)
-        unsure = (np.minimum(lower, upper) >= rest) & (np.maximum(lower, upper) < doubt * scored)
+        unsure = (np.minimum(lower, upper) >= rest) & (np.maximum(lower, upper) < equivocal_below * scored)
         seven[grade] = (lower + upper) * unsure
         seven[[grade - 1, grade + 1]] *= ~unsure
     # Where a patch is tumour on balance, the chance that it is not says nothing about its score.

@@ -10,16 +10,16 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
+from napari_her2.assays.ihc.exchange import GRADE_COLOURS
+from napari_her2.assays.ihc.result import IhcResult
+from napari_her2.assays.invasive import INVASIVE_COLOUR
+from napari_her2.assays.ish.exchange import COUNTED_COLOUR, PROBE_COLOURS, SKIPPED_COLOUR
+from napari_her2.assays.ish.nucleus import Nucleus
+from napari_her2.assays.ish.result import FieldResult
+from napari_her2.assays.metastasis.exchange import CANDIDATE_COLOUR, NOT_ANALYSED_COLOUR, TUMOUR_COLOUR
+from napari_her2.assays.metastasis.result import SlideResult
 from napari_her2.geometry.frames import Box
 from napari_her2.geometry.regions import polygons
-from napari_her2.ihc.exchange import GRADE_COLOURS
-from napari_her2.ihc.result import IhcResult
-from napari_her2.ish.exchange import COUNTED_COLOUR, PROBE_COLOURS, SKIPPED_COLOUR
-from napari_her2.ish.nucleus import Nucleus
-from napari_her2.ish.result import FieldResult
-from napari_her2.metastasis.exchange import CANDIDATE_COLOUR, NOT_ANALYSED_COLOUR, TUMOUR_COLOUR
-from napari_her2.metastasis.result import SlideResult
-from napari_her2.review.invasive import INVASIVE_COLOUR
 from napari_her2.slides.display import Display
 
 Colour = tuple[int, int, int]

@@ -11,13 +11,13 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from napari_her2 import __version__
+from napari_her2.assays.ihc.exchange import GRADE_COLOURS
+from napari_her2.assays.ish.plot import counts_plot
+from napari_her2.assays.ish.tally import cut
 from napari_her2.cases.slides import SlideRecord
 from napari_her2.errors import SlideError
 from napari_her2.guidelines.comments import group_comment
-from napari_her2.ihc.exchange import GRADE_COLOURS
-from napari_her2.ish.tally import cut
 from napari_her2.reports import pictures
-from napari_her2.reports.plots import counts_plot
 from napari_her2.results.case import Case
 from napari_her2.slides.display import Display
 from napari_her2.writing import replacing

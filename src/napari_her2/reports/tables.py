@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from napari_her2 import __version__
+from napari_her2.assays.ihc.result import IhcResult
+from napari_her2.assays.ish.result import IshResult
+from napari_her2.assays.ish.tally import Tally, cut
+from napari_her2.assays.metastasis.result import SlideResult
+from napari_her2.assays.review import review_state
 from napari_her2.guidelines.patches import CLASSES
-from napari_her2.ihc.result import IhcResult
-from napari_her2.ish.result import IshResult
-from napari_her2.ish.tally import Tally, cut
-from napari_her2.metastasis.result import SlideResult
 from napari_her2.results.case import Case
-from napari_her2.review.base import review_state
 
 Row = dict[str, Any]
 _SHARES = {label: "share_" + label.replace("+", "").replace(".", "_") for label in CLASSES[1:]}

@@ -9,21 +9,21 @@ from typing import Any, TypeAlias
 
 import shapely
 
-from napari_her2 import ish, metastasis
 from napari_her2.annotations.meanings import Meanings
 from napari_her2.annotations.reading import read_region
+from napari_her2.assays import ish, metastasis
+from napari_her2.assays.ihc import ASSAY as IHC
+from napari_her2.assays.ihc.result import IhcResult
+from napari_her2.assays.ihc.review import IhcReview
+from napari_her2.assays.ish.probes import group_channel_files
+from napari_her2.assays.ish.result import IshResult
+from napari_her2.assays.metastasis.result import SlideResult
+from napari_her2.assays.metastasis.review import SlideReview
 from napari_her2.errors import SlideError
 from napari_her2.geometry.regions import valid_area
 from napari_her2.guidelines.her2 import given_score
 from napari_her2.guidelines.kits import choose_kit
-from napari_her2.ihc import ASSAY as IHC
-from napari_her2.ihc.result import IhcResult
-from napari_her2.ihc.review import IhcReview
 from napari_her2.inference.model import Model, load_model
-from napari_her2.ish.probes import group_channel_files
-from napari_her2.ish.result import IshResult
-from napari_her2.metastasis.result import SlideResult
-from napari_her2.metastasis.review import SlideReview
 from napari_her2.progress import Progress, finish
 from napari_her2.results.case import Case, open_case
 from napari_her2.results.requests import Request

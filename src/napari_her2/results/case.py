@@ -8,25 +8,25 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from napari_her2 import ihc, ish, metastasis
 from napari_her2.annotations.meanings import Meanings
 from napari_her2.annotations.reading import Corrections
+from napari_her2.assays import ihc, ish, metastasis
+from napari_her2.assays.ihc.exchange import export_grades
+from napari_her2.assays.ihc.review import IhcReview
+from napari_her2.assays.ish.exchange import export_nuclei
+from napari_her2.assays.ish.review import IshReview
+from napari_her2.assays.metastasis.exchange import export_geojson, export_mask
+from napari_her2.assays.metastasis.result import SlideResult
+from napari_her2.assays.metastasis.review import SlideReview
+from napari_her2.assays.metastasis.staging import Stage, stage
+from napari_her2.assays.review import Review
 from napari_her2.cases.copying import copy_work
 from napari_her2.cases.database import Database
 from napari_her2.cases.slides import SlideRecord, add_slides, list_slides, remove_slide
 from napari_her2.errors import CaseError, SlideError
 from napari_her2.guidelines.her2 import Score
-from napari_her2.ihc.exchange import export_grades
-from napari_her2.ihc.review import IhcReview
-from napari_her2.ish.exchange import export_nuclei
-from napari_her2.ish.review import IshReview
-from napari_her2.metastasis.exchange import export_geojson, export_mask
-from napari_her2.metastasis.result import SlideResult
-from napari_her2.metastasis.review import SlideReview
-from napari_her2.metastasis.staging import Stage, stage
 from napari_her2.results.importing import import_outlines
 from napari_her2.results.summary import Summary
-from napari_her2.review.base import Review
 from napari_her2.slides.opening import open_slide
 from napari_her2.slides.slide import Slide
 from napari_her2.writing import require_absent, staged

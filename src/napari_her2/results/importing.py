@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import shapely
 
-from napari_her2 import ihc, ish, metastasis
 from napari_her2.annotations.meanings import Meanings
 from napari_her2.annotations.reading import Corrections, read_corrections
+from napari_her2.assays import ihc, ish, metastasis
 from napari_her2.cases.slides import SlideRecord
 from napari_her2.errors import AnnotationError, UnknownAssayError
 from napari_her2.geometry.regions import valid_area

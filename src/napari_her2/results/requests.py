@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import shapely
 
-from napari_her2 import ihc, ish, metastasis
+from napari_her2.assays import ihc, ish, metastasis
 from napari_her2.cases.runs import list_runs
 from napari_her2.geometry.frames import Box
 from napari_her2.guidelines.kits import Kit

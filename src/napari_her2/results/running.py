@@ -1,12 +1,12 @@
 """Carrying out a request. This is where torch comes in."""
 
-from napari_her2 import ihc, ish
+from napari_her2.assays import ihc, ish
+from napari_her2.assays.ihc import grading
+from napari_her2.assays.ish import counting
+from napari_her2.assays.metastasis import segmenting
 from napari_her2.cases.tidying import remove_superseded_predictions
 from napari_her2.guidelines.kits import choose_kit
-from napari_her2.ihc import grading
 from napari_her2.inference.model import Model
-from napari_her2.ish import counting
-from napari_her2.metastasis import segmenting
 from napari_her2.progress import Work
 from napari_her2.results.case import Case
 from napari_her2.results.requests import Request

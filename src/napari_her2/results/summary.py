@@ -5,17 +5,17 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any
 
+from napari_her2.assays.ihc.result import IhcResult
+from napari_her2.assays.ish.result import IshResult
+from napari_her2.assays.metastasis.result import SlideResult
+from napari_her2.assays.metastasis.staging import Stage, stage
+from napari_her2.assays.review import review_state
+from napari_her2.cases.edits import Edit
 from napari_her2.cases.slides import SlideRecord
 from napari_her2.guidelines.her2 import Score, Status, Verdict, her2_status
-from napari_her2.ihc.result import IhcResult
-from napari_her2.ish.result import IshResult
-from napari_her2.metastasis.result import SlideResult
-from napari_her2.metastasis.staging import Stage, stage
-from napari_her2.review.base import review_state
-from napari_her2.review.log import Edit
 
 
-class Standing(StrEnum):
+class WorklistState(StrEnum):
     NEEDS_REVIEW = "needs review"
     PROVISIONAL = "provisional"
     INCOMPLETE = "incomplete"
@@ -74,7 +74,7 @@ class Summary:
         return bool(self.signatures) and all(mark for _, mark in self.signatures)
 
     @property
-    def standing(self) -> Standing:
+    def worklist_state(self) -> WorklistState:
         """A case needs review while something in it is undecided, failed or contradictory."""
         open_status = self.her2 and self.her2.status in (
             Status.NEEDS_REVIEW,
@@ -83,13 +83,13 @@ class Summary:
         )
         if self.reviewed and not open_status and not any(result.needs_decisions for result in self.nodes):
             final = self.her2 is None or self.her2.status in (Status.POSITIVE, Status.NEGATIVE)
-            return Standing.DONE if final and (self.stage.settled or not self.nodes) else Standing.INCOMPLETE
+            return WorklistState.DONE if final and (self.stage.settled or not self.nodes) else WorklistState.INCOMPLETE
         nodes = any(
             result.needs_decisions if result.reviewed else result.candidates or not result.complete
             for result in self.nodes
         )
         ihc = any(not result.reviewed and (result.needs_review or result.score is None) for result in self.ihc)
-        return Standing.NEEDS_REVIEW if open_status or nodes or ihc else Standing.PROVISIONAL
+        return WorklistState.NEEDS_REVIEW if open_status or nodes or ihc else WorklistState.PROVISIONAL
 
     @property
     def slides(self) -> list[SlideRecord]:

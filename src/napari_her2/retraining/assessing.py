@@ -4,10 +4,10 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from napari_her2.assays.metastasis.segmenting import segment
 from napari_her2.inference.model import Model
-from napari_her2.metastasis.segmenting import segment
+from napari_her2.pictures.plots import curves_plot, matrix_plot
 from napari_her2.progress import Work
-from napari_her2.reports.plots import curves_plot, matrix_plot
 from napari_her2.results.case import open_case
 from napari_her2.retraining.evaluating import FIVE, Evaluation, evaluate, require_fit
 from napari_her2.retraining.examples import thinned

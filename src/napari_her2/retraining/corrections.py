@@ -7,16 +7,16 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from napari_her2 import ihc, metastasis
+from napari_her2.assays import ihc, metastasis
+from napari_her2.assays.ish.counting import read_field
+from napari_her2.assays.ish.nucleus import Nucleus
+from napari_her2.assays.metastasis.review import OVERRULING
 from napari_her2.cases.runs import list_runs
 from napari_her2.cases.slides import SlideRecord
 from napari_her2.geometry.frames import Box
 from napari_her2.geometry.regions import EMPTY, polygons, rasterise_exactly
 from napari_her2.guidelines.patches import CLASSES, OTHER
 from napari_her2.inference.resampling import Resampled
-from napari_her2.ish.counting import read_field
-from napari_her2.ish.nucleus import Nucleus
-from napari_her2.metastasis.review import OVERRULING
 from napari_her2.results.case import Case
 from napari_her2.results.requests import TASKS
 from napari_her2.retraining.examples import UNKNOWN, Example, Labelled

@@ -8,10 +8,10 @@ import numpy as np
 import shapely
 from PIL import Image
 
-from napari_her2 import metastasis
 from napari_her2.annotations.qupath import feature, write_geojson
+from napari_her2.assays import metastasis
+from napari_her2.assays.metastasis.exchange import NOT_ANALYSED_COLOUR, TUMOUR_COLOUR
 from napari_her2.errors import TrainingError
-from napari_her2.metastasis.exchange import NOT_ANALYSED_COLOUR, TUMOUR_COLOUR
 from napari_her2.progress import Progress, Work
 from napari_her2.results.case import open_case
 from napari_her2.results.library import cases_in, remember_files

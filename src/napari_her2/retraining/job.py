@@ -20,11 +20,11 @@ from napari_her2.networks.fcn import FCN
 from napari_her2.networks.modelfile import read_model, write_model
 from napari_her2.networks.pretrained import pretrained_network
 from napari_her2.progress import Progress, Work, finish
+from napari_her2.retraining.batches import make_sampler, with_equivocal_classes
+from napari_her2.retraining.checkpoint import Unfinished
 from napari_her2.retraining.evaluating import FIVE, Evaluation, evaluate, require_fit
 from napari_her2.retraining.examples import Example, split, thinned
-from napari_her2.retraining.feeding import make_sampler, with_equivocal_classes
 from napari_her2.retraining.gathering import gather, require_task
-from napari_her2.retraining.unfinished import Unfinished
 from napari_her2.training.loop import Schedule, Trainer, diverged, new_network
 from napari_her2.training.optimiser import Optimiser
 from napari_her2.training.recipes import FINE_TUNE, Recipe, choose_recipe

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_her2.synthetic.texture import compressed
+from napari_her2.training.texture import compressed
 
 _DENSITY = -np.log((np.arange(256, dtype=np.float32) + 4) / 259)
 

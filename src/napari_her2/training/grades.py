@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from napari_her2.stains.deconvolution import STAINS, mix, unmix
 from napari_her2.stains.density import optical_density
-from napari_her2.synthetic.texture import blurred, compressed, spread
+from napari_her2.training.texture import blurred, compressed, spread
 
 OUTPUTS = ("background", "other", "0", "1+", "2+", "3+")
 """A five-class grader that also sets tissue other than tumour apart."""

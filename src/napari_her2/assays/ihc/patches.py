@@ -1,0 +1,113 @@
+"""A slide's patches, each with its class."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from napari_her2.cases.database import Database
+from napari_her2.cases.predictions import NOT_COMPUTED, Prediction, decode
+from napari_her2.cases.runs import Run
+from napari_her2.geometry.frames import Box, Grid
+from napari_her2.geometry.regions import rasterise_exactly
+from napari_her2.guidelines.patches import Grade, seven_classes
+
+CHUNK = 64
+"""Patches along the side of a stored chunk."""
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True, eq=False)
+class PatchGrades:
+    """Arrays over `box` of a grid whose cells are `step` level-0 pixels wide."""
+
+    step: float
+    box: Box
+    grades: NDArray[np.uint8]
+    confidence: NDArray[np.uint8]
+    """In percent."""
+    tumour: Mask
+    by_hand: Mask
+
+    def copy(self) -> Self:
+        arrays: dict[str, Any] = {
+            name: getattr(self, name).copy() for name in ("grades", "confidence", "tumour", "by_hand")
+        }
+        return replace(self, **arrays)
+
+    def under(self, area: shapely.Geometry) -> tuple[tuple[slice, slice], Mask]:
+        """A window of the arrays, and in it the patches whose middles lie in `area`."""
+        box = Box.around(area.bounds, self.step).clipped(self.box) if area.area else Box(0, 0, 0, 0)
+        if not box.area:
+            return np.s_[:0, :0], np.zeros((0, 0), bool)
+        return box.within(self.box), rasterise_exactly(area, box, self.step)
+
+    def mask_of(self, area: shapely.Geometry) -> Mask:
+        mask = np.zeros(self.box.shape, bool)
+        window, inside = self.under(area)
+        mask[window] = inside
+        return mask
+
+    def outline(self, mask: Mask, corner: tuple[int, int] = (0, 0)) -> shapely.Geometry:
+        """The patches of a mask whose first row and column are `corner` of the arrays, in level-0 pixels."""
+        rows, edges = np.nonzero(np.diff(mask, axis=1, prepend=False, append=False))
+        y, x = rows[::2] + corner[0] + self.box.top, edges + corner[1] + self.box.left
+        joined = shapely.union_all(shapely.box(x[::2], y, x[1::2], y + 1)).simplify(0)
+        return shapely.transform(joined, lambda points: points * self.step)
+
+    def relabel(self, area: shapely.Geometry, grade: Grade | None) -> None:
+        """Call the tissue in `area` tumour of a grade or, with None, not tumour. Glass stays glass."""
+        window, inside = self.under(area)
+        inside = inside & (self.grades[window] != Grade.BACKGROUND)
+        self.grades[window][inside] = Grade.ZERO if grade is None else grade
+        self.tumour[window][inside] = bool(grade)
+        self.confidence[window][inside] = 100
+        self.by_hand[window][inside] = True
+
+
+def read_patches(database: Database, runs: list[Run], equivocal_below: float) -> PatchGrades | None:
+    """What some runs on one grid predicted, the later over the earlier. None if their stores have been damaged."""
+    grid = Grid(*runs[-1].outcome["grid"])
+    chunks = [[Box(x, y, x + CHUNK, y + CHUNK).clipped(grid.box) for x, y in run.outcome["chunks"]] for run in runs]
+    lefts, tops, rights, bottoms = zip(*(chunk for some in chunks for chunk in some), strict=True)
+    box = Box(min(lefts), min(tops), max(rights), max(bottoms))
+    grades, confidence = np.zeros((2, *box.shape), np.uint8)
+    patches = PatchGrades(grid.step, box, grades, confidence, *np.zeros((2, *box.shape), bool))
+    for run, some in zip(runs, chunks, strict=True):
+        outputs = run.settings["outputs"]
+        stored = Prediction.stored(database, run.settings["prediction"], grid, len(outputs), CHUNK)
+        wanted = np.ones(box.shape, bool) if run.area is None else patches.mask_of(run.area)
+        for chunk in some:
+            values, window = np.moveaxis(stored.read(chunk).values, 2, 0), chunk.within(box)
+            lost = (values[0] == NOT_COMPUTED).all()
+            if lost and not (run.gaps and run.gaps.intersects(shapely.box(*grid.bounds(chunk)))):
+                return None
+            for plane, new in zip(
+                (grades, confidence, patches.tumour), classify(values, outputs, equivocal_below), strict=True
+            ):
+                np.copyto(plane[window], new, "unsafe", wanted[window])
+    return patches
+
+
+def classify(
+    values: NDArray[np.uint8], outputs: Sequence[str], equivocal_below: float
+) -> tuple[NDArray[Any], NDArray[Any], Mask]:
+    """The grades, the confidence in them and the tumour, from stored probabilities."""
+    seven, tumour = seven_classes(decode(values), outputs, equivocal_below)
+    tissue = (values[0] != NOT_COMPUTED) & (seven[Grade.BACKGROUND] < 0.5) & (seven.sum(axis=0) > 0.5)
+    is_tumour = tissue & (tumour >= 0.5)
+    grades = np.where(is_tumour, seven[1:].argmax(axis=0) + 1, tissue)
+    return grades, np.rint(100 * np.take_along_axis(seven, grades[None], 0)[0]).clip(0, 100), is_tumour
+
+
+@dataclass(frozen=True)
+class GradedBlock:
+    """A part of a run in progress, for display."""
+
+    grid: Grid
+    box: Box
+    values: NDArray[np.uint8]
+    outputs: Sequence[str]

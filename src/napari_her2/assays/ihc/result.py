@@ -1,0 +1,204 @@
+"""What a slide's graded patches and corrections add up to."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import shapely
+
+from napari_her2.assays.ihc.patches import PatchGrades
+from napari_her2.assays.ihc.pieces import Piece
+from napari_her2.assays.ihc.regions import Region, is_settled, open_focus, regions_to_review
+from napari_her2.assays.ihc.scoring import Shares
+from napari_her2.assays.review import review_state
+from napari_her2.cases.coverage import Coverage
+from napari_her2.cases.slides import SlideRecord
+from napari_her2.geometry.units import area_mm2
+from napari_her2.guidelines.her2 import ULTRALOW, Score
+from napari_her2.guidelines.patches import Grade
+
+_SETTLED = "Nothing that is left can change the score."
+_LOOK_AT = {
+    Grade.ONE: "Very few patches are stained: see whether that is real.",
+    Grade.TWO: "A 2+ focus needs a look.",
+    Grade.THREE: "A 3+ focus needs a look.",
+}
+_MEANINGS = {Score.ZERO: "negative", Score.ONE: "negative", Score.TWO: "equivocal", Score.THREE: "positive"}
+
+
+@dataclass(frozen=True)
+class IhcResult:
+    slide: SlideRecord
+    coverage: Coverage
+    patches: PatchGrades | None
+    shares: Shares
+    """Of the tumour that counts."""
+    pieces: tuple[Piece, ...]
+    invasive: shapely.Geometry | None
+    area_confirmed: bool = False
+    final_score: Score | None = None
+    """The pathologist's own."""
+    final_ultralow: bool = False
+    """Whether that is 0+."""
+    reviewed: bool = False
+    uncorrected: "Callable[[], IhcResult] | None" = None
+    """Gives the result without any edit; None where there has been none."""
+
+    @property
+    def automatic_score(self) -> Score | None:
+        """What the model alone gave."""
+        return (self.uncorrected() if self.uncorrected else self).score
+
+    @property
+    def automatic_label(self) -> str:
+        """The same in words, ultralow included."""
+        own = self.uncorrected() if self.uncorrected else self
+        return ULTRALOW if own.ultralow else own.score or "none"
+
+    @cached_property
+    def reason(self) -> str | None:
+        """Why there is no score."""
+        if self.patches is None or (self.coverage.reason and self.shares.score is not Score.THREE and not self.partial):
+            return self.coverage.reason
+        if self.shares.score is None:
+            where = "outside what may be a control" if self.suspects else "in the area that counts"
+            return f"Too little tumour was found {where}; paint any that was missed."
+        return None
+
+    @property
+    def partial(self) -> bool:
+        """Whether the score speaks for a chosen region alone."""
+        return self.coverage.region is not None and self.coverage.gaps is None
+
+    @property
+    def score(self) -> Score | None:
+        return None if self.reason else self.shares.score
+
+    @cached_property
+    def range(self) -> tuple[Score, Score] | None:
+        """What the equivocal patches and the possible controls allow."""
+        in_play = [piece for piece in self.pieces if piece.counted or piece.suspect] if self.suspects else []
+        scores = [*(self.shares.range or ()), *(piece.score for piece in in_play if piece.score)]
+        return (min(scores), max(scores)) if self.score else None
+
+    @property
+    def suspects(self) -> list[Piece]:
+        return [piece for piece in self.pieces if piece.suspect]
+
+    @cached_property
+    def queue(self) -> list[Piece | Region]:
+        return [*self.suspects, *(regions_to_review(self.shares, self.patches, self._settled) if self.patches else [])]
+
+    @cached_property
+    def needs_review(self) -> bool:
+        """Whether anything that is left can change the score."""
+        return bool(self.suspects or (self.score and not self._settled))
+
+    @cached_property
+    def _settled(self) -> bool:
+        return self.patches is None or is_settled(self.shares, self.patches, self.pieces)
+
+    @property
+    def ultralow(self) -> bool:
+        """Whether the score that stands, the pathologist's or else the computed one, is 0+."""
+        return self.final_ultralow if self.final_score else self.score is Score.ZERO and self.shares.ultralow
+
+    @property
+    def note(self) -> str | None:
+        score = self.final_score or self.score
+        if score is Score.ZERO:
+            return "0+, ultralow" if self.ultralow else None
+        return {Score.ONE: "HER2-low", Score.TWO: "ISH is next"}.get(score) if score else None
+
+    @property
+    def confirmed_score(self) -> Score | None:
+        """One that a person has given or signed, which alone may be used with ISH."""
+        return self.final_score or (self.score if self.reviewed else None)
+
+    @property
+    def fractions(self) -> dict[str, float] | None:
+        total = self.shares.total
+        return {grade.label: self.shares.counts[grade] / total for grade in Grade if grade} if total else None
+
+    @property
+    def paper_score(self) -> Score | None:
+        return self.shares.paper_score if self.score else None
+
+    @property
+    def state(self) -> str:
+        return review_state(self.reviewed)
+
+    def mm2(self, patches: int) -> float | None:
+        return (
+            round(area_mm2(patches, self.patches.step * self.slide.mpp), 4) if self.patches and self.slide.mpp else None
+        )
+
+    def headline(self) -> str:
+        if (score := self.final_score or self.score) is None:
+            return f"Not assessable: {(self.reason or '')[:1].lower()}{(self.reason or '')[1:]}"
+        text = f"{score}, {_MEANINGS[score]}" + (f" ({self.note})" if self.note else "")
+        if self.final_score:
+            computed = ULTRALOW if self.score and self.shares.ultralow else self.score
+            return f"{text}, by the pathologist; computed: {computed or 'none'}."
+        if self.range and self.range[0] != self.range[1]:
+            text += f", but anything from {self.range[0]} to {self.range[1]} until reviewed"
+        return f"{text}, in the region graded." if self.partial else f"{text}."
+
+    def details(self) -> list[str]:
+        """What a reader needs beside the headline."""
+        lines = []
+        if left_out := [piece for piece in self.suspects if not piece.counted]:
+            named = ", ".join(f"{piece.number} ({piece.score})" for piece in left_out)
+            lines.append(f"Left out as a possible control: piece {named}.")
+        elif self.suspects:
+            lines.append("The pieces of tissue differ in score: one may be a control.")
+        if self.score and self.coverage.reason and not self.partial:
+            lines.append(self.coverage.reason)
+        if self.score and self.patches and not self.suspects:
+            focus = open_focus(self.shares, self.patches)
+            left = "The regions listed could alter the score." if self.needs_review else _SETTLED
+            lines.append(_LOOK_AT[focus[0]] if focus else "" if self.reviewed else left)
+        if self.score and not self.area_confirmed:
+            lines.append("The invasive area is not confirmed.")
+        return [line for line in lines if line]
+
+    def to_json(self) -> dict[str, Any]:
+        patches, counted = self.patches, self.shares.grades > 0
+        confidence = (
+            round(float(np.mean(patches.confidence[counted])) / 100, 3) if patches and self.shares.total else None
+        )
+        return {
+            "path": str(self.slide.path),
+            "mpp": self.slide.mpp,
+            "notes": self.slide.notes,
+            "model": self.coverage.model,
+            "score": self.score,
+            "score_range": self.range,
+            "final_score": self.final_score,
+            "automatic_score": self.automatic_score,
+            "ultralow": self.ultralow,
+            "paper_score": self.paper_score,
+            "note": self.note,
+            "fractions": self.fractions,
+            "mean_confidence": confidence,
+            "needs_review": self.needs_review,
+            "complete": self.coverage.reason is None,
+            "reason": self.reason or self.coverage.reason,
+            "tissue_mm2": self.coverage.tissue_mm2 and round(self.coverage.tissue_mm2, 4),
+            "tumour_mm2": self.mm2(self.shares.total),
+            "pieces": [
+                {
+                    "x": round(piece.point[0]),
+                    "y": round(piece.point[1]),
+                    "tissue_mm2": self.mm2(piece.tissue),
+                    "score": piece.score,
+                    "possible_control": piece.suspect,
+                    "counted": piece.counted,
+                }
+                for piece in self.pieces
+            ],
+            "area_confirmed": self.area_confirmed,
+            "reviewed": self.reviewed,
+        }

@@ -1,0 +1,198 @@
+"""A graded slide with a person's corrections on top."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+import shapely
+
+from napari_her2.assays.ihc import ASSAY
+from napari_her2.assays.ihc.patches import PatchGrades, read_patches
+from napari_her2.assays.ihc.pieces import Piece, find_pieces, judge_pieces
+from napari_her2.assays.ihc.regions import Region
+from napari_her2.assays.ihc.result import IhcResult
+from napari_her2.assays.ihc.scoring import FOCUS, Shares
+from napari_her2.assays.invasive import EXCLUDED, INVASIVE, area_edit, invasive_area
+from napari_her2.assays.queue import ReviewQueue
+from napari_her2.assays.review import Review
+from napari_her2.cases.coverage import Coverage, coverage
+from napari_her2.cases.database import Database
+from napari_her2.cases.edits import Edit, EditLog
+from napari_her2.cases.runs import Run, list_runs, standing_runs
+from napari_her2.cases.slides import SlideRecord, slide_record
+from napari_her2.errors import Her2Error
+from napari_her2.guidelines.her2 import Score, score_details
+from napari_her2.guidelines.patches import EQUIVOCAL_BELOW, OTHER, Grade
+
+
+class IhcReview(Review[IhcResult]):
+    def __init__(self, database: Database, slide_id: int, only_run: int | None = None) -> None:
+        """With `only_run`, the result is that of one run on a region and speaks for that region alone."""
+        self._database, self._slide_id, self._only_run = database, slide_id, only_run
+        self.log = EditLog(database, slide_id, ASSAY)
+        self.queue = ReviewQueue[Piece | Region](database, f"{ASSAY} {slide_id}", lambda: self.result.queue)
+        self._loaded: object = None
+        self._seen: object = None
+        self._applied = 0
+        self._predicted: PatchGrades | None = None
+        self._patches: PatchGrades | None = None
+        self._pieces: list[Piece] = []
+        self.refresh()
+
+    def relabel(self, region: shapely.Geometry, label: str) -> None:
+        """Give the tissue patches whose middles lie in `region` a class, or "other" for not tumour."""
+        if label != OTHER:
+            Grade.of(label)
+        if self._patches is None:
+            raise Her2Error("Grade this slide first.")
+        self._record(Edit("relabel", self.result.slide.clip(region), details={"class": label}))
+
+    def outline_area(self, region: shapely.Geometry, invasive: bool = True) -> None:
+        """Mark a region as invasive tumour, or as something else."""
+        self._record(area_edit(self.result.slide, region, invasive))
+
+    def decide_piece(self, piece: Piece, control: bool) -> None:
+        """Leave a piece out as a control, or count it as the patient's."""
+        if not control and (area := self.result.invasive) is not None and not (area & piece.outline).area:
+            raise Her2Error("That piece lies outside the invasive area: outline it, or undo what left it out.")
+        self._record(Edit(EXCLUDED if control else "patient", piece.outline))
+
+    def confirm_area(self) -> None:
+        """State that the tumour which now counts is all invasive."""
+        if self.result.suspects:
+            raise Her2Error("First decide which pieces of tissue are controls.")
+        self._record(Edit("area confirmed", details={"runs": self._basis["runs"]}))
+
+    def set_final_score(self, score: Score | str | None) -> None:
+        """Give your own score: 0, 0+, 1+, 2+ or 3+. None goes back to the computed one."""
+        self._record(Edit("score", details=score_details(score)))
+
+    def set_thresholds(self, equivocal_below: float = EQUIVOCAL_BELOW, focus: int = FOCUS) -> None:
+        """The confidence under which a patch is equivocal, and how many touching patches make a focus."""
+        if not 0.5 <= equivocal_below <= 0.99 or focus not in range(1, 10_001):
+            raise Her2Error("The confidence must be from 0.5 to 0.99, and a focus from 1 to 10,000 patches.")
+        self._record(Edit("thresholds", details={"doubt": float(equivocal_below), "focus": int(focus)}))
+
+    @property
+    def thresholds(self) -> tuple[float, int]:
+        given = self.log.last("thresholds")
+        return given.get("doubt", EQUIVOCAL_BELOW), given.get("focus", FOCUS)
+
+    def unfinished(self) -> str | None:
+        result = self.result
+        if result.score and not result.area_confirmed:
+            return "Confirm the invasive area first: no model here can tell in-situ from invasive carcinoma."
+        if result.partial and not result.final_score:
+            return (
+                "Only a region was graded: grade the slide, outline the tumour in the region, or give your own score."
+            )
+        if result.final_score or (result.score and not result.needs_review):
+            return None
+        return result.reason or "What is left in the list can change the score: decide it, or give your own score."
+
+    def _statement(self) -> list[Any]:
+        return [self.result.score, self.result.final_score, self.result.ultralow]
+
+    def _differs_from_format_1(self) -> bool:
+        result = self.result
+        lost = not (result.final_score or result.score)
+        return lost or (result.ultralow and not result.final_score and result.shares.foci(Grade.ONE) is None)
+
+    def _refresh(self) -> None:
+        slide = slide_record(self._database, self._slide_id)
+        runs = list_runs(self._database, slide, ASSAY)
+        standing = standing_runs([run for run in runs if self._only_run in (None, run.id)], slide.mpp)
+        standing = [run for run in standing if run.outcome.get("grid") in (None, standing[-1].outcome.get("grid"))]
+        kept = self.log.refresh()
+        self._basis = {"runs": [run.finished for run in runs if run.finished], "mpp": slide.mpp}
+        if (slide, len(runs), self._basis) == self._seen and kept == self._applied == len(self.log.edits):
+            return
+        self._seen = (slide, len(runs), self._basis)
+        graded = [run for run in standing if "reason" not in run.outcome]
+        if (self._basis, self.thresholds[0]) != self._loaded:
+            self._loaded, kept = (self._basis, self.thresholds[0]), -1
+            self._predicted = read_patches(self._database, graded, self.thresholds[0]) if graded else None
+            self._pieces = find_pieces(self._predicted) if self._predicted else []
+        earlier = self._predicted if kept < self._applied else self._patches
+        self._patches = earlier and earlier.copy()
+        for edit in self.log.edits[0 if kept < self._applied else kept :]:
+            if edit.kind == "relabel" and self._patches:
+                label = edit.details["class"]
+                self._patches.relabel(edit.area, None if label == OTHER else Grade.of(label))
+        self._applied = len(self.log.edits)
+        covered = coverage(slide, standing, runs, "graded")
+        if graded and self._patches is None:
+            covered = Coverage("Its stored prediction is missing or damaged, so grade it again.")
+        result = _derive(slide, covered, self._patches, self._pieces, self.log.edits, self.thresholds[1])
+        stated = [edit for edit in self.log.edits if edit.kind in (INVASIVE, EXCLUDED, "patient", "area confirmed")]
+        given = {} if self._only_run else self.log.last("score")
+        final = Score(given["score"]) if given.get("score") else None
+        # Format 1 does not say whether a final 0 is 0+; it was shown as that where there was a stained focus.
+        ultralow = final is Score.ZERO and given.get(
+            "ultralow", result.shares.ultralow and result.shares.foci(Grade.ONE) is not None
+        )
+        self._publish(
+            replace(
+                result,
+                area_confirmed=stated[-1:] == [Edit("area confirmed", details={"runs": self._basis["runs"]})],
+                final_score=final,
+                final_ultralow=bool(ultralow),
+                uncorrected=self._uncorrected(slide, covered, graded) if self.log.edits else None,
+            )
+        )
+
+    def _uncorrected(self, slide: SlideRecord, covered: Coverage, graded: list[Run]) -> Callable[[], IhcResult]:
+        """The model's own result, which is derived only if somebody asks for it."""
+        predicted, pieces, usual = self._predicted, self._pieces, self.thresholds[0] == EQUIVOCAL_BELOW
+
+        def derive() -> IhcResult:
+            patches = predicted if usual or predicted is None else read_patches(self._database, graded, EQUIVOCAL_BELOW)
+            return _derive(slide, covered, patches, pieces, [], FOCUS)
+
+        return cache(derive)
+
+
+def _derive(
+    slide: SlideRecord,
+    covered: Coverage,
+    patches: PatchGrades | None,
+    found: list[Piece],
+    edits: list[Edit],
+    focus: int,
+) -> IhcResult:
+    """The computed score of the patches that count, given what `edits` say of the invasive area and of controls."""
+    area = invasive_area(slide, edits)
+    grades, tissue, pieces = np.zeros((0, 0), np.uint8), 0, []
+    if patches is not None:
+        counted = patches.grades > 0
+        if area is not None:
+            counted &= patches.mask_of(area)
+        grades = patches.grades * (counted & patches.tumour)
+        chosen = [
+            _is_vouched_for(piece, found, edits) if (counted[piece.window.slices] & piece.mask).any() else None
+            for piece in found
+        ]
+        pieces = judge_pieces(found, grades, chosen, focus)
+        for index, piece in enumerate(pieces):
+            if chosen[index] is None:
+                own = (patches.grades * patches.tumour)[piece.window.slices] * piece.mask
+                pieces[index] = replace(piece, counted=False, score=Shares(own, focus).score)
+            elif not piece.counted:
+                counted[piece.window.slices] &= ~piece.mask
+        grades, tissue = grades * counted, int(np.count_nonzero(counted))
+    if area is not None and (covered.gaps or covered.region):  # what was not analysed may lie outside the tumour
+        unseen = shapely.union_all([covered.gaps, slide.canvas - (covered.region or slide.canvas)])
+        covered = covered if (unseen & area).area > 1 else replace(covered, reason=None, gaps=None, region=None)
+    return IhcResult(slide, covered, patches, Shares(grades, focus, tissue), tuple(pieces), area)
+
+
+def _is_vouched_for(piece: Piece, pieces: list[Piece], edits: list[Edit]) -> bool:
+    """An outline vouches for a piece only if it is not one sweep round several. The latest word holds."""
+    for edit in reversed(edits):
+        if edit.kind in ("patient", EXCLUDED) and shapely.intersects_xy(edit.area, *piece.point):
+            return edit.kind == "patient"
+        if edit.kind == INVASIVE and [each for each in pieces if each.outline.intersects(edit.area)] == [piece]:
+            return True
+    return False

@@ -1,0 +1,168 @@
+"""One run over a camera field, or over a region of a scanned slide."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import cv2
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from napari_her2.assays.ish import ASSAY
+from napari_her2.assays.ish.colours import chromogenic_probes, fluorescent_probes
+from napari_her2.assays.ish.flaws import find_flaws
+from napari_her2.assays.ish.nucleus import Signal, SkipReason
+from napari_her2.assays.ish.probes import Probes, find_probes
+from napari_her2.assays.ish.signals import find_spots, obscured, without_debris
+from napari_her2.cases.database import Database
+from napari_her2.cases.runs import finish_run, start_run
+from napari_her2.cases.slides import add_slide
+from napari_her2.errors import Her2Error, ModelError, PixelSizeError
+from napari_her2.geometry.frames import Box
+from napari_her2.geometry.regions import polygons
+from napari_her2.guidelines.her2 import COARSEST_ISH_MPP
+from napari_her2.guidelines.kits import Kit
+from napari_her2.inference.model import Model
+from napari_her2.inference.nuclei import WIDTHS, find_nuclei, typical_width
+from napari_her2.progress import Progress, Work
+from napari_her2.slides.slide import Slide
+
+MAX_MEGAPIXELS = 64
+"""Of one run, which is read whole so that no count depends on tiles. About 4 mm² at 40x."""
+_LEAST_WIDTH = 18
+"""In narrower nuclei, signals cannot be told apart."""
+_WORKING_WIDTH = 46
+"""Images of larger nuclei are reduced before signals are sought."""
+_SURROUNDINGS = 200
+
+
+@dataclass(frozen=True)
+class Count:
+    """What the program sees in an image, in level-0 pixels."""
+
+    width: float | None
+    outlines: list[shapely.Polygon] = field(default_factory=list)
+    scores: list[float] = field(default_factory=list)
+    flaws: list[SkipReason | None] = field(default_factory=list)
+    signals: list[Signal] = field(default_factory=list)
+
+
+def check_input(
+    slide: Slide, kit: Kit, model: Model, area: shapely.Geometry | None = None, width: float | None = None
+) -> Probes:
+    """Refuse what can be known to fail before any work starts."""
+    if model.card.task != "nuclei":
+        raise ModelError(f"The model {model.name} is not made for finding nuclei.")
+    if width is not None and not _LEAST_WIDTH <= width <= WIDTHS[1]:
+        raise Her2Error(f"The width of a nucleus must be from {_LEAST_WIDTH} to {WIDTHS[1]} pixels.")
+    if slide.mpp and slide.mpp > COARSEST_ISH_MPP:
+        raise PixelSizeError(
+            f"Pixels of {slide.mpp:.3g} µm are too coarse to count signals: that needs {COARSEST_ISH_MPP} µm or finer."
+        )
+    if (megapixels := sum(box.area for box in _boxes(slide, area)) / 1e6) > MAX_MEGAPIXELS:
+        raise Her2Error(
+            f"That is {megapixels:,.0f} megapixels of {slide.name}, and one count takes {MAX_MEGAPIXELS} at most: "
+            "outline a smaller region of invasive tumour."
+        )
+    return find_probes(slide, kit)
+
+
+def count(
+    database: Database, slide: Slide, kit: Kit, model: Model, area: shapely.Geometry | None, width: float | None = None
+) -> Work[int]:
+    """Count the nuclei in `area`, or all, into the case. `width` is that of a nucleus in pixels, if known."""
+    area = slide.part(area)
+    probes = check_input(slide, kit, model, area, width)
+    settings = model.provenance() | {"kit": kit.name, "probes": probes.names, "channels": probes.channels}
+    run_id = start_run(database, add_slide(database, slide, ASSAY), ASSAY, area, settings)
+    boxes = _boxes(slide, area)
+    findings, flaws, unread, widths = [], [], [], []
+    for done, box in enumerate(boxes):
+        yield Progress("Counting", done, len(boxes))
+        pixels, gaps = read_field(slide, box)
+        found = count_field(pixels, probes, model, gaps, slide.mpp, width)
+        outlines = shapely.transform(np.array(found.outlines, object), lambda xy: xy + box[:2])  # noqa: B023
+        wanted = (
+            np.arange(len(outlines))
+            if area is None
+            else np.flatnonzero(shapely.intersects(area, shapely.centroid(outlines)))
+        )
+        findings += [(outlines[index], found.scores[index]) for index in wanted]
+        flaws += [found.flaws[index] for index in wanted]
+        signals = np.array(found.signals).reshape(-1, 4) + np.array([box.left, box.top, 0, 0])
+        findings += zip(shapely.points(signals[:, :3]), signals[:, 3].tolist(), strict=True)
+        unread.append(shapely.transform(gaps, lambda xy: xy + box[:2]))  # noqa: B023
+        widths += [found.width] if found.width else []
+    outcome: dict[str, Any] = {
+        "nucleus_px": float(np.median(widths)) if widths else None,
+        "flaws": {flaw.name: [n for n, has in enumerate(flaws) if has is flaw] for flaw in set(flaws) if flaw},
+    }
+    if not flaws:
+        small = widths and max(widths) < _LEAST_WIDTH
+        outcome["reason"] = "Its nuclei are too small to count signals in." if small else "No nucleus was found in it."
+    gaps = shapely.union_all(unread) & (area or shapely.box(*boxes[0]))
+    finish_run(database, run_id, outcome, findings, gaps if gaps.area else None)
+    return run_id
+
+
+def _boxes(slide: Slide, area: shapely.Geometry | None) -> list[Box]:
+    """Rectangles that hold the area with its surroundings, and do not meet."""
+    if area is None:
+        return [slide.scanned]
+    parts = polygons(shapely.envelope(shapely.buffer(polygons(area), _SURROUNDINGS, quad_segs=1)))
+    while len(joined := polygons(shapely.union_all(parts))) < len(parts):
+        parts = list(shapely.envelope(joined))
+    return [Box.around(part.bounds).clipped(slide.grids[0].box) for part in parts]
+
+
+def read_field(slide: Slide, box: Box) -> tuple[NDArray[Any], shapely.Geometry]:
+    """The pixels with the signals of every plane, and the unreadable parts from the box's corner."""
+    pixels, gaps = slide.read(0, box, 0)
+    combine = np.maximum if slide.is_fluorescence else np.minimum
+    for plane in range(1, slide.planes):
+        values, unread = slide.read(0, box, plane)
+        pixels, gaps = combine(pixels, values), gaps + unread
+    if pixels.dtype not in (np.uint8, np.uint16):
+        pixels = np.maximum(np.nan_to_num(pixels.astype(np.float32) * np.float32(255 / slide.white), posinf=0), 0)
+    return pixels, shapely.union_all([shapely.box(*gap.moved(-box.left, -box.top)) for gap in gaps])
+
+
+def count_field(
+    pixels: NDArray[Any], probes: Probes, model: Model, gaps: shapely.Geometry, mpp: float | None, width: float | None
+) -> Count:
+    channels = probes.channels and [cv2.extractChannel(pixels, index) for index in probes.channels]
+    counterstain = channels[2] if channels else pixels
+    given, width = width, width or typical_width(model.runner, counterstain)
+    if width is None or width < _LEAST_WIDTH:
+        return Count(width)
+    nuclei = find_nuclei(model.runner, counterstain, width, adjust=not given)
+    width = nuclei.width if len(nuclei.scores) >= 10 and not given else width
+    if not len(nuclei.scores):
+        return Count(width)
+    zoom = 1 if width < 1.1 * _WORKING_WIDTH else _WORKING_WIDTH / width
+    with ThreadPoolExecutor(min(2, cv2.getNumThreads())) as threads:
+        reduce = partial(cv2.resize, dsize=None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
+        reduced = list(threads.map(reduce, channels or [pixels]))
+        tracing = threads.submit(nuclei.outlines)
+        owners = np.asarray(
+            cv2.resize(nuclei.labels, reduced[0].shape[1::-1], interpolation=cv2.INTER_NEAREST), np.int32
+        )
+        inside = np.flatnonzero(owners > 0)[::5]
+        if channels:
+            colours = fluorescent_probes(reduced, inside, width * zoom)
+        else:
+            chromogens = chromogenic_probes(reduced[0], inside, width * zoom)
+            colours = [chromogens[name] for name in probes.names]
+        her2, cen17 = threads.map(partial(find_spots, owners=owners, width=width * zoom), colours)
+    outlines = tracing.result()
+    spots = without_debris(her2, cen17, owners) if channels else [her2, cen17]
+    hidden = obscured(colours[0], her2, owners, len(outlines)) | obscured(colours[1], cen17, owners, len(outlines))
+    signals = [
+        Signal(x, y, probe, copies)
+        for probe, found in enumerate(spots)
+        for (x, y), copies in zip((found.places / zoom).tolist(), found.copies.tolist(), strict=True)
+    ]
+    flaws = find_flaws(outlines, nuclei, gaps, hidden, mpp)
+    return Count(width, outlines, nuclei.scores.tolist(), flaws, signals)

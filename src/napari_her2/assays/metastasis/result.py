@@ -1,0 +1,142 @@
+"""What a slide's runs and corrections add up to."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import shapely
+
+from napari_her2.assays.metastasis.deposits import Deposit
+from napari_her2.assays.review import review_state
+from napari_her2.cases.coverage import Coverage
+from napari_her2.cases.slides import SlideRecord
+from napari_her2.guidelines.nodes import Category, worst
+
+
+@dataclass(frozen=True)
+class SlideResult:
+    slide: SlideRecord
+    coverage: Coverage
+    deposits: tuple[Deposit, ...]
+    """Most suspicious first."""
+    candidates: tuple[Deposit, ...]
+    """Worth a look, but not counted until accepted."""
+    more_candidates: int
+    """How many wait behind those listed."""
+    reviewed: bool
+    overrides: dict[Category | None, Category]
+    """The category that a person has set, under the measured one that they saw. It lapses if that changes."""
+    node: str | None
+    """The node that the whole slide is of."""
+    deposit_nodes: dict[Deposit, str]
+    sentinel: bool
+    uncorrected: Callable[[], Category] | None
+    """Gives the category of the model's own deposits; None where nothing has been edited."""
+
+    @property
+    def undecided(self) -> int:
+        """How many candidates there are, listed or not."""
+        return len(self.candidates) + self.more_candidates
+
+    @property
+    def needs_decisions(self) -> bool:
+        """Whether any candidate could change the category."""
+        return bool(self.candidates) and self.category is not Category.MACRO
+
+    @property
+    def automatic_category(self) -> Category | None:
+        """What the model alone gave."""
+        category = self.uncorrected() if self.uncorrected else self.measured
+        return None if category is Category.NEGATIVE and not self.complete else category
+
+    @property
+    def finds(self) -> tuple[Deposit, ...]:
+        """The review queue: deposits, then candidates."""
+        return self.deposits + self.candidates
+
+    @property
+    def complete(self) -> bool:
+        """If not, there may be more tumour than `category` says."""
+        return self.coverage.reason is None
+
+    @property
+    def reason(self) -> str | None:
+        return self.coverage.reason
+
+    @cached_property
+    def measured(self) -> Category | None:
+        if self.deposits or self.complete:
+            return worst(deposit.category for deposit in self.deposits)
+        return None
+
+    @property
+    def override(self) -> Category | None:
+        return self.overrides.get(self.measured)
+
+    @property
+    def category(self) -> Category | None:
+        """None where the slide is not assessable: it is negative only if all its tissue was analysed."""
+        category = self.override or self.measured
+        return None if category is Category.NEGATIVE and not self.complete else category
+
+    @property
+    def tissue_mm2(self) -> float | None:
+        return self.coverage.tissue_mm2
+
+    @property
+    def tumour_mm2(self) -> float | None:
+        looked = self.deposits or self.tissue_mm2 is not None
+        return sum(deposit.area_mm2 for deposit in self.deposits) if looked else None
+
+    @property
+    def not_analysed(self) -> shapely.Geometry:
+        coverage, canvas = self.coverage, self.slide.canvas
+        if coverage.model is None:
+            return canvas
+        return shapely.union_all([coverage.gaps, canvas - (coverage.region or canvas)])
+
+    @property
+    def status(self) -> str:
+        return review_state(self.reviewed)
+
+    def node_of(self, deposit: Deposit) -> str | None:
+        return self.deposit_nodes.get(deposit, self.node)
+
+    def headline(self) -> str:
+        """The result in a sentence or two."""
+        reason = self.reason[0].lower() + self.reason[1:] if self.reason else ""
+        if self.category is None:
+            partial = self.coverage.region or self.coverage.gaps
+            found = "No deposit in the part analysed. " if partial and not self.deposits else ""
+            return f"{found}Not assessable: {reason}"
+        if self.override:
+            finding = (
+                f"{self.override.label}, set by hand (measured: {self.measured.label if self.measured else 'nothing'})"
+            )
+        elif self.deposits:
+            finding = f"{self.category.label}, largest deposit {max(d.size_mm for d in self.deposits):.3f} mm"
+        else:
+            count = self.undecided
+            finding = f"negative only if no candidate is tumour ({count} to check)" if count else "negative"
+        return f"At least {finding}: {reason}" if reason else f"{finding.capitalize()}."
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "path": str(self.slide.path),
+            "mpp": self.slide.mpp,
+            "notes": self.slide.notes,
+            "model": self.coverage.model,
+            "tissue_mm2": None if self.tissue_mm2 is None else round(self.tissue_mm2, 4),
+            "tumour_mm2": None if self.tumour_mm2 is None else round(self.tumour_mm2, 6),
+            "category": self.category,
+            "measured_category": self.measured,
+            "automatic_category": self.automatic_category,
+            "complete": self.complete,
+            "reason": self.coverage.reason,
+            "reviewed": self.reviewed,
+            "sentinel": self.sentinel,
+            "deposits": [deposit.to_json() | {"node": self.node_of(deposit)} for deposit in self.deposits],
+            "candidates": [candidate.to_json() | {"node": None} for candidate in self.candidates],
+            "more_candidates": self.more_candidates,
+        }

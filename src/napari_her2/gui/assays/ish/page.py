@@ -1,0 +1,208 @@
+"""The page for checking and correcting the nuclei of an ISH image, and for the blinded second count."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import shapely
+from qtpy.QtCore import QSignalBlocker
+from qtpy.QtGui import QIcon, QPainter, QTransform
+from qtpy.QtWidgets import QSpinBox, QWidget
+
+from napari_her2.assays import ish
+from napari_her2.assays.ish.nucleus import NOT_FOR_SECOND_COUNT, Nucleus, Probe, SkipReason
+from napari_her2.assays.ish.result import FieldResult
+from napari_her2.assays.ish.review import MOST_COPIES, IshReview
+from napari_her2.assays.queue import ReviewQueue
+from napari_her2.assays.review import Review
+from napari_her2.errors import Her2Error
+from napari_her2.geometry.regions import Point
+from napari_her2.gui.assays.ish.lists import NucleusLists
+from napari_her2.gui.assays.ish.marks import SYMBOLS, Marks
+from napari_her2.gui.assays.page import Page
+from napari_her2.gui.viewer.drawing import DrawingSurface
+from napari_her2.gui.viewer.painting import paint_area
+from napari_her2.gui.viewer.tools import Tool
+from napari_her2.gui.viewer.workspace import Workspace
+from napari_her2.gui.widgets.controls import Notice, button, column, row, text_label
+from napari_her2.guidelines.her2 import LEAST_NUCLEI, Status
+
+_TOOLS = (Tool.MOVE, Tool.HER2, Tool.CEN17, Tool.INVASIVE, Tool.EXCLUDE, Tool.NUCLEUS, Tool.SPLIT, Tool.MERGE)
+_NEXT_STEPS = {
+    Status.NEEDS_IHC: "Give the block's score under 'Totals'.",
+    Status.NEEDS_RECOUNT: "Start it under 'Totals'.",
+}
+
+
+class IshPage(Page[IshReview]):
+    assay = ish.ASSAY
+    power = math.inf
+    fill = 0.3
+
+    def __init__(self, workspace: Workspace, drawing: DrawingSurface, notice: Notice) -> None:
+        super().__init__(workspace, drawing, notice, _TOOLS)
+        self.observer: str | None = None
+        """While there is a second observer, the first count is hidden."""
+        self._field: FieldResult | None = None
+        self._marks: Marks | None = None
+        self._queue: tuple[object, ReviewQueue[Nucleus]] | None = None
+        self.details = text_label()
+        self.questions = {
+            "colours": (
+                button("The colours are right", partial(self.edit, lambda review: review.settle_colours(swap=False))),
+                button("Swap them", partial(self.edit, lambda review: review.settle_colours(swap=True))),
+            ),
+            "population": (
+                button("Count the amplified", partial(self.edit, lambda review: review.choose_population("amplified"))),
+                button("Count all", partial(self.edit, lambda review: review.choose_population("all"))),
+            ),
+        }
+        self.lists = NucleusLists(self._texts, self._icon)
+        self.lists.switch.activated.connect(lambda: workspace.changed.emit())
+        for listing in self.lists.listings:
+            listing.on_click(self._go_to)
+        self.end = button("End the count", partial(self.blind, None), "Show the first count again")
+        self.include = self._decision("Count (A)", "A", partial(self._choose, True), "Count this nucleus")
+        self.exclude = self._decision("Skip (R)", "R", partial(self._choose, False), "Leave this nucleus out")
+        self.counts = [QSpinBox(maximum=MOST_COPIES, prefix=f"{probe.name} ({SYMBOLS[probe]}) ") for probe in Probe]
+        for probe, box in zip(Probe, self.counts, strict=True):
+            box.setButtonSymbols(QSpinBox.ButtonSymbols.NoButtons)
+            box.setToolTip("Type a count and press Enter")
+            box.setMinimumWidth(70)
+            box.editingFinished.connect(partial(self._on_typed, probe))
+        self._tool_box = QWidget()
+        self._tool_box.setLayout(self._grid)
+        self._grid.setContentsMargins(0, 0, 0, 0)
+        asking = row(*(widget for pair in self.questions.values() for widget in pair))
+        deciding = row(self.next, self.include, self.exclude, self.lists.switch)
+        typing = row(*self.counts, self.reviewed, self.end)
+        self.setLayout(column(self.details, asking, self.lists, deciding, self._tool_box, typing))
+        drawing.drawings.append(self._paint)
+        drawing.clicked.connect(self._on_clicked)
+
+    @property
+    def queue(self) -> ReviewQueue[Nucleus] | None:
+        """It steps through what is listed."""
+        if (view := self.view) is None or view.case is None:
+            return None
+        if self._queue is None or self._queue[0] != (view, view.case):
+            name = f"{self.assay} {view.slide_id}"
+            self._queue = (view, view.case), ReviewQueue(view.case.database, name, self._entries)
+        return self._queue[1]
+
+    def headline(self) -> str:
+        if (review := self.review) is None:
+            return ""
+        if self.observer:
+            return f"Second count, blinded: {len(review.result.second)} of at least {LEAST_NUCLEI} nuclei."
+        return f"{review.result.state.capitalize()}: " * bool(review.result.group) + review.result.headline()
+
+    def blind(self, observer: str | None) -> None:
+        """Begin a second observer's count, or with None end it."""
+        with self._notice.on_error():
+            if observer and self.review:
+                self.review.require_second_observer(observer)
+            self.observer = observer
+        self._drawing.choose(Tool.MOVE)
+        if self.queue:
+            self.queue.go_to(None)
+        self._workspace.update()
+
+    def edit(self, action: Callable[[IshReview], object]) -> None:
+        """A second observer cannot undo what they cannot see."""
+        last = self.review.log.edits[-1:] if self.review else []
+        if not (self.observer and action is Review.undo and any(edit.kind != "second" for edit in last)):
+            super().edit(action)
+
+    def _entries(self) -> list[Nucleus]:
+        review, view = self.review, self.view
+        field = review.field(view.slide_id) if review and view else None
+        if field is None or self.queue is None:
+            return []
+        if self.observer:  # none of these reasons tells anything of the first count
+            return [n for n, skip in field.nuclei.items() if skip not in (SkipReason.EDGE, *NOT_FOR_SECOND_COUNT)]
+        if self.lists.shows_skipped:
+            return list(field.nuclei)
+        place = self.queue.place or (-1, -1)
+        return [n for n, skip in field.nuclei.items() if skip is None or n.holds(place)]
+
+    def _texts(self, nucleus: Nucleus) -> list[str]:
+        if self.observer and self.review:
+            return [str(nucleus.number), *map(str, self.review.result.second_counts(nucleus) or ("", "")), ""]
+        skip = self._field.nuclei.get(nucleus) if self._field else None
+        return [str(nucleus.number), *nucleus.shown_counts, skip or "counted" + " ✓" * nucleus.decided]
+
+    def _icon(self, nucleus: Nucleus) -> QIcon:
+        return self._marks.icon(self.view.source.display, nucleus) if self._marks and self.view else QIcon()
+
+    def _choose(self, included: bool, review: IshReview, nucleus: Nucleus) -> None:
+        if self.observer:
+            counts = self.counts[0].value(), self.counts[1].value()
+            review.count_again(nucleus, counts if included else None, self.observer)
+        else:
+            review.set_included(nucleus, included)
+
+    def _on_typed(self, probe: Probe) -> None:
+        box, nucleus = self.counts[probe], self.lists.picked
+        if self.observer and box.hasFocus():
+            if probe is Probe.CEN17:
+                self.include.click()
+            following = self.counts[1 - probe]
+            following.setFocus()
+            following.selectAll()
+        elif not self.observer:
+            with QSignalBlocker(box):  # leaving the box would report the count a second time
+                if box.hasFocus():
+                    self._workspace.viewport.canvas.setFocus()
+            if nucleus is not None and box.value() != nucleus.counts[probe]:
+                self.edit(lambda review: review.set_count(nucleus, probe, box.value()))
+
+    def _on_clicked(self, point: Point) -> None:
+        review, view, queue = self.review, self.view, self.queue
+        if review and view and queue and (nucleus := review.nucleus_at(view.slide_id, point)):
+            queue.go_to(nucleus)
+            self._workspace.changed.emit()
+
+    def _draw(self, review: IshReview, tool: Tool, shape: shapely.Geometry) -> None:
+        if self.observer:
+            raise Her2Error("End the second count before correcting the first.")
+        slide_id = self.view.slide_id if self.view else 0
+        point = shape.centroid.coords[0]
+        if tool in (Tool.INVASIVE, Tool.EXCLUDE):
+            return review.outline_area(slide_id, shape, invasive=tool is Tool.INVASIVE)
+        if tool in (Tool.HER2, Tool.CEN17):
+            review.toggle_signal(slide_id, Probe[tool.name], point, 2 * math.sqrt(shape.area / math.pi))
+        else:
+            {Tool.NUCLEUS: review.draw, Tool.SPLIT: review.split, Tool.MERGE: review.merge}[tool](slide_id, shape)
+        return self.queue.go_to(review.nucleus_at(slide_id, point)) if self.queue else None
+
+    def _paint(self, painter: QPainter, to_screen: QTransform) -> None:
+        if self._marks and self._field:
+            paint_area(painter, to_screen, self._field.invasive, self._field.slide)
+            self._marks.paint(painter, to_screen, self.lists.picked)
+
+    def _reload(self, review: IshReview | None) -> None:
+        self.observer = self.observer if review else None
+        result, blind = review and review.result, self.observer is not None
+        self._field = review.field(self.view.slide_id) if review and self.view else None
+        self._marks = Marks(self._field, blind) if self._field else None
+        listed, picked = self._entries(), self.queue.current if self.queue else None
+        self.lists.show_nuclei(listed, picked)
+        lines = [result.verdict.comment or "", *result.prompts] if result else []
+        lines += [_NEXT_STEPS.get(result.status, "")] if result else []
+        hint = "Choose a nucleus, then type its two counts, each followed by Enter."
+        self.details.setText(hint if blind else " ".join(lines).strip())
+        self.details.setVisible(bool(self.details.text()))
+        asked = result.question if result and not blind else None
+        for question, buttons in self.questions.items():
+            for widget in buttons:
+                widget.setVisible(question == asked)
+        counts = picked and result and (result.second_counts(picked) if blind else picked.counts)
+        for box, count in zip(self.counts, counts or (0, 0), strict=True):
+            box.setValue(count)
+        for control in (*self.counts, self.include, self.exclude):
+            control.setEnabled(picked is not None)
+        self.next.setEnabled(bool(listed))
+        self._tool_box.setVisible(not blind)
+        self.reviewed.setVisible(not blind)
+        self.end.setVisible(blind)

@@ -1,0 +1,104 @@
+"""The page for stepping through the finds on a node slide and correcting them."""
+
+import shapely
+from qtpy.QtCore import QSize, Qt
+from qtpy.QtGui import QIcon, QPainter, QTransform
+from qtpy.QtWidgets import QListView, QSlider
+
+from napari_her2.assays import metastasis
+from napari_her2.assays.metastasis.deposits import Deposit
+from napari_her2.assays.metastasis.review import SENSITIVITIES, SlideReview
+from napari_her2.gui.assays.metastasis.finds import THUMBNAIL, describe, thumbnail
+from napari_her2.gui.assays.page import Page
+from napari_her2.gui.viewer.drawing import DrawingSurface
+from napari_her2.gui.viewer.overlay import COLOURS
+from napari_her2.gui.viewer.painting import paint_extent, paint_outlines
+from napari_her2.gui.viewer.tools import Tool
+from napari_her2.gui.viewer.workspace import Workspace
+from napari_her2.gui.widgets.controls import Notice, column, row, swatch, text_label
+from napari_her2.gui.widgets.listing import Listing
+
+_TOOLS = (Tool.MOVE, Tool.BRUSH, Tool.ERASER, Tool.LASSO_ADD, Tool.LASSO_REMOVE, Tool.DELETE, Tool.CHECKED)
+
+
+class NodesPage(Page[SlideReview]):
+    assay = metastasis.ASSAY
+
+    def __init__(self, workspace: Workspace, drawing: DrawingSurface, notice: Notice) -> None:
+        super().__init__(workspace, drawing, notice, _TOOLS)
+        self.measured: Deposit | None = None
+        """The find whose extent is drawn."""
+        self.list = QListView(uniformItemSizes=True)
+        self.list.setIconSize(QSize(THUMBNAIL, THUMBNAIL))
+        self._model = Listing[Deposit](self.list, self._texts, self._icon)
+        self._model.on_click(self._go_to)
+        self.more = text_label()
+        self.accept = self._decision("Accept (A)", "A", SlideReview.accept, "Count it as tumour, with this outline")
+        self.reject = self._decision("Reject (R)", "R", SlideReview.reject, "It is not tumour")
+
+        self.sensitivity = QSlider(Qt.Orientation.Horizontal)
+        self.sensitivity.setPageStep(1)
+        self.sensitivity.setTracking(False)
+        self.sensitivity.setRange(SENSITIVITIES[0], SENSITIVITIES[-1])
+        self.sensitivity.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.sensitivity.setToolTip("To the right, less certain finds are listed and counted")
+        self.sensitivity.valueChanged.connect(self._set_sensitivity)
+        self._sensitivity = text_label(wrap=False)
+        legend = row()
+        for label, colour in COLOURS.items():
+            legend.addWidget(swatch(colour))
+            legend.addWidget(text_label(label.title, wrap=False), 1)
+        deciding, signing = (
+            row(self.next, self.accept, self.reject),
+            row(self._sensitivity, self.sensitivity, self.reviewed),
+        )
+        self.setLayout(column(legend, self.list, self.more, deciding, self._grid, signing))
+        drawing.drawings.append(self._paint)
+
+    def headline(self) -> str:
+        if (review := self.review) is None:
+            return "Not analysed yet."
+        return f"{review.result.status.capitalize()}: " * bool(review.result.category) + review.result.headline()
+
+    def _draw(self, review: SlideReview, tool: Tool, shape: shapely.Geometry) -> None:
+        if tool is Tool.DELETE:
+            if find := review.find_at(shape):
+                review.reject(find)
+        elif tool is Tool.CHECKED:
+            review.mark_checked(shape)
+        elif tool in (Tool.BRUSH, Tool.LASSO_ADD):
+            review.add(shape)
+            review.queue.go_to(review.find_at(shape))
+        else:
+            review.remove(shape)
+
+    def _texts(self, find: Deposit) -> list[str]:
+        return [describe(self.review.result, find) if self.review else ""]
+
+    def _icon(self, find: Deposit) -> QIcon:
+        return thumbnail(self.view.source.display, find) if self.view else QIcon()
+
+    def _set_sensitivity(self, steps: int) -> None:
+        if self.review is not None and steps != self.review.sensitivity:
+            self.edit(lambda review: review.set_sensitivity(steps))
+
+    def _paint(self, painter: QPainter, to_screen: QTransform) -> None:
+        if (review := self.review) is not None:
+            paint_outlines(painter, to_screen, review.checked, Qt.PenStyle.DotLine)
+            if self.measured:
+                paint_extent(painter, to_screen, self.measured.extent, f"{self.measured.size_mm:.3f} mm")
+
+    def _reload(self, review: SlideReview | None) -> None:
+        current = review.queue.current if review else None
+        self._model.show(review.result.finds if review else (), current)
+        self.measured = current or max(review.result.deposits if review else (), key=lambda d: d.size_mm, default=None)
+        more = review.result.more_candidates if review else 0
+        self.more.setText(f"{more} more candidate{'s come' if more > 1 else ' comes'} up as these are decided.")
+        self.more.setVisible(bool(more))
+        self.next.setEnabled(bool(self._model.entries))
+        self.accept.setEnabled(current is not None)
+        self.reject.setEnabled(current is not None)
+        self.reviewed.setEnabled(bool(review and review.result.category and not review.result.reviewed))
+        self.sensitivity.setEnabled(review is not None)
+        self.sensitivity.setValue(review.sensitivity if review else 0)
+        self._sensitivity.setText(f"Sensitivity {self.sensitivity.value():+d}".replace("+0", "0"))

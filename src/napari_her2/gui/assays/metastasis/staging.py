@@ -1,0 +1,50 @@
+"""The panel's section for what staging needs from a person."""
+
+from magicgui.widgets import CheckBox, ComboBox, Container, LineEdit, Widget
+from qtpy.QtWidgets import QWidget
+
+from napari_her2.gui.assays.metastasis.page import NodesPage
+from napari_her2.gui.viewer.workspace import Workspace
+from napari_her2.gui.widgets.controls import column, text_label
+from napari_her2.guidelines.nodes import Category
+
+_HINT = (
+    "Give slides and deposits of one node the same name. Until they have names, the stage is a range "
+    "wherever the number of nodes could change it."
+)
+
+
+class NodesSection(QWidget):
+    def __init__(self, workspace: Workspace, page: NodesPage) -> None:
+        super().__init__()
+        self._workspace, self._page = workspace, page
+        self.slide_node = LineEdit(label="Slide's node")
+        self.deposit_node = LineEdit(label="Deposit's node", tooltip="For the deposit chosen in the list")
+        self.sentinel = CheckBox(text="Sentinel node")
+        categories = [("as measured", ""), *((category.label, category.value) for category in Category)]
+        self.category = ComboBox(label="Category", choices=categories, tooltip="For example for over 200 cells")
+        self._form = Container[Widget](widgets=[self.slide_node, self.deposit_node, self.sentinel, self.category])
+        layout = column(text_label(_HINT), self._form.native)
+        layout.addStretch()
+        self.setLayout(layout)
+        self.slide_node.native.editingFinished.connect(lambda: self._name(self.slide_node, of_deposit=False))
+        self.deposit_node.native.editingFinished.connect(lambda: self._name(self.deposit_node, of_deposit=True))
+        self.sentinel.changed.connect(lambda value: page.edit(lambda review: review.set_sentinel(value)))
+        self.category.changed.connect(lambda value: page.edit(lambda review: review.set_category(value or None)))
+        workspace.changed.connect(self._reload)
+
+    def _name(self, field: LineEdit, of_deposit: bool) -> None:
+        if field.native.isModified():
+            field.native.setModified(False)
+            self._page.edit(lambda review: review.set_node(field.value, review.queue.current if of_deposit else None))
+            self._workspace.viewport.canvas.setFocus()
+
+    def _reload(self) -> None:
+        review = self._page.review
+        result, current = (review.result, review.queue.current) if review else (None, None)
+        self.deposit_node.enabled = current is not None and current.counted
+        self.slide_node.value = (result and result.node) or ""
+        self.deposit_node.value = result.deposit_nodes.get(current, "") if result and current else ""
+        with self.sentinel.changed.blocked(), self.category.changed.blocked():
+            self.sentinel.value = bool(result and result.sentinel)
+            self.category.value = (result and result.override) or ""

@@ -1,0 +1,1 @@
+"""The dock: cases, runs, models and exports."""

@@ -1,0 +1,1 @@
+"""The canvas: open slides, their overlays, drawing and navigation."""

@@ -1,0 +1,1 @@
+"""Pictures and plots, for reports and for the panel."""
