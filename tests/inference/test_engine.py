@@ -166,8 +166,8 @@ def test_a_published_classifier_gives_the_same_through_the_engine(name):
 def test_blocks_side_by_side_score_the_same_and_leave_later_threads_their_cores(monkeypatch):
     runner = Runner(random_network(SETTINGS[0]), torch.device("cpu"))
     image, threads, maps = Resampled(ArrayPyramid(noise(320, 320, 3)), 1), torch.get_num_threads(), []
-    for lanes in (1, 3):
-        monkeypatch.setattr(Runner, "lanes", lanes)
+    for workers in (1, 3):
+        monkeypatch.setattr(Runner, "workers", workers)
         maps.append(stitched(image, runner, every_cell(image), 128))
     np.testing.assert_allclose(*maps, atol=2e-5)
     with ThreadPoolExecutor() as later:

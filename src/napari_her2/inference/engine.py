@@ -51,7 +51,7 @@ def run_blocks(
 ) -> Generator[Block, None, None]:
     """Yield every block that holds one of `cells`, starting with those in `first`, a box of level 0.
 
-    The next few are read while the network runs, or are read and scored side by side if the runner has lanes.
+    The next few are read while the network runs, or are read and scored in parallel if the runner has several workers.
     """
     side = (block_size or runner.block_size) // CELL
     squares = [box for box in Box(0, 0, *cells.shape[::-1]).tiles(side) if cells[box.slices].any()]
@@ -74,10 +74,10 @@ def run_blocks(
         analysed = cells[square.slices].repeat(side, 0).repeat(side, 1)[: scored.height, : scored.width]
         return Block(box, probabilities, analysed, tuple(gap for _, pixels in parts for gap in pixels.gaps))
 
-    lanes = min(runner.lanes, len(squares))
-    if lanes > 1:
-        share = partial(limit_threads, max(1, torch.get_num_threads() // lanes))
-        yield from _ahead(lambda square: compute(square, read(square)), squares, lanes, share)
+    workers = min(runner.workers, len(squares))
+    if workers > 1:
+        share = partial(limit_threads, max(1, torch.get_num_threads() // workers))
+        yield from _ahead(lambda square: compute(square, read(square)), squares, workers, share)
     else:
         with closing(_ahead(read, squares, _READERS)) as pixels:
             yield from map(compute, squares, pixels)
@@ -98,12 +98,11 @@ def _ahead(
 
 
 def score_whole(image: Resampled, runner: Runner) -> NDArray[np.float32]:
-    box = image.grid.box
+    box, scored = image.grid.box, image.grid.box.scaled(1 / runner.patch)
     if max(box.shape) <= runner.block_size:  # not worth a thread to read ahead
-        scored = box.scaled(1 / runner.patch)
         whole = box.scaled(1 / runner.stride).scaled(runner.stride).grown(runner.margin)
         return runner(image.read(whole).values)[:, : scored.height, : scored.width]
-    probabilities = np.empty((runner.classes, *image.grid.box.scaled(1 / runner.patch).shape), np.float32)
+    probabilities = np.empty((runner.classes, *scored.shape), np.float32)
     for block in run_blocks(image, runner, every_cell(image)):
         probabilities[:, *block.box.scaled(1 / runner.patch).slices] = block.probabilities
     return probabilities

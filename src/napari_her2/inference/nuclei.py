@@ -1,13 +1,14 @@
 """Single nuclei from a nuclei model, at whatever magnification an image was taken."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import cv2
 import numpy as np
 import shapely
 from numpy.typing import NDArray
-from scipy import ndimage
+from skimage.measure import regionprops
 
 from napari_her2.geometry.frames import Box
 from napari_her2.geometry.pyramid import ArrayPyramid
@@ -21,15 +22,16 @@ CLASSES = ("background", "nucleus", "border")
 """A nucleus is its inner part and its border together. The border is what keeps touching nuclei apart."""
 WIDTHS = (10, 400)
 """The range of typical nucleus widths, in pixels, that can be worked with."""
-_OUTLINE = {False: 0.44, True: 0.27}
-"""The probability at which outlines are drawn, by whether the image is bright-field, where rims are faint."""
-_CORE, _SURE_CORE = 0.6, 0.75
-_SMALLEST = 0.06 * NUCLEUS_PIXELS**2
-_LEAST_SCORE = 0.6
-"""The mean probability within an outline."""
-_REACH = 0.4 * NUCLEUS_PIXELS
-_CONVINCING = 0.2
-_TRIAL_SIDE = 144
+_OUTLINE = {False: 0.44, True: 0.27}  # probability at the outline; lower in bright-field (True), where rims are faint
+_OUTLINE_TOLERANCE_PX = 0.12  # how far an outline may be straightened, to need fewer points
+_CORE, _SURE_CORE = 0.6, 0.75  # probabilities: an inner part lies above the first, and must somewhere pass the second
+_SMALLEST_PX2 = 0.06 * NUCLEUS_PIXELS**2  # anything smaller is a speck
+_LEAST_SCORE = 0.6  # mean probability within an outline
+_REACH_PX = 0.4 * NUCLEUS_PIXELS  # a pixel further than this from every inner part belongs to none
+_TRIAL_WIDTHS_PX = (80, 160, 40, 20)  # the widths of nuclei to try, in turn
+_TRIAL_SIDE_PX = 144  # at the model's scale: about five nuclei across, which keeps a trial quick
+_CONVINCING_FIT = 0.2  # from 0 to 1; a trial that fits this well ends the search
+_WRONG_WIDTH, _LEAST_NUCLEI = 1.3, 10  # a width is wrong if it is off by this factor, judged from this many nuclei
 
 
 @dataclass(frozen=True)
@@ -45,14 +47,17 @@ class Nuclei:
         """Of a typical nucleus, in pixels of the image."""
         return _typical(np.bincount(self.labels.ravel())[1:]) / self.zoom[0]
 
+    @cached_property
+    def regions(self) -> list[Any]:
+        """scikit-image's properties of each nucleus, in the order of their numbers."""
+        return list(regionprops(self.labels))
+
     def outlines(self) -> list[shapely.Polygon]:
         """Smooth, and in pixels of the image."""
         rings = []
-        for number, (rows, columns) in enumerate(ndimage.find_objects(self.labels), 1):
-            own = (self.labels[rows, columns] == number).view(np.uint8)
-            found, _ = cv2.findContours(
-                own, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE, offset=(columns.start, rows.start)
-            )
+        for region in self.regions:
+            own, corner = region.image.view(np.uint8), region.bbox[1::-1]
+            found, _ = cv2.findContours(own, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE, offset=corner)
             rings.append(max(found, key=len)[:, 0].repeat(1 + 2 * (len(found[0]) < 4), axis=0))
         if not rings:
             return []
@@ -65,22 +70,20 @@ class Nuclei:
         # A contour runs through the middles of the outermost pixels, and smoothing has drawn it further in.
         points += 0.52j * np.exp(1j * np.angle(points[after] - points[before]))
         coordinates = np.column_stack([points.real, points.imag])
-        shapes = shapely.simplify(
-            shapely.polygons(shapely.linearrings(coordinates, indices=owners)), 0.12, preserve_topology=False
-        )
-        for index in np.flatnonzero(
-            ~shapely.is_valid(shapes) | (shapely.get_type_id(shapes) != 3) | shapely.is_empty(shapes)
-        ):
+        shapes = shapely.polygons(shapely.linearrings(coordinates, indices=owners))
+        shapes = shapely.simplify(shapes, _OUTLINE_TOLERANCE_PX, preserve_topology=False)
+        is_polygon = shapely.get_type_id(shapes) == shapely.GeometryType.POLYGON
+        for index in np.flatnonzero(~shapely.is_valid(shapes) | ~is_polygon | shapely.is_empty(shapes)):
             shapes[index] = shapely.MultiPoint(coordinates[owners == index]).convex_hull
         return polygons(shapely.transform(shapes, lambda xy: xy / self.zoom))
 
 
 def probabilities_at(runner: Runner, pixels: NDArray[Any], width: float) -> NDArray[np.float32]:
     """At the model's scale, for a counterstain (y, x) or a bright-field picture whose nuclei are `width` wide."""
-    return score_whole(Resampled(ArrayPyramid(counterstain_view(rescaled(pixels, width))), 1), runner)
+    return score_whole(Resampled(ArrayPyramid(counterstain_view(_rescaled(pixels, width))), 1), runner)
 
 
-def rescaled(pixels: NDArray[Any], width: float) -> NDArray[Any]:
+def _rescaled(pixels: NDArray[Any], width: float) -> NDArray[Any]:
     zoom = NUCLEUS_PIXELS / width
     size = [max(8, round(side * zoom)) for side in pixels.shape[1::-1]]
     return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC)
@@ -91,7 +94,7 @@ def find_nuclei(runner: Runner, pixels: NDArray[Any], width: float, adjust: bool
     probabilities = probabilities_at(runner, pixels, width)
     height, across = probabilities.shape[1:]
     nuclei = Nuclei(*separate(probabilities, pixels.ndim == 3), (across / pixels.shape[1], height / pixels.shape[0]))
-    if adjust and len(nuclei.scores) >= 10 and abs(np.log(nuclei.width / width)) > np.log(1.3):
+    if adjust and len(nuclei.scores) >= _LEAST_NUCLEI and abs(np.log(nuclei.width / width)) > np.log(_WRONG_WIDTH):
         return find_nuclei(runner, pixels, float(np.clip(nuclei.width, *WIDTHS)))
     return nuclei
 
@@ -106,11 +109,11 @@ def separate(
     sure = np.bincount(numbers[inner > _SURE_CORE], minlength=count) > 0
     gaps = (~sure[numbers]).view(np.uint8)
     distance, nearest = cv2.distanceTransformWithLabels(gaps, cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_CCOMP)
-    inside = (background < 1 - _OUTLINE[brightfield]) & (distance < _REACH)
+    inside = (background < 1 - _OUTLINE[brightfield]) & (distance < _REACH_PX)
     owners = np.asarray(nearest, np.int32)[inside]
     areas = np.bincount(owners, minlength=1)
     scores = np.bincount(owners, 1 - background[inside], minlength=1) / np.maximum(areas, 1)
-    kept = (areas >= _SMALLEST) & (scores >= _LEAST_SCORE)
+    kept = (areas >= _SMALLEST_PX2) & (scores >= _LEAST_SCORE)
     kept[0] = False
     labels = np.zeros(inside.shape, np.int32)
     labels[inside] = (kept.cumsum() * kept)[owners]
@@ -124,16 +127,16 @@ def typical_width(runner: Runner, pixels: NDArray[Any]) -> float | None:
     both sharp and of the size it expects.
     """
     best, width = 0.0, None
-    for guess in (80, 160, 40, 20):
-        if guess < min(pixels.shape[:2]) and (width is None or best < _CONVINCING):
-            merit, measured = _trial(runner, pixels, guess)
-            if merit > best:
-                best, width = merit, measured
+    for guess in _TRIAL_WIDTHS_PX:
+        if guess < min(pixels.shape[:2]) and (width is None or best < _CONVINCING_FIT):
+            fit, measured = _trial(runner, pixels, guess)
+            if fit > best:
+                best, width = fit, measured
     return width and float(np.clip(width, *WIDTHS))
 
 
 def _trial(runner: Runner, pixels: NDArray[Any], guess: float) -> tuple[float, float]:
-    part = pixels[_busiest(pixels, round(_TRIAL_SIDE * guess / NUCLEUS_PIXELS)).slices]
+    part = pixels[_busiest(pixels, round(_TRIAL_SIDE_PX * guess / NUCLEUS_PIXELS)).slices]
     probabilities = probabilities_at(runner, part, guess)
     labels, scores = separate(probabilities)
     if not len(scores):
@@ -142,8 +145,8 @@ def _trial(runner: Runner, pixels: NDArray[Any], guess: float) -> tuple[float, f
     widths = 2 * np.sqrt(areas / np.pi)
     sharpness = np.bincount(labels.ravel(), (probabilities[1] > 0.9).ravel())[1:] / areas
     weights = areas * sharpness * np.exp(-0.5 * (np.log(widths / NUCLEUS_PIXELS) / 0.5) ** 2) + 1e-9
-    merit = weights.sum() / (probabilities[0] < 0.7).sum() * min(1, len(scores) / 4)
-    return merit, _typical(areas) * guess / NUCLEUS_PIXELS
+    fit = weights.sum() / (probabilities[0] < 0.7).sum() * min(1, len(scores) / 4)
+    return fit, _typical(areas) * guess / NUCLEUS_PIXELS
 
 
 def _typical(areas: NDArray[np.int64]) -> float:

@@ -6,12 +6,12 @@ from numpy.typing import NDArray
 
 from napari_her2.errors import DeviceError, ModelError
 from napari_her2.inference.devices import fastest_precision, is_out_of_memory
-from napari_her2.inference.streamlining import streamlined
+from napari_her2.inference.optimisation import optimise_for_inference
 from napari_her2.networks.building import Network
 from napari_her2.networks.fcn import normalise
 
 _SMALLEST_SIDE = 64
-_MOST_LANES = 4
+_MOST_WORKERS = 4
 """Each takes about 200 MB."""
 
 
@@ -23,7 +23,7 @@ class Runner:
         self.classes = network.classes
         self._is_small_on_a_cpu = device.type == "cpu" and self.margin < 100
         try:
-            self._network = streamlined(network, device, self.precision)
+            self._network = optimise_for_inference(network, device, self.precision)
         except torch.OutOfMemoryError as error:
             raise self._too_little_memory() from error
         self._too_large = float("inf")
@@ -34,10 +34,10 @@ class Runner:
         return 1024 if self._is_small_on_a_cpu else 2048
 
     @property
-    def lanes(self) -> int:
+    def workers(self) -> int:
         """Blocks to score at once. A small network's layers are too brief to keep several cores busy."""
         threads = torch.get_num_threads() if self._is_small_on_a_cpu else 1
-        return max(count for count in range(1, _MOST_LANES + 1) if threads % count == 0)
+        return max(count for count in range(1, _MOST_WORKERS + 1) if threads % count == 0)
 
     def __call__(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
         """Probabilities (classes, y, x) for the pixels inside the margin, in halves if memory runs out."""

@@ -9,8 +9,17 @@ from numpy.typing import NDArray
 
 Plane = NDArray[np.float32]
 
-_LARGEST_CLUSTER = 0.45
-"""Of a nucleus's width. Whatever is wider than this in every direction is background."""
+_LARGEST_CLUSTER = 0.45  # of a nucleus's width; whatever is wider in every direction is background
+_SMOOTHING_PX = 0.6  # a Gaussian's sigma, so that noise does not pull the ground down
+_QUIET_QUANTILE = 0.85  # of a probe's pixels in nuclei; those below it are taken to be free of signals
+_BRIGHT_QUANTILE = 0.998  # of the same; those above it are signals, at which bleed-through is measured
+_BLEED_QUANTILE, _MOST_BLEED = 0.45, 0.7  # of the shares measured there: low, as some lie on true signals; and a cap
+_STRAY_LIGHT = 0.06  # of the brightest value, added before the logarithm so that black stays finite
+_BROAD_RADIUS = 0.1  # of a nucleus's width; a thing of this radius keeps its hue under JPEG
+_SILVER_BLUE, _HUE_SPAN = 0.85, 0.25  # blue over red density: all silver from the first, none from this much less
+_BLUE_GAIN = 1.6  # silver is at most this many times the blue density, of which haematoxylin has little
+_RED_QUANTILE, _ECHO_QUANTILE = 0.99, 0.8  # the reddest pixels in nuclei, and how black most of those are at most
+_SILVER_FRINGE = 0.15  # share of silver's density that is taken off the red dye in and around it
 
 
 @dataclass(frozen=True)
@@ -18,14 +27,10 @@ class Dye:
     """What is known of a dye's signals before the image is seen. Sizes are shares of a nucleus's width."""
 
     radius: float
-    widest_single: float
-    """A round spot up to this wide is never a cluster."""
-    faintest: float
-    """Of the usual signal's contrast."""
-    obscuring: float
-    """How far above the other nuclei, in signals' heights, a nucleus's own level hides its signals."""
-    least: float = 0
-    """The lowest contrast of a signal, where the image has a natural unit."""
+    widest_single: float  # a round spot up to this wide is never a cluster
+    faintest: float  # the lowest contrast of a signal, as a share of the usual one's
+    obscuring: float  # how far above the other nuclei, in signals' heights, a nucleus's own level hides its signals
+    least: float = 0  # the lowest contrast of a signal in optical density; fluorescence has no such unit
 
 
 FLUORESCENT = Dye(1 / 60, 0.1, 0.3, 1.2)
@@ -45,35 +50,35 @@ def fluorescent_probes(channels: list[NDArray[Any]], inside: NDArray[np.int64], 
     """From the channels of two probes and the counterstain. `inside` indexes a sample of the nuclei's pixels."""
     (first, second, counterstain), grounds = zip(*(_split(c.astype(np.float32), width) for c in channels), strict=True)
     wholes = [first + grounds[0], second + grounds[1]]
-    own, other, chromatin = (_sample(plane, inside) for plane in (first, second, counterstain))
+    own, other, chromatin = (plane.take(inside) for plane in (first, second, counterstain))
     # The counterstain's texture shows in the probes' channels, most of all through a colour camera.
-    quiet = (own <= np.quantile(own, 0.85)) & (other <= np.quantile(other, 0.85))
+    quiet = (own <= np.quantile(own, _QUIET_QUANTILE)) & (other <= np.quantile(other, _QUIET_QUANTILE))
     x = chromatin[quiet] - chromatin[quiet].mean()
     for plane, values in ((first, own), (second, other)):
         cv2.scaleAdd(counterstain, -max(0, float((x * values[quiet]).sum() / ((x * x).sum() + 1e-12))), plane, plane)
-    own, other = _sample(first, inside), _sample(second, inside)
+    own, other = first.take(inside), second.take(inside)
     planes = [_without_bleed(first, second, own, other), _without_bleed(second, first, other, own)]
     return [Colour(FLUORESCENT, *layers) for layers in zip(planes, wholes, strict=True)]
 
 
 def chromogenic_probes(picture: NDArray[Any], inside: NDArray[np.int64], width: float) -> dict[str, Colour]:
-    """Silver absorbs every colour alike, the red dye spares red, and haematoxylin spares blue."""
-    floor = np.float32(1 + 0.06 * picture.max())
+    """Unmix DISH's two probes: silver absorbs all colours alike, the red dye spares red, and haematoxylin blue."""
+    floor = np.float32(1 + _STRAY_LIGHT * picture.max())
     (red, green, blue), grounds = zip(*(_split(-cv2.log(c + floor), width) for c in cv2.split(picture)), strict=True)
     dye = np.maximum(green - red, 0)
     # Dense haematoxylin is as dark as a cluster. Its hue gives it away, but JPEG keeps hue only for broad things.
-    window = np.ones((2 * round(0.1 * width) + 1,) * 2, np.uint8)
+    window = np.ones((2 * round(_BROAD_RADIUS * width) + 1,) * 2, np.uint8)
     broad_red, broad_blue = (cv2.morphologyEx(plane, cv2.MORPH_OPEN, window) for plane in (red, blue))
-    broad_haematoxylin = np.clip((0.85 * broad_red - broad_blue) / 0.25, 0, broad_red)
-    silver = np.minimum(red, 1.6 * blue) - broad_haematoxylin
+    broad_haematoxylin = np.clip((_SILVER_BLUE * broad_red - broad_blue) / _HUE_SPAN, 0, broad_red)
+    silver = np.minimum(red, _BLUE_GAIN * blue) - broad_haematoxylin
     spread = np.asarray(cv2.dilate(cv2.blur(dye, (3, 3)), np.ones((3, 3), np.uint8)), np.float32)
     # For the same reason a red signal comes out partly black, by as much as most of them do in this image.
-    redness, blackness = _sample(spread, inside), _sample(silver, inside)
-    strong = np.quantile(redness, 0.99)
-    echo = np.quantile(blackness[redness >= strong], 0.8)
+    redness, blackness = spread.take(inside), silver.take(inside)
+    strong = np.quantile(redness, _RED_QUANTILE)
+    echo = np.quantile(blackness[redness >= strong], _ECHO_QUANTILE)
     silver = np.maximum(silver - echo * np.minimum(spread / (0.5 * strong + 0.05), 1), 0).astype(np.float32)
     fringe = np.asarray(cv2.dilate(silver, np.ones((3, 3), np.uint8)), np.float32)
-    dye = np.maximum(dye - np.float32(0.15) * fringe, 0)
+    dye = np.maximum(dye - np.float32(_SILVER_FRINGE) * fringe, 0)
     return {
         "black": Colour(CHROMOGENS["black"], silver, red + grounds[0]),
         "red": Colour(CHROMOGENS["red"], dye, green + grounds[1]),
@@ -82,14 +87,10 @@ def chromogenic_probes(picture: NDArray[Any], inside: NDArray[np.int64], width: 
 
 def _split(plane: NDArray[Any], width: float) -> tuple[Plane, Plane]:
     """What stands out, and the ground that it stands out from."""
-    smooth = cv2.GaussianBlur(plane, (5, 5), 0.6)
+    smooth = cv2.GaussianBlur(plane, (5, 5), _SMOOTHING_PX)
     window = np.ones((2 * round(_LARGEST_CLUSTER * width / 2) + 1,) * 2, np.uint8)
     ground = cv2.morphologyEx(smooth, cv2.MORPH_OPEN, window)
     return np.asarray(smooth - ground, np.float32), np.asarray(ground, np.float32)
-
-
-def _sample(plane: Plane, inside: NDArray[np.int64]) -> Plane:
-    return plane.ravel().take(inside)
 
 
 def _without_bleed(target: Plane, source: Plane, in_target: Plane, in_source: Plane) -> Plane:
@@ -97,10 +98,9 @@ def _without_bleed(target: Plane, source: Plane, in_target: Plane, in_source: Pl
 
     Under JPEG what bleeds through is sharper than its source, so too much comes off around it, and is put back.
     """
-    ground, (low, high) = float(np.median(in_target)), np.quantile(in_source, (0.5, 0.998)).tolist()
+    ground, (low, high) = float(np.median(in_target)), np.quantile(in_source, (0.5, _BRIGHT_QUANTILE)).tolist()
     bright = in_source >= high
-    share = np.quantile((in_target[bright] - ground) / (in_source[bright] - low + 1e-12), 0.45)
-    reduced = cv2.scaleAdd(
-        cv2.threshold(source, low, 0, cv2.THRESH_TRUNC)[1] - source, float(np.clip(share, 0, 0.7)), target
-    )
+    share = np.quantile((in_target[bright] - ground) / (in_source[bright] - low + 1e-12), _BLEED_QUANTILE)
+    negated_signals = cv2.threshold(source, low, 0, cv2.THRESH_TRUNC)[1] - source
+    reduced = cv2.scaleAdd(negated_signals, float(np.clip(share, 0, _MOST_BLEED)), target)
     return np.asarray(cv2.max(reduced, cv2.threshold(target, ground, 0, cv2.THRESH_TRUNC)[1]), np.float32)

@@ -8,14 +8,13 @@ from numpy.typing import NDArray
 from napari_her2.assays.ish.nucleus import SkipReason
 from napari_her2.inference.nuclei import Nuclei
 
-_SPINDLE_ELONGATION = 2.4
-_SMALL_SHARE = 0.45
-"""Of the area of the larger nuclei in the image."""
-_LYMPHOCYTE_UM = 5.5
-_CLEAR_SCORE = 0.78
-_LEAST_SOLIDITY = 0.9
-_MOST_CONTACT = 0.35
-"""Of the outline. Nuclei that only touch are counted."""
+_SPINDLE_ELONGATION = 2.4  # length over width, above which a nucleus is taken for a spindle cell's
+_LARGER_QUANTILE = 0.8  # of the areas: an upper one still stands for the tumour where most nuclei are lymphocytes
+_SMALL_SHARE = 0.45  # of that area, below which a nucleus is taken for a lymphocyte's
+_LYMPHOCYTE_UM = 5.5  # a narrower nucleus is too, where the pixel size is known
+_CLEAR_SCORE = 0.78  # mean probability within an outline, below which the model is unsure of it
+_LEAST_SOLIDITY = 0.9  # area over that of the convex hull: a deep notch means two nuclei in one outline
+_MOST_CONTACT = 0.35  # share of an outline that may touch others, so that nuclei that only touch are counted
 
 
 def find_flaws(
@@ -25,16 +24,15 @@ def find_flaws(
     obscured: NDArray[np.bool_],
     mpp: float | None,
 ) -> list[SkipReason | None]:
-    """`nuclei` are the same ones, out to the edges of what was read."""
+    """The first reason to skip each of `outlines`, or None. `nuclei` holds the same nuclei as a label image."""
     labels = nuclei.labels
     count, areas = len(outlines) + 1, shapely.area(outlines)
     rim = np.concatenate([labels[:1].ravel(), labels[-1:].ravel(), labels[:, 0], labels[:, -1]])
     cut = np.bincount(rim, minlength=count)[1:] > 0
     merged = areas < _LEAST_SOLIDITY * shapely.area(shapely.convex_hull(outlines))
-    spindle = _elongation(labels, count) > _SPINDLE_ELONGATION
+    spindle = _elongations(nuclei) > _SPINDLE_ELONGATION
     regular = areas[~(cut | merged | spindle)]
-    # An upper quantile still stands for the tumour where most nuclei are lymphocytes.
-    smallest = _SMALL_SHARE * np.quantile(regular, 0.8) if len(regular) else 0
+    smallest = _SMALL_SHARE * np.quantile(regular, _LARGER_QUANTILE) if len(regular) else 0
     flaws = {
         SkipReason.EDGE: cut,
         SkipReason.UNREADABLE: shapely.intersects(gaps, outlines),
@@ -47,17 +45,16 @@ def find_flaws(
     return [next((flaw for flaw, has in flaws.items() if has[index]), None) for index in range(count - 1)]
 
 
-def _elongation(labels: NDArray[np.int32], count: int) -> NDArray[np.float64]:
-    places = np.flatnonzero(labels)
-    (y, x), owners = np.divmod(places, labels.shape[1]), labels.ravel()[places]
-    sums = [np.bincount(owners, values, count)[1:] for values in (None, x, y, x * x, y * y, x * y)]
-    mx, my, xx, yy, xy = (total / sums[0] for total in sums[1:])
-    a, b, c = xx - mx**2, yy - my**2, xy - mx * my
-    spread = np.hypot(a - b, 2 * c)
-    return np.asarray(np.sqrt((a + b + spread) / (a + b - spread + 0.1)), np.float64)
+def _elongations(nuclei: Nuclei) -> NDArray[np.float64]:
+    """Each nucleus's length over its width. OpenCV's moments are several times quicker than scikit-image's."""
+    moments = [cv2.moments(region.image.view(np.uint8)) for region in nuclei.regions]
+    xx, yy, xy = (np.array([each[name] / each["m00"] for each in moments]) for name in ("mu20", "mu02", "mu11"))
+    spread = np.hypot(xx - yy, 2 * xy)
+    return np.asarray(np.sqrt((xx + yy + spread) / (xx + yy - spread + 0.1)), np.float64)
 
 
 def _contact(labels: NDArray[np.int32], count: int) -> NDArray[np.float64]:
+    """The share of each nucleus's outline that touches another nucleus."""
     numbers, window = labels.astype(np.float32), np.ones((3, 3), np.uint8)
     highest = cv2.dilate(numbers, window)
     outline = (highest > cv2.erode(numbers, window)) & (labels > 0)

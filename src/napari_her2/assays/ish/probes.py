@@ -16,6 +16,10 @@ from napari_her2.stains.dyes import DYES, dye_colour
 from napari_her2.stains.recognition import looks_like_h_and_e
 
 _DYE_AT_END = re.compile(rf"(.*?)(?:^|[\W_]+)(?:spectrum|texas|sp)?[\W_]?(?:{'|'.join(DYES.values())})", re.IGNORECASE)
+_STAINED_OD = 0.25  # optical density below which a pixel is glass or a tint
+_PURPLE_RATIO = 1.1  # green over red density of the darkest specks; silver and blue nuclei stay below it
+_EOSIN_PERCENTILES, _EOSIN_LEADS_OD = (8, 50), (0.03, 0.2)  # green over red: a little nearly everywhere, mostly much
+_DAB_LEAD_OD, _DAB_SHARE = 0.3, 0.02  # brown absorbs this much more blue than red; IHC has this share of such pixels
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,7 @@ class Probes:
 
 def find_probes(slide: Slide, kit: Kit) -> Probes:
     """Refuses a kit that cannot be the one in the image."""
-    brightfield = not slide.is_fluorescence
+    brightfield, names = not slide.is_fluorescence, slide.stated_channels
     if kit.brightfield != brightfield:
         kinds = ("fluorescence", "bright-field")
         raise KitError(
@@ -40,35 +44,32 @@ def find_probes(slide: Slide, kit: Kit) -> Probes:
         if {kit.her2, kit.cen17} != {"black", "red"}:
             raise KitError("In bright-field, one probe must be black and the other red.")
         return Probes((kit.her2, kit.cen17), None)
-    if len(slide.stated_channels) < 3:
+    if len(names) < 3:
         raise KitError(f"{slide.name} lacks channels: FISH needs the counterstain and both probes, opened together.")
     her2, cen17 = _channel(slide, kit.her2, "HER2"), _channel(slide, kit.cen17, "CEN17")
     if her2 == cen17:
-        raise KitError(
-            f"HER2 and CEN17 would both be read from the channel '{slide.stated_channels[her2]}' of {slide.name}."
-        )
-    others = [index for index in range(len(slide.stated_channels)) if index not in (her2, cen17)]
-    named = kit.counterstain or others[1:] or "blue" in map(dye_colour, slide.stated_channels)
+        raise KitError(f"HER2 and CEN17 would both be read from the channel '{names[her2]}' of {slide.name}.")
+    others = [index for index in range(len(names)) if index not in (her2, cen17)]
+    named = kit.counterstain or others[1:] or "blue" in map(dye_colour, names)
     counterstain = _channel(slide, kit.counterstain or "dapi", "the counterstain") if named else others[0]
     if counterstain not in others:
-        raise KitError(
-            f"The channel '{slide.stated_channels[counterstain]}' is the counterstain, and cannot be a probe too."
-        )
-    return Probes((slide.stated_channels[her2], slide.stated_channels[cen17]), (her2, cen17, counterstain))
+        raise KitError(f"The channel '{names[counterstain]}' is the counterstain, and cannot be a probe too.")
+    return Probes((names[her2], names[cen17]), (her2, cen17, counterstain))
 
 
 def _other_stain(slide: Slide) -> str | None:
     """Against plain white: an H&E field may show no glass, and its eosin is far stronger than any tint."""
     pixels = to_8_bit(slide.sample(), slide.white)
     density = optical_density(pixels[:: len(pixels) // 20_000 + 1], np.full(3, 245.0))
-    stained = density[density.max(axis=1) > 0.25]
+    stained = density[density.max(axis=1) > _STAINED_OD]
     # In DISH, however pink its cytoplasm, the nuclei are blue or the darkest specks black.
     lead, darkest = stained[:, 1] - stained[:, 0], stained[np.argsort(stained[:, 0])[-len(stained) // 500 - 1 :]]
-    purple = len(stained) and np.median(darkest[:, 1] / np.maximum(darkest[:, 0], 0.01)) > 1.1
-    if looks_like_h_and_e(stained) and purple and (np.percentile(lead, (8, 50)) > (0.03, 0.2)).all():
+    purple = len(stained) and np.median(darkest[:, 1] / np.maximum(darkest[:, 0], 0.01)) > _PURPLE_RATIO
+    if looks_like_h_and_e(stained) and purple and (np.percentile(lead, _EOSIN_PERCENTILES) > _EOSIN_LEADS_OD).all():
         return "H&E"
     red, green, blue = (density - np.percentile(density, 10, axis=0)).T
-    return "IHC" if np.mean((blue > red + 0.3) & (blue > green) & (red > 0.25)) > 0.02 else None
+    brown = (blue > red + _DAB_LEAD_OD) & (blue > green) & (red > _STAINED_OD)
+    return "IHC" if brown.mean() > _DAB_SHARE else None
 
 
 def _channel(slide: Slide, wanted: str, role: str) -> int:

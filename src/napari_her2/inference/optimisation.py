@@ -18,7 +18,7 @@ _WIDE = 256
 """Only an encoder that reaches this many channels gains from strips and from Winograd's convolution."""
 
 
-def streamlined(network: Network, device: torch.device, precision: torch.dtype) -> Network:
+def optimise_for_inference(network: Network, device: torch.device, precision: torch.dtype) -> Network:
     """A copy, ready on `device`. Its input must have the type of its first weights."""
     network = copy.deepcopy(network).eval()
     for module in list(network.modules()):
