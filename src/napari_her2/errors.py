@@ -4,14 +4,16 @@ from pathlib import Path
 
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 """What Python raises on data of another form than the code expects."""
-_END_LENGTH = 400
+_END_LENGTH = 400  # characters kept at each end of an overlong message
 
 
 def reason(error: OSError) -> str:
+    """The system's explanation of a failed file operation, in lower case for use within a sentence."""
     return (error.strerror or str(error)).lower()
 
 
 def fault(error: Exception) -> str:
+    """Say what is wrong with malformed data, given the error that reading it raised."""
     return f"{error} is missing" if isinstance(error, KeyError) else str(error)
 
 

@@ -1,6 +1,7 @@
 """Long work is a generator of progress that returns its result. Closing the generator cancels the work."""
 
 from collections.abc import Callable, Generator
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
@@ -9,11 +10,12 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class Progress:
+    """How far a long task has come in its current stage."""
+
     stage: str
     done: float
     total: float
-    preview: Any = None
-    """The part of the result that has just been finished, where there is one to show."""
+    preview: Any = None  # the part of the result that has just been finished, where there is one to show
 
 
 Work: TypeAlias = Generator[Progress, None, Result]
@@ -21,7 +23,7 @@ Work: TypeAlias = Generator[Progress, None, Result]
 
 def finish(work: Work[Result], report: Callable[[Progress], object] | None = None) -> Result:
     """Run work to its end, calling `report` on the way."""
-    try:
+    with closing(work):
         while True:
             try:
                 progress = next(work)
@@ -30,5 +32,3 @@ def finish(work: Work[Result], report: Callable[[Progress], object] | None = Non
                 return result
             if report:
                 report(progress)
-    finally:
-        work.close()

@@ -63,6 +63,7 @@ def remove_abandoned(folder: Path) -> None:
 
 
 def require_absent(paths: Iterable[Path]) -> None:
+    """Raise a `FileInTheWayError` if anything exists at one of `paths`."""
     for path in paths:
         if os.path.lexists(path):
             raise FileInTheWayError(path)

@@ -48,9 +48,8 @@ def _tiles(level: Box, step: int, labels: Mapping[int, list[shapely.Geometry]]) 
         regions = np.array(members, object)
         shapely.prepare(regions)
         which, where = tree.query(regions, "intersects")
-        for region, index, covers in zip(
-            regions[which], where, shapely.covers(regions[which], frames[where]), strict=True
-        ):
+        covering = shapely.covers(regions[which], frames[where])
+        for region, index, covers in zip(regions[which], where, covering, strict=True):
             if covers:
                 ground[index], crossing[index] = label, []
             else:

@@ -22,8 +22,7 @@ class Meaning(StrEnum):
     SKIP = "skip"
 
 
-Meanings: TypeAlias = Mapping[str, Meaning | None]
-"""A person's word on classes, by name. None asks about one that would otherwise be understood."""
+Meanings: TypeAlias = Mapping[str, Meaning | None]  # what a person says classes mean; None has one asked about
 
 _STAIN = r"positive|negative|[0-3]\+?"
 _KNOWN = {
@@ -37,7 +36,7 @@ _PLAIN_REGION = r"roi|region( of interest)?"
 
 
 def meanings_of(outlines: Sequence[Outline], given: Meanings, as_region: bool, file: str) -> list[Meaning]:
-    """The meaning of each outline, or an `UnknownClassError` that names those classes which need a person's word."""
+    """Give each outline its meaning, or raise an `UnknownClassError` that names the classes a person must explain."""
     stated = {name.strip().casefold(): meaning and Meaning(meaning) for name, meaning in given.items()}
     names = [outline.name or UNNAMED for outline in outlines]
     # Positive and Negative describe a cell's stain, not whether it is tumour.
@@ -61,9 +60,8 @@ def meanings_of(outlines: Sequence[Outline], given: Meanings, as_region: bool, f
     for index, name in enumerate(names):
         if alone and plain[index] and name.casefold() not in stated:
             meant[index] = Meaning.TUMOUR
-    if any(
-        meaning is Meaning.TUMOUR and not outline.detected for meaning, outline in zip(meant, outlines, strict=True)
-    ):
+    drawn = [meaning for meaning, outline in zip(meant, outlines, strict=True) if not outline.detected]
+    if Meaning.TUMOUR in drawn:
         for index, (name, outline) in enumerate(zip(names, outlines, strict=True)):
             if (cells[index] and outline.detected) or name.casefold() == "region*":
                 meant[index] = meant[index] or Meaning.SKIP

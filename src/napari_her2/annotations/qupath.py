@@ -17,11 +17,11 @@ from napari_her2.writing import replacing
 
 UNCLASSIFIED = "unclassified detection"
 _DETECTION = re.compile(r"(Path)?(cell|detection|tile|tmaCore)(Object)?", re.IGNORECASE)
-_PRECISION = 0.01
+_PRECISION = 0.01  # pixels; exported coordinates are rounded to this
 
 
 def parse_geojson(content: bytes, origin: tuple[int, int]) -> list[Outline]:
-    """Every object, those nested in others included."""
+    """Read every object of a GeoJSON file, nested ones included, and move it by `origin` onto the canvas."""
     return [replace(each, region=translate(each.region, *origin)) for each in _outlines(json.loads(content))]
 
 
@@ -53,7 +53,7 @@ def feature(
     measurements: dict[str, float],
     metadata: dict[str, str],
 ) -> dict[str, Any] | None:
-    """An annotation that QuPath accepts, or None for a region too thin to have an area."""
+    """Make an annotation that QuPath accepts, or None for a region too thin to have an area."""
     region = valid_area(shapely.set_precision(valid_area(translate(region, -origin[0], -origin[1])), _PRECISION))
     if region.is_empty:
         return None
@@ -67,7 +67,7 @@ def feature(
 
 
 def write_geojson(path: Path, features: Iterable[dict[str, Any] | None], metadata: dict[str, str]) -> None:
-    """`metadata` stands at the top as well, where a file without features still has it."""
+    """Write a feature collection. `metadata` stands at its top, so that even a file without features has it."""
     collection = {"type": "FeatureCollection", "metadata": metadata, "features": list(filter(None, features))}
     with replacing(path) as partial:
         partial.write_text(json.dumps(collection, allow_nan=False), "utf-8")

@@ -28,17 +28,14 @@ _DAMAGE = (*MALFORMED, SyntaxError, EOFError, RuntimeError, zipfile.BadZipFile, 
 class Corrections:
     """What a file of outlines says about a slide, in level-0 pixels."""
 
-    area: shapely.Geometry
-    """All that the file speaks for."""
+    area: shapely.Geometry  # everything that the file says something about
     tumour: shapely.Geometry
-    ignored: shapely.Geometry
-    """What it says is to be left out, tumour or not."""
+    ignored: shapely.Geometry  # what is to be left out, tumour or not
     counts: Counter[Meaning]
-    lines: int
-    """How many points, lines and rulers it holds, which are not used."""
+    lines: int  # how many points, lines and rulers it holds, which are not used
 
     def summary(self) -> str:
-        """How its outlines were read."""
+        """Tell the user how many outlines were read with each meaning."""
         tumour, other, ignored, skipped = (self.counts[meaning] for meaning in Meaning)
         text = f"Outlines read: {tumour} as tumour, {other} as not tumour, {skipped} skipped"
         text += f", {ignored} cut out" * bool(ignored)
@@ -105,7 +102,7 @@ def _with_area(path: Path, shapes: list[Outline]) -> list[Outline]:
 
 
 def _content(path: Path) -> bytes:
-    """QuPath offers to export with gzip or zip."""
+    """Read the file, unpacking it if need be: QuPath offers to export with gzip or zip."""
     if path.suffix.lower() == ".zip":
         with zipfile.ZipFile(path) as archive, archive.open(_only_file(archive)) as member:
             content = member.read(MAX_BYTES + 1)

@@ -8,13 +8,12 @@ from napari_her2.errors import AnnotationError
 from napari_her2.geometry.regions import clusters
 
 Stroke = NDArray[np.float64]
-_MOST_BRIDGED = 1 / 3
-"""Of the drawn length of an outline. With wider gaps, where it runs would be a guess."""
-_MOST_STROKES = 1_000
+_MOST_BRIDGED = 1 / 3  # share of an outline's drawn length; across wider gaps, its course would be a guess
+_MOST_STROKES = 1_000  # every pair of ends is compared, so the work grows with the square
 
 
 def is_open(stroke: Stroke) -> bool:
-    """Whether its ends lie too far apart to be one more side of a polygon, or the slip of a hand that closed it."""
+    """Whether a stroke's ends lie too far apart to be one more side of a polygon, or a slip in closing it."""
     steps = np.linalg.norm(np.diff(stroke, axis=0), axis=1)
     return len(stroke) == 2 or np.linalg.norm(stroke[-1] - stroke[0]) > max(3 * steps.max(), steps.sum() / 10)
 

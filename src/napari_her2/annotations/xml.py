@@ -28,7 +28,7 @@ class _Region(NamedTuple):
 
 
 def parse_asap(root: Element) -> list[Outline]:
-    """A spline is taken as the polygon through its control points, as ASAP's own masks take it."""
+    """Read ASAP's outlines. A spline is the polygon through its control points, as in ASAP's own masks."""
     outlines = []
     for annotation in root.iter("Annotation"):
         corners = sorted(annotation.iter("Coordinate"), key=lambda corner: int(corner.get("Order", 0)))
@@ -40,7 +40,7 @@ def parse_asap(root: Element) -> list[Outline]:
 
 
 def parse_imagescope(root: Element) -> list[Outline]:
-    """A region's own label comes before its layer's name.
+    """Read ImageScope's outlines. Each is named by its own label, or else by its layer.
 
     Regions of the negative pen are holes in their own layer; one that cuts nothing there is an exclusion.
     """

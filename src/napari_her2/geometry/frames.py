@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 
 class Box(NamedTuple):
-    """Whole pixels of some grid; `right` and `bottom` are the first ones outside."""
+    """A rectangle of whole pixels on some grid; `right` and `bottom` are the first ones outside."""
 
     left: int
     top: int
@@ -22,7 +22,7 @@ class Box(NamedTuple):
 
     @classmethod
     def portrait(cls, bounds: tuple[float, float, float, float], least_width: float = 0) -> Self:
-        """A square around something, with a little of its setting."""
+        """A square around `bounds`, with a margin that shows a little of the surroundings."""
         left, top, right, bottom = bounds
         x, y, half = (left + right) / 2, (top + bottom) / 2, 0.6 * max(right - left, bottom - top, least_width)
         return cls.around((x - half, y - half, x + half, y + half))
@@ -52,9 +52,11 @@ class Box(NamedTuple):
         return self.moved(-outer.left, -outer.top).slices
 
     def moved(self, x: int, y: int) -> "Box":
+        """The same box, `x` pixels to the right and `y` down."""
         return Box(self.left + x, self.top + y, self.right + x, self.bottom + y)
 
     def grown(self, margin: int) -> "Box":
+        """The box with `margin` more pixels on every side."""
         return Box(self.left - margin, self.top - margin, self.right + margin, self.bottom + margin)
 
     def scaled(self, factor: float) -> "Box":
@@ -63,6 +65,7 @@ class Box(NamedTuple):
         return Box.around((left, top, right, bottom))
 
     def clipped(self, other: "Box") -> "Box":
+        """The part of this box that lies in `other`, which may be empty."""
         left, top = max(self.left, other.left), max(self.top, other.top)
         return Box(left, top, max(left, min(self.right, other.right)), max(top, min(self.bottom, other.bottom)))
 
@@ -88,5 +91,5 @@ class Grid:
         return Box(0, 0, self.width, self.height)
 
     def bounds(self, box: Box) -> tuple[float, float, float, float]:
-        """A box of this grid in level-0 pixels."""
+        """Convert a box of this grid to left, top, right and bottom in level-0 pixels."""
         return box.left * self.step, box.top * self.step, box.right * self.step, box.bottom * self.step

@@ -10,16 +10,18 @@ from napari_her2.geometry.frames import Box, Grid
 
 
 class Pixels(NamedTuple):
-    values: NDArray[Any]
-    """Rows, columns, channels."""
-    gaps: tuple[Box, ...] = ()
-    """The parts that could not be decoded, in the same grid as the box that was asked for."""
+    """The result of reading a box of an image."""
+
+    values: NDArray[Any]  # rows, columns, channels
+    gaps: tuple[Box, ...] = ()  # the parts that could not be decoded, on the same grid as the box that was read
 
 
 class Pyramid(Protocol):
+    """An image at one or more resolutions that can be read box by box."""
+
     @property
     def grids(self) -> Sequence[Grid]:
-        """One for each level, finest first."""
+        """The grid of each level, finest first."""
 
     def read(self, level: int, box: Box) -> Pixels:
         """The pixels of a box that lies inside the level."""

@@ -15,13 +15,12 @@ from napari_her2.geometry.frames import Box
 Point = tuple[float, float]
 EMPTY = shapely.Polygon()
 _SUBPIXEL_BITS = 4
-_REACH = 1e10
-_TOLERANCE = 0.25
-"""How far, in pixels, a traced outline may be straightened."""
+_REACH = 1e10  # pixels; far beyond any slide, yet far from overflowing
+_TOLERANCE = 0.25  # how far, in pixels, a traced outline may be straightened
 
 
 def polygons(geometry: Any) -> list[shapely.Polygon]:
-    """The parts with an area, of one geometry or several, in collections or not."""
+    """List the polygons that have an area in one geometry or several, however they are nested."""
     parts = np.atleast_1d(np.asarray(geometry, object))
     while (shapely.get_type_id(parts) > shapely.GeometryType.POLYGON).any():
         parts = shapely.get_parts(parts)
@@ -29,7 +28,7 @@ def polygons(geometry: Any) -> list[shapely.Polygon]:
 
 
 def valid_area(geometry: shapely.Geometry, within: shapely.Geometry | None = None) -> shapely.Geometry:
-    """A valid polygon or multipolygon for anything a hand or a file can draw, bow ties included."""
+    """Repair any drawn shape, even a bow tie, into a valid polygon or multipolygon, clipped to `within`."""
     if geometry.geom_type not in ("Polygon", "MultiPolygon") or not geometry.is_valid:
         parts = polygons(shapely.make_valid(geometry, method="structure"))
         geometry = shapely.union_all(parts) if parts else EMPTY
@@ -37,7 +36,7 @@ def valid_area(geometry: shapely.Geometry, within: shapely.Geometry | None = Non
 
 
 def within_reach(geometry: Any) -> Any:
-    """One geometry or several from a file, unless a coordinate is one that would overflow or could be no place."""
+    """Return one geometry or several unchanged, or raise a `ValueError` for a coordinate that no slide could have."""
     if not (np.abs(shapely.get_coordinates(geometry)) < _REACH).all():
         raise ValueError("a coordinate is not a number, or is far beyond any slide")
     return geometry
@@ -53,9 +52,7 @@ def trace(values: NDArray[Any], threshold: float, box: Box, step: float) -> list
         return []
     # Rows and columns that no outline touches are left out, and most are.
     rows, columns = (np.flatnonzero(np.convolve(above.any(axis), [1, 1, 1])[1:-1]) for axis in (1, 0))
-    contours = contourpy.contour_generator(
-        columns, rows, values[rows][:, columns], fill_type=contourpy.FillType.OuterOffset
-    )
+    contours = contourpy.contour_generator(columns, rows, values[rows][:, columns], fill_type="OuterOffset")
     corner = np.array([box.left, box.top]) + 0.5
     outlines = []
     for points, offsets in zip(*contours.filled(threshold, np.inf), strict=True):
@@ -75,7 +72,7 @@ def rasterise(regions: Iterable[shapely.Geometry], box: Box, step: float) -> NDA
 
 
 def rasterise_exactly(region: shapely.Geometry, box: Box, step: float) -> NDArray[np.bool_]:
-    """The pixels whose centres lie in `region`."""
+    """Mark the pixels of `box`, on a grid of `step`, whose centres lie in `region`."""
     inside, doubtful = np.zeros(box.shape, np.uint8), np.ones(box.shape, np.uint8)
     if box.area > 2_000:  # then it pays to test only the pixels along the edges
         doubtful[:] = 0
@@ -84,9 +81,8 @@ def rasterise_exactly(region: shapely.Geometry, box: Box, step: float) -> NDArra
             cv2.polylines(doubtful, rings, True, (1,), 4, shift=_SUBPIXEL_BITS)
     rows, columns = np.divmod(np.flatnonzero(doubtful.view(np.bool_)), box.width)
     shapely.prepare(region)
-    inside[rows, columns] = shapely.intersects_xy(
-        region, (columns + box.left + 0.5) * step, (rows + box.top + 0.5) * step
-    )
+    x, y = (columns + box.left + 0.5) * step, (rows + box.top + 0.5) * step
+    inside[rows, columns] = shapely.intersects_xy(region, x, y)
     return inside.view(np.bool_)
 
 
@@ -106,7 +102,7 @@ def _fixed_point_rings(regions: Iterable[shapely.Geometry], box: Box, step: floa
 
 
 def cut_up(region: shapely.Geometry, max_points: int) -> list[shapely.Polygon]:
-    """The same area as abutting polygons that are each quick to work on."""
+    """Cut a region into abutting polygons of at most `max_points` corners, which are each quick to work on."""
     pieces = []
     for polygon in polygons(region):
         if shapely.get_num_coordinates(polygon) <= max_points:
@@ -120,7 +116,7 @@ def cut_up(region: shapely.Geometry, max_points: int) -> list[shapely.Polygon]:
 
 
 def clusters(count: int, pairs: NDArray[np.integer]) -> NDArray[np.integer]:
-    """A number for each of `count` things that is the same wherever a chain of `pairs` (2, n) links them."""
+    """Number the connected components among `count` things, of which `pairs` (2, n) are linked."""
     from scipy.sparse import coo_array, csgraph  # slow to import, and not needed to show a slide
 
     links = coo_array((np.ones(pairs.shape[1], bool), tuple(pairs)), (count, count))

@@ -16,6 +16,7 @@ _NEGATIVE = {
 
 
 def group_comment(group: int | None, status: Status) -> str | None:
+    """The comment that a report must carry for ISH groups 2 to 4; None for any other."""
     if group is None or group not in _GROUPS:
         return None
     return f"Group {group}: {_GROUPS[group]}" + f" {_NEGATIVE[group]}" * (status is Status.NEGATIVE)

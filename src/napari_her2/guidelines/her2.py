@@ -6,13 +6,13 @@ from typing import NamedTuple
 from napari_her2.errors import Her2Error
 
 LEAST_NUCLEI = 20
-COARSEST_ISH_MPP = 0.4
-"""In coarser pixels, neighbouring signals cannot be told apart."""
-ULTRALOW = "0+"
-"""A score of 0 with some membrane staining. It is negative, but bears on treatment."""
+COARSEST_ISH_MPP = 0.4  # in coarser pixels, neighbouring signals cannot be told apart
+ULTRALOW = "0+"  # a score of 0 with some membrane staining: negative, but it bears on treatment
 
 
 class Score(StrEnum):
+    """A HER2 IHC score."""
+
     ZERO = "0"
     ONE = "1+"
     TWO = "2+"
@@ -32,12 +32,12 @@ GIVEN_SCORES = (Score.ZERO.value, ULTRALOW, Score.ONE.value, Score.TWO.value, Sc
 
 
 def given_score(text: object) -> str:
-    """One of `GIVEN_SCORES`, from a score with or without its plus."""
+    """Read a pathologist's score, with or without its plus, as one of `GIVEN_SCORES`."""
     return ULTRALOW if str(text).strip() == ULTRALOW else Score.of(text).value
 
 
 def score_details(given: object) -> dict[str, object]:
-    """How an edit stores a score that a person gave, or took back with None."""
+    """Give the details that an edit stores for a person's score. None means that the score was taken back."""
     return {
         "score": None if given is None else Score.of(given),
         "ultralow": given is not None and given_score(given) == ULTRALOW,
@@ -45,6 +45,8 @@ def score_details(given: object) -> dict[str, object]:
 
 
 class Status(StrEnum):
+    """A HER2 status: positive, negative, or what is still needed to decide."""
+
     POSITIVE = "positive"
     NEGATIVE = "negative"
     NEEDS_IHC = "needs_ihc"
@@ -59,12 +61,14 @@ class Status(StrEnum):
 
 
 class Verdict(NamedTuple):
+    """A HER2 status, with the reason for it where a report should give one."""
+
     status: Status
     comment: str | None = None
 
 
 def ihc_score(tumour: int, one: int, two: int, three: int, focus_of_three: bool) -> Score:
-    """From the numbers of tumour patches in all and in each class. Exactly 10% does not pass."""
+    """Score a slide from its numbers of tumour patches, in all and of each grade. Exactly 10% does not pass."""
     if 10 * three > tumour:
         return Score.THREE
     if 10 * (two + three) > tumour or focus_of_three:
@@ -75,7 +79,7 @@ def ihc_score(tumour: int, one: int, two: int, three: int, focus_of_three: bool)
 
 
 def ish_group(her2: int, cen17: int, nuclei: int) -> int:
-    """From the totals, so that no rounding can cross a threshold."""
+    """Give the ASCO/CAP group, 1 to 5, from whole-number totals, so that no rounding can cross a threshold."""
     if her2 >= 2 * cen17:
         return 1 if her2 >= 4 * nuclei else 2
     if her2 >= 6 * nuclei:
@@ -84,12 +88,12 @@ def ish_group(her2: int, cen17: int, nuclei: int) -> int:
 
 
 def needs_more_nuclei(her2: int, cen17: int, nuclei: int) -> bool:
-    """At a ratio of 1.8 to 2.2 the kits ask for a second 20."""
+    """Whether a second 20 nuclei must be counted, as the kits ask at a ratio of 1.8 to 2.2."""
     return 18 * cen17 <= 10 * her2 <= 22 * cen17 and nuclei < 2 * LEAST_NUCLEI
 
 
 def ish_status(group: int, ihc: Score | None, second_group: int | None) -> Verdict:
-    """`second_group` is that of a second observer's blinded count."""
+    """Decide the status from the ISH group, the IHC score, and the group of a second observer's blinded count."""
     if group in (1, 5):
         return Verdict(Status.POSITIVE if group == 1 else Status.NEGATIVE)
     if ihc is None:
@@ -106,7 +110,7 @@ def ish_status(group: int, ihc: Score | None, second_group: int | None) -> Verdi
 
 
 def her2_status(ihc: Score | None, ish: Verdict | None, ultralow: bool = False) -> Verdict | None:
-    """Both assays together. `ihc` is a score that a person gave or confirmed."""
+    """Combine IHC and ISH into one status, if either is known. `ihc` is a score that a person gave or confirmed."""
     low = "HER2-low." if ihc in (Score.ONE, Score.TWO) else "HER2-ultralow." if ultralow else None
     if ish is not None and ish.status is Status.POSITIVE:
         discordant = ihc in (Score.ZERO, Score.ONE)

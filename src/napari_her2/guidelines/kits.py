@@ -6,7 +6,7 @@ from napari_her2.errors import KitError
 
 
 class Kit(NamedTuple):
-    """Each probe as a colour or as the name or number of a channel."""
+    """An ISH kit, which gives each probe as a colour or as the name or number of a channel."""
 
     her2: str
     cen17: str
@@ -15,6 +15,7 @@ class Kit(NamedTuple):
 
     @property
     def brightfield(self) -> bool:
+        """Whether it is a DISH kit, which a black (silver) probe shows."""
         return "black" in (self.her2, self.cen17)
 
     @property
@@ -34,7 +35,7 @@ KITS = {
 
 
 def choose_kit(name: str | None, her2: str | None, cen17: str | None, counterstain: str | None = None) -> Kit:
-    """A named kit, with either probe overridden, or both probes without a kit. Colours are never guessed."""
+    """Look up a kit and override either probe, or make one from both probes. Colours are never guessed."""
     kit = KITS.get((name or "").strip().lower(), Kit("", ""))
     if name and not kit.her2:
         raise KitError(f"There is no kit called '{name}': choose {', '.join(KITS)}, or name both probes' colours.")

@@ -3,15 +3,15 @@
 from collections.abc import Hashable, Iterable
 from enum import StrEnum
 
-JOIN_UM = 75.0
-"""Pieces of tumour this close are measured as one deposit, as in the CAMELYON challenges."""
+JOIN_UM = 75.0  # pieces of tumour this close are measured as one deposit, as in the CAMELYON challenges
 MICROMETASTASIS_MM = 0.2
 MACROMETASTASIS_MM = 2.0
-MOST_SENTINEL_NODES = 5
-"""With six or more nodes removed, a stage does not take "(sn)"."""
+MOST_SENTINEL_NODES = 5  # with six or more nodes removed, a stage does not take "(sn)"
 
 
 class Category(StrEnum):
+    """The category of a deposit or of a lymph node, from least to most severe."""
+
     NEGATIVE = "negative"
     ITC = "itc"
     MICRO = "micro"
@@ -39,6 +39,7 @@ def deposit_category(size_mm: float) -> Category:
 
 
 def worst(categories: Iterable[Category]) -> Category:
+    """The most severe of some categories, or negative if there are none."""
     return max(categories, key=_RANKS.__getitem__, default=Category.NEGATIVE)
 
 

@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 from napari_her2.errors import Her2Error
 
 CLASSES = ("background", "0", "1+", "1.5", "2+", "2.5+", "3+")
-OTHER = "other"
-"""A further output that a grader may have: tissue that is not tumour."""
-EQUIVOCAL_BELOW = 0.7
-"""The confidence under which a patch between two neighbouring scores is equivocal."""
+OTHER = "other"  # a further output that a grader may have: tissue that is not tumour
+EQUIVOCAL_BELOW = 0.7  # the confidence under which a patch between two neighbouring scores is equivocal
 
 
 class Grade(IntEnum):
+    """The class of one IHC patch, as an index into `CLASSES`."""
+
     BACKGROUND = 0
     ZERO = 1
     ONE = 2
@@ -30,6 +30,7 @@ class Grade(IntEnum):
 
     @classmethod
     def of(cls, label: str) -> "Grade":
+        """Look up a grade by its label, such as "2+"."""
         if label not in CLASSES:
             raise Her2Error(f"'{label}' is not a class of patch: choose {', '.join(CLASSES)}.")
         return cls(CLASSES.index(label))
@@ -41,7 +42,7 @@ EQUIVOCAL = (Grade.ONE_AND_A_HALF, Grade.TWO_AND_A_HALF)
 def seven_classes(
     probabilities: NDArray[np.float32], outputs: Sequence[str], equivocal_below: float = EQUIVOCAL_BELOW
 ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """From a grader's outputs, first axis, to the probabilities of `CLASSES` and that of tumour, given tissue.
+    """Turn a grader's outputs (first axis) into the probabilities of `CLASSES`, and that of tumour given tissue.
 
     A five-class grader's patch is 1.5 where its top two scores are 1+ and 2+ and it is under `equivocal_below` sure,
     and 2.5+ likewise. Other tissue is class 0, as in the paper; a grader without that output calls all tissue tumour.

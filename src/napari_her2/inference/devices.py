@@ -9,7 +9,7 @@ from napari_her2.errors import DeviceError
 
 
 def choose_device(name: str = "auto") -> torch.device:
-    """The named device; for "auto", CUDA, then Apple's MPS, then the CPU."""
+    """Find the named device. For "auto", prefer CUDA, then Apple's MPS, then the CPU."""
     present = [f"cuda:{index}" for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0)]
     present += ["mps"] * torch.backends.mps.is_available() + ["cpu"]
     wanted = {"auto": present[0], "cuda": "cuda:0"}.get(name.lower(), name.lower())
@@ -19,7 +19,7 @@ def choose_device(name: str = "auto") -> torch.device:
 
 
 def fastest_precision(device: torch.device) -> torch.dtype:
-    """bfloat16 where the hardware computes in it; emulated, it is far slower than float32."""
+    """Choose bfloat16 where the hardware computes in it, and else float32: emulated bfloat16 is far slower."""
     if device.type == "cuda":
         native = torch.cuda.get_device_capability(device) >= (8, 0)
     else:
@@ -28,12 +28,13 @@ def fastest_precision(device: torch.device) -> torch.dtype:
 
 
 def limit_threads(count: int) -> None:
-    """For torch's work in the calling thread alone. `torch.set_num_threads` would hold for every later thread too."""
+    """Limit torch's threads for the calling thread alone. `torch.set_num_threads` would hold for later ones too."""
     torch.get_num_threads()  # a thread's first call sets its count, which would undo the limit
     threadpool_limits(count, "openmp")
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:
+    """Whether an error from torch means that the device has run out of memory."""
     # Only CUDA's allocator raises an error of its own kind.
     signs = ("out of memory", "can't allocate memory", "not enough memory", "alloc_failed")
     return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error).lower() for sign in signs)

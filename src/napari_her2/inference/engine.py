@@ -19,23 +19,23 @@ from napari_her2.inference.devices import limit_threads
 from napari_her2.inference.resampling import CELL, Resampled
 from napari_her2.inference.runner import Runner
 
-_READERS = 3
-_CALL_COST = 8_000
-"""The fixed cost of running a network once, in pixels' worth of time."""
+_READERS = 3  # threads that read ahead of the network
+_CALL_COST = 8_000  # the fixed cost of running a network once, in pixels' worth of time
 _Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
 class Block:
+    """A network's output for one square of an image. A grader gives one value per patch, not per pixel."""
+
     box: Box
-    probabilities: NDArray[np.float32]
-    """Classes, y, x. Meaningful only where `analysed`. A grader gives one value a patch in both."""
+    probabilities: NDArray[np.float32]  # classes, y, x; meaningful only where `analysed`
     analysed: NDArray[np.bool_]
-    gaps: tuple[Box, ...]
-    """Parts of the image that could not be decoded."""
+    gaps: tuple[Box, ...]  # parts of the image that could not be decoded
 
 
 def every_cell(image: Resampled) -> NDArray[np.bool_]:
+    """Make a mask of cells that selects the whole image."""
     return np.ones(image.grid.box.scaled(1 / CELL).shape, bool)
 
 
@@ -98,6 +98,7 @@ def _ahead(
 
 
 def score_whole(image: Resampled, runner: Runner) -> NDArray[np.float32]:
+    """Run a network over a whole image, and return its probabilities (classes, y, x)."""
     box, scored = image.grid.box, image.grid.box.scaled(1 / runner.patch)
     if max(box.shape) <= runner.block_size:  # not worth a thread to read ahead
         whole = box.scaled(1 / runner.stride).scaled(runner.stride).grown(runner.margin)

@@ -9,16 +9,14 @@ from numpy.typing import NDArray
 from napari_her2.geometry.frames import Box
 from napari_her2.inference.resampling import CELL, Resampled
 
-_SAMPLES = 48
-_STAINED = 0.2
-"""The least optical density of a place that can be judged."""
-_LEAST_DETAIL = 0.02
-"""Sharp sections at 1 µm a pixel give over 0.05, and most fall below this under a Gaussian blur of 3 µm."""
-_LEAST_SHARPNESS = 0.56
-"""Sharp IHC gives 0.6 to 1.4, and under 0.5 after a Gaussian blur of 2 µm, which turns 2+ into 0."""
+_SAMPLES = 48  # cells that are read at most, which keeps the check quick on any slide
+_STAINED = 0.2  # the least optical density of a place that can be judged
+_LEAST_DETAIL = 0.02  # sharp sections at 1 µm a pixel give over 0.05; most fall below this under a 3 µm blur
+_LEAST_SHARPNESS = 0.56  # sharp IHC gives 0.6 to 1.4, and under 0.5 after a 2 µm blur, which turns 2+ into 0
 
 
 def sampled_cells(image: Resampled, cells: NDArray[np.bool_]) -> Iterator[NDArray[np.uint8]]:
+    """Read the RGB pixels of an evenly spread sample of `cells`."""
     places = np.argwhere(cells).tolist()
     for row, column in places[:: len(places) // _SAMPLES + 1]:
         yield image.read(Box(column, row, column + 1, row + 1).scaled(CELL)).values
@@ -36,7 +34,7 @@ def is_out_of_focus(image: Resampled, cells: NDArray[np.bool_]) -> bool:
 
 
 def blurs_membranes(image: Resampled, cells: NDArray[np.bool_]) -> bool:
-    """Stricter, and blind to contrast: at 1 µm a pixel, the finest detail against the next finest."""
+    """Whether IHC is too blurred to grade. It compares the two finest scales of detail, so contrast plays no part."""
     ratios = []
     for pixels in sampled_cells(image, cells):
         density = np.log(256 / (pixels[..., 1] + np.float32(1)))

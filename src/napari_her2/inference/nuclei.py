@@ -20,8 +20,7 @@ from napari_her2.stains.counterstain import NUCLEUS_PIXELS, counterstain_view
 
 CLASSES = ("background", "nucleus", "border")
 """A nucleus is its inner part and its border together. The border is what keeps touching nuclei apart."""
-WIDTHS = (10, 400)
-"""The range of typical nucleus widths, in pixels, that can be worked with."""
+WIDTHS = (10, 400)  # the range of typical nucleus widths, in pixels, that can be worked with
 _OUTLINE = {False: 0.44, True: 0.27}  # probability at the outline; lower in bright-field (True), where rims are faint
 _OUTLINE_TOLERANCE_PX = 0.12  # how far an outline may be straightened, to need fewer points
 _CORE, _SURE_CORE = 0.6, 0.75  # probabilities: an inner part lies above the first, and must somewhere pass the second
@@ -36,24 +35,24 @@ _WRONG_WIDTH, _LEAST_NUCLEI = 1.3, 10  # a width is wrong if it is off by this f
 
 @dataclass(frozen=True)
 class Nuclei:
-    labels: NDArray[np.int32]
-    """At the model's scale: 0 for background, and a number from 1 for each nucleus."""
-    scores: NDArray[np.float64]
-    zoom: tuple[float, float]
-    """Pixels of `labels` to one of the image, across and down."""
+    """The nuclei found in one image, as a label image at the model's scale."""
+
+    labels: NDArray[np.int32]  # 0 for background, and a number from 1 for each nucleus
+    scores: NDArray[np.float64]  # the mean probability within each nucleus
+    zoom: tuple[float, float]  # pixels of `labels` to one of the image, across and down
 
     @property
     def width(self) -> float:
-        """Of a typical nucleus, in pixels of the image."""
+        """The width of a typical nucleus, in pixels of the image."""
         return _typical(np.bincount(self.labels.ravel())[1:]) / self.zoom[0]
 
     @cached_property
     def regions(self) -> list[Any]:
         """scikit-image's properties of each nucleus, in the order of their numbers."""
-        return list(regionprops(self.labels))
+        return list(regionprops(self.labels))  # type: ignore[no-untyped-call]
 
     def outlines(self) -> list[shapely.Polygon]:
-        """Smooth, and in pixels of the image."""
+        """Trace a smooth outline of each nucleus, in pixels of the image."""
         rings = []
         for region in self.regions:
             own, corner = region.image.view(np.uint8), region.bbox[1::-1]
@@ -79,7 +78,7 @@ class Nuclei:
 
 
 def probabilities_at(runner: Runner, pixels: NDArray[Any], width: float) -> NDArray[np.float32]:
-    """At the model's scale, for a counterstain (y, x) or a bright-field picture whose nuclei are `width` wide."""
+    """Run the model, at its own scale, on a counterstain (y, x) or a picture with nuclei `width` pixels wide."""
     return score_whole(Resampled(ArrayPyramid(counterstain_view(_rescaled(pixels, width))), 1), runner)
 
 
@@ -90,7 +89,7 @@ def _rescaled(pixels: NDArray[Any], width: float) -> NDArray[Any]:
 
 
 def find_nuclei(runner: Runner, pixels: NDArray[Any], width: float, adjust: bool = False) -> Nuclei:
-    """With `adjust`, it looks again if the nuclei of the whole image prove to be of quite another width."""
+    """Segment nuclei about `width` pixels wide. With `adjust`, look again if they prove to be of another width."""
     probabilities = probabilities_at(runner, pixels, width)
     height, across = probabilities.shape[1:]
     nuclei = Nuclei(*separate(probabilities, pixels.ndim == 3), (across / pixels.shape[1], height / pixels.shape[0]))
@@ -136,6 +135,7 @@ def typical_width(runner: Runner, pixels: NDArray[Any]) -> float | None:
 
 
 def _trial(runner: Runner, pixels: NDArray[Any], guess: float) -> tuple[float, float]:
+    """Try one width on a part of the image. Returns how well it fits, and the width that was measured."""
     part = pixels[_busiest(pixels, round(_TRIAL_SIDE_PX * guess / NUCLEUS_PIXELS)).slices]
     probabilities = probabilities_at(runner, part, guess)
     labels, scores = separate(probabilities)

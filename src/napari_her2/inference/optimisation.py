@@ -12,14 +12,12 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 from napari_her2.networks.building import Network
 from napari_her2.networks.fcn import FCN
 
-_STRIP_BYTES = 128
-"""Of one column of one channel."""
-_WIDE = 256
-"""Only an encoder that reaches this many channels gains from strips and from Winograd's convolution."""
+_STRIP_BYTES = 128  # in one column of one channel, which sets how many rows a strip has
+_WIDE = 256  # channels; only an encoder that reaches this many gains from strips and Winograd's convolution
 
 
 def optimise_for_inference(network: Network, device: torch.device, precision: torch.dtype) -> Network:
-    """A copy, ready on `device`. Its input must have the type of its first weights."""
+    """Make a faster copy of a network on `device`. Its input must have the dtype of its first weights."""
     network = copy.deepcopy(network).eval()
     for module in list(network.modules()):
         for (name, first), (next_name, second) in itertools.pairwise(list(module.named_children())):

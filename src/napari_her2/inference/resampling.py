@@ -10,10 +10,8 @@ from PIL import Image
 from napari_her2.geometry.frames import Box, Grid
 from napari_her2.geometry.pyramid import Pixels, Pyramid
 
-CELL = 64
-"""Work is chosen in cells of this many pixels square: a multiple of every network's stride."""
-SCALE_TOLERANCE = 0.05
-"""Pixel sizes this close count as equal, which spares most slides any resampling."""
+CELL = 64  # work is chosen in cells of this many pixels square: a multiple of every network's stride
+SCALE_TOLERANCE = 0.05  # pixel sizes this close count as equal, which spares most slides any resampling
 _RATIO_STEPS = 256
 
 

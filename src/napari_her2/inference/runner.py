@@ -10,12 +10,13 @@ from napari_her2.inference.optimisation import optimise_for_inference
 from napari_her2.networks.building import Network
 from napari_her2.networks.fcn import normalise
 
-_SMALLEST_SIDE = 64
-_MOST_WORKERS = 4
-"""Each takes about 200 MB."""
+_SMALLEST_SIDE = 64  # pixels; a block this small is not halved again when memory runs out
+_MOST_WORKERS = 4  # each takes about 200 MB
 
 
 class Runner:
+    """Runs an optimised copy of a network on one device: call it with RGB pixels to get probabilities."""
+
     def __init__(self, network: Network, device: torch.device) -> None:
         self.device = device
         self.precision = fastest_precision(device)
@@ -30,12 +31,12 @@ class Runner:
 
     @property
     def block_size(self) -> int:
-        """Large enough that margins cost little; no larger on a CPU, whose caches would overflow."""
+        """The side of a block in pixels: enough that margins cost little, but not so much that CPU caches overflow."""
         return 1024 if self._is_small_on_a_cpu else 2048
 
     @property
     def workers(self) -> int:
-        """Blocks to score at once. A small network's layers are too brief to keep several cores busy."""
+        """How many blocks to score at once. A small network's layers are too brief to keep several cores busy."""
         threads = torch.get_num_threads() if self._is_small_on_a_cpu else 1
         return max(count for count in range(1, _MOST_WORKERS + 1) if threads % count == 0)
 

@@ -17,32 +17,29 @@ from napari_her2.progress import Progress, Work
 from napari_her2.stains.density import glass_colour, optical_density, sample
 
 OVERVIEW_MPP = 8.0
-MAX_SLIDE_MM2 = 10_000
-"""Several times the largest glass slide."""
-_FAINT, _CLEAR = 0.022, 0.12
-"""Optical densities. Tissue may be faint if it has texture, which shading and haze lack."""
+MAX_SLIDE_MM2 = 10_000  # several times the largest glass slide
+_FAINT, _CLEAR = 0.022, 0.12  # optical densities; tissue may be faint if it has texture, which shading and haze lack
 _SMALLEST_MM2 = 0.001
-_LEAST_MM2, _LEAST_SHARE = 0.1, 0.05
-"""Less than both of these is dust or a floater, not a section."""
-_LEVELS = 250
-"""Densities are held in 8 bits, at this many steps to 1."""
+_LEAST_MM2, _LEAST_SHARE = 0.1, 0.05  # less than both of these is dust or a floater, not a section
+_LEVELS = 250  # densities are held in 8 bits, at this many steps to 1
 
 
 @dataclass(frozen=True)
 class Tissue:
+    """A low-resolution mask of the tissue on a slide."""
+
     grid: Grid
-    mpp: float
-    """Of `grid`."""
+    mpp: float  # microns per pixel of the mask
     mask: NDArray[np.bool_]
-    density: NDArray[np.float64]
-    """The optical density of a sample of tissue pixels."""
+    density: NDArray[np.float64]  # the optical densities of a sample of tissue pixels
 
     def mm2(self, area: shapely.Geometry | None = None) -> float:
+        """Measure the tissue inside `area`, or on the whole slide, in square millimetres."""
         inside = self.mask if area is None else self.mask & rasterise([area], self.grid.box, self.grid.step)
         return area_mm2(int(np.count_nonzero(inside)), self.mpp)
 
     def lack(self, area: shapely.Geometry | None) -> str | None:
-        """Why there is nothing to analyse, if so."""
+        """Say why there is nothing to analyse in `area`, or return None if there is tissue."""
         if self.mm2() < min(_LEAST_MM2, _LEAST_SHARE * area_mm2(self.mask.size, self.mpp)):
             return "No tissue was found on it."
         if not len(self.density):
@@ -61,7 +58,7 @@ class Tissue:
 
 
 def find_tissue(pyramid: Pyramid, mpp: float) -> Work[Tissue]:
-    """Compare an overview with the slide's own glass.
+    """Find the tissue by comparing an overview with the slide's own glass.
 
     Otsu's threshold would split bare glass in two and lose pale sections. What cannot be decoded in the
     overview counts as tissue, so that it is looked at in full.
@@ -98,12 +95,10 @@ def _stained(overview: NDArray[np.uint8], glass: NDArray[np.float64], smallest: 
     unscanned = cv2.morphologyEx(cv2.inRange(overview, np.zeros(3), np.full(3, 8.0)), cv2.MORPH_OPEN, np.ones((9, 9)))
     density[cv2.dilate(unscanned, window) > 0] = 0
     textured = cv2.morphologyEx(density, cv2.MORPH_GRADIENT, window) > _FAINT * _LEVELS
-    stained = (density > _CLEAR * _LEVELS) | (
-        textured & (cv2.min(density, cv2.blur(density, (3, 3))) > _FAINT * _LEVELS)
-    )
+    faint = cv2.min(density, cv2.blur(density, (3, 3))) > _FAINT * _LEVELS
+    stained = (density > _CLEAR * _LEVELS) | (textured & faint)
     closed = cv2.morphologyEx(stained.view(np.uint8), cv2.MORPH_CLOSE, np.ones((7, 7)))
     _, pieces, statistics, _ = cv2.connectedComponentsWithStats(closed)
     keep = statistics[:, cv2.CC_STAT_AREA] >= smallest
     keep[0] = False
-    mask: NDArray[np.bool_] = keep[np.asarray(pieces, np.int32)]
-    return mask
+    return np.asarray(keep[np.asarray(pieces, np.int32)])

@@ -10,6 +10,8 @@ _LEFT, _BOTTOM, _TOP, _RIGHT = 38, 30, 8, 12
 
 
 class Axes:
+    """An SVG plot in the making. `x` and `y` each give an axis's title and upper end; both start at zero."""
+
     def __init__(self, width: int, height: int, x: tuple[str, float], y: tuple[str, float]) -> None:
         self._size, self._ranges = (width, height), (x[1], y[1])
         self.parts = [f'<rect width="{width}" height="{height}" fill="white"/>']
@@ -28,22 +30,26 @@ class Axes:
         self.parts.append("</g>")
 
     def place(self, x: float, y: float) -> tuple[float, float]:
+        """Convert a data point to a position in the picture."""
         (width, height), (across, up) = self._size, self._ranges
         return _LEFT + x / across * (width - _LEFT - _RIGHT), height - _BOTTOM - y / up * (height - _BOTTOM - _TOP)
 
     def line(self, points: Sequence[tuple[float, float]], colour: str, style: str = "") -> None:
+        """Draw a line through data points. `style` holds further SVG attributes."""
         places = " ".join("{:.1f},{:.1f}".format(*self.place(*point)) for point in points)
         self.parts.append(f'<polyline points="{places}" fill="none" stroke="{colour}" {style}/>')
 
     def text(self, x: float, y: float, text: str, anchor: str = "middle") -> None:
+        """Write text at a position in the picture."""
         self.parts.append(f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}">{text}</text>')
 
     def svg(self) -> str:
+        """Return the finished plot as SVG."""
         return _svg(*self._size, self.parts)
 
 
 def curves_plot(curves: dict[str, list[tuple[float, float]]], names: tuple[str, str], width: int, height: int) -> str:
-    """Lines from zero on both axes, named in a legend."""
+    """Plot curves as SVG with a legend. `names` are the titles of the axes, which both start at zero."""
     points = np.array([point for curve in curves.values() for point in curve] or [(1, 1)])
     across, up = np.maximum(points.max(axis=0), 1e-6).tolist()
     axes = Axes(width, height, (names[0], across), (names[1], up * 1.05))
@@ -56,7 +62,7 @@ def curves_plot(curves: dict[str, list[tuple[float, float]]], names: tuple[str, 
 
 
 def matrix_plot(matrix: Sequence[Sequence[int]], names: Sequence[str]) -> str:
-    """A confusion matrix, each row shaded by its own shares."""
+    """Draw a confusion matrix as SVG, each row shaded by its own shares."""
     cell, parts = 64, ['<rect width="100%" height="100%" fill="white"/>', '<text x="40" y="24">truth / found</text>']
     for row, (name, counts) in enumerate(zip(names, matrix, strict=True)):
         parts.append(

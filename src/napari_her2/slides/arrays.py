@@ -29,7 +29,7 @@ def slide_from_arrays(
     steps: Sequence[float] = (),
     colour: bool = False,
 ) -> Slide:
-    """Axes are Y and X; C and S, which hold channels; and any others, which hold planes.
+    """Make a slide from one array per level. `axes` has Y and X, C and S for channels, and any others for planes.
 
     `colour` says that the samples along S are red, green, blue and perhaps alpha.
     """
@@ -37,6 +37,7 @@ def slide_from_arrays(
         raise SlideError(f"{path.name} holds an array that is not an image.")
     order = sorted(range(len(axes)), key=lambda index: "YXCS".find(axes[index]))
     depth = tuple(arrays[0].shape[index] for index in order if axes[index] not in "YXCS")
+    planes = math.prod(depth)
     count = math.prod(size for axis, size in zip(axes, arrays[0].shape, strict=True) if axis in "CS")
     dtype = np.dtype(np.uint8) if arrays[0].dtype == bool else arrays[0].dtype.newbyteorder("=")
     # Many converters store bright-field colour as three channels, without the names that dyes have.
@@ -54,36 +55,28 @@ def slide_from_arrays(
 
     x, y = axes.index("X"), axes.index("Y")
     base = (arrays[0].shape[x], arrays[0].shape[y])
-    levels = []
+    levels: tuple[Level, ...] = ()
     for index, array in enumerate(arrays):
         chunks = getattr(array, "chunks", None) or (256,) * len(axes)
         size, tile = (array.shape[x], array.shape[y]), (chunks[x], chunks[y])
-        check_size(path.name, *size, count, math.prod(depth), math.prod(tile) * background.nbytes)
+        check_size(path.name, *size, count, planes, math.prod(tile) * background.nbytes)
         if any(array.shape[i] != arrays[0].shape[i] for i in range(len(axes)) if i not in (x, y)):
             break  # from here on the pyramid also thins out the planes
         grid = Grid(steps[index], *size) if steps else level_grid(base, size)
-        levels.append(Level(grid, partial(decode, array), background, tile))
+        levels += (Level(grid, partial(decode, array), background, tile),)
     # Only planes that the file calls Z are known to show the same tissue.
-    scenes = math.prod(size for axis, size in zip(axes, arrays[0].shape, strict=True) if axis not in "ZYXCS")
+    others = math.prod(size for axis, size in zip(axes, arrays[0].shape, strict=True) if axis not in "ZYXCS") - 1
     assumed = rgb and not colour and [name[:1].lower() for name in names] != list("rgb")
-    return Slide(
-        (path,),
-        format,
-        tuple(levels),
-        channels,
-        mpp,
-        planes=math.prod(depth),
-        other_scenes=scenes - 1,
-        colours_assumed=assumed,
-    )
+    return Slide((path,), format, levels, channels, mpp, planes=planes, other_scenes=others, colours_assumed=assumed)
 
 
 def white(dtype: np.dtype[Any]) -> float:
+    """The value of full brightness in a pixel type."""
     return np.iinfo(dtype).max if dtype.kind in "ui" else 1
 
 
 def on_white(rgba: NDArray[Any]) -> NDArray[Any]:
-    """What is transparent was not scanned, and must look like glass."""
+    """Blend RGBA pixels onto white: what is transparent was not scanned, and must look like glass."""
     full = white(rgba.dtype)
     if rgba[..., 3].min() == full:
         return rgba[..., :3]

@@ -12,7 +12,7 @@ from napari_her2.slides.slide import Slide
 
 
 class Brightfield:
-    """8-bit RGB from the middle plane, without the colour profile, as in the models' training data."""
+    """A slide as 8-bit RGB from the middle plane, without the colour profile, as in the models' training data."""
 
     def __init__(self, slide: Slide) -> None:
         self._slide = slide
@@ -28,6 +28,7 @@ class Brightfield:
 
 
 def to_8_bit(values: NDArray[Any], white: float) -> NDArray[np.uint8]:
+    """Scale pixels so that `white` becomes 255. Those of 8 bits are returned as they are."""
     if values.dtype == np.uint8:
         return values
     return np.asarray(np.clip(np.nan_to_num(values * np.float32(255 / white)) + 0.5, 0, 255), np.uint8)

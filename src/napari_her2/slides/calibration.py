@@ -14,7 +14,7 @@ _SQUARE_TOLERANCE = 0.02
 
 
 def stated_mpp(width: float | str | None, height: float | str | None, unit: str | None = "µm") -> float | None:
-    """A pixel's size in microns; None unless it is given in a known unit, plausible and square."""
+    """Convert a stated pixel size to microns; None unless its unit is known and it is plausible and square."""
     try:
         x, y = (float(str(side).replace(",", ".")) * _MICRONS[str(unit).lower()] for side in (width, height or width))
     except (KeyError, ValueError):
@@ -23,5 +23,5 @@ def stated_mpp(width: float | str | None, height: float | str | None, unit: str 
 
 
 def mpp_from_resolution(resolution: tuple[float, float], unit: str | None) -> float | None:
-    """The same from pixels per unit."""
+    """Convert a resolution in pixels per `unit` to microns per pixel; None if that is not usable."""
     return stated_mpp(1 / resolution[0], 1 / resolution[1], unit) if all(resolution) else None

@@ -15,7 +15,7 @@ from napari_her2.slides.slide import Slide
 
 
 def stack_channels(slides: list[Slide]) -> Slide:
-    """Channels are named by what differs between the files' names."""
+    """Join one slide per channel into one. Channels are named by what differs between the files' names."""
     first = slides[0]
     for slide in slides:
         if (slide.width, slide.height, slide.planes) != (first.width, first.height, first.planes):

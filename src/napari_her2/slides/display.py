@@ -18,8 +18,7 @@ from napari_her2.slides.slide import Slide
 from napari_her2.stains.dyes import channel_colours
 
 _SMALLEST_SIDE = 512
-_AT_ONCE_PIXELS = 20_000_000
-"""An overview that needs more decoding than this is built in the background."""
+_AT_ONCE_PIXELS = 20_000_000  # an overview that needs more decoding than this is built in the background
 _OVERVIEW_SIDE = 4096
 _TILE = 256
 
@@ -28,7 +27,7 @@ Reader = Callable[[Box, int], NDArray[Any]]
 
 
 class Display:
-    """Adds the levels that a file lacks, applies its colour profile once, and hatches what cannot be decoded."""
+    """A slide for the screen: with the levels its file lacks, its colour profile applied, and damage hatched."""
 
     def __init__(self, slide: Slide) -> None:
         self.slide = slide
@@ -62,10 +61,11 @@ class Display:
         return self
 
     def read(self, level: int, box: Box, plane: int | None = None) -> NDArray[Any]:
+        """Read the (y, x, channel) pixels of a box of one level, by default from the middle plane."""
         return self._readers[level](box, self.slide.planes // 2 if plane is None else plane)
 
     def arrays(self, channel: int | None = None) -> list[LazyLevel]:
-        """Lazy levels: of one channel, or of all with channels last."""
+        """Make a lazy array for each level: of one channel, or of all with channels last."""
         return [
             LazyLevel.of_planes(read, grid, self.slide.planes, self._background, _TILE, channel)
             for grid, read in zip(self.grids, self._readers, strict=True)
@@ -82,14 +82,14 @@ class Display:
 
     @cached_property
     def is_dark(self) -> bool:
-        """Fluorescence, whose channels are each scaled to be seen."""
+        """Whether the slide is shown as fluorescence, with each channel scaled to be seen."""
         return not self.slide.is_rgb or (
             self.slide.width * self.slide.height < _AT_ONCE_PIXELS and self.slide.is_fluorescence
         )
 
     @cached_property
     def brightest(self) -> NDArray[np.float32]:
-        """For each channel, as it is read for display, leaving out the few brightest pixels."""
+        """The upper display limit of each channel, which leaves out the few brightest pixels."""
         sample = np.nan_to_num(self.slide.sample().astype(np.float32), posinf=0)
         scale = 255 / self.slide.white if self.slide.is_rgb else 1
         return np.asarray(np.maximum(np.percentile(sample, 99.98, axis=0) * scale, 1e-9), np.float32)
@@ -154,7 +154,7 @@ def _halved(read: Reader, finer: Grid, box: Box, plane: int) -> NDArray[Any]:
 
 
 def _to_srgb(profile: bytes) -> ImageCms.ImageCmsTransform | None:
-    """None where the profile changes nothing, as with the many slides that are in sRGB already."""
+    """Build the transform to sRGB, or None where it would change nothing, as with the many slides in sRGB already."""
     try:
         transform = ImageCms.buildTransform(io.BytesIO(profile), ImageCms.createProfile("sRGB"), "RGB", "RGB")
     except (OSError, ImageCms.PyCMSError):

@@ -19,7 +19,7 @@ def identify(files: Iterable[Path]) -> str:
 
 
 def stamps_of(files: Iterable[Path]) -> tuple[tuple[int, int], ...]:
-    """Each file's size and time of change, which tell at no cost that it has been overwritten."""
+    """Get each file's size and time of change, which tell at no cost whether it has been overwritten."""
     with _readable():
         return tuple((status.st_size, status.st_mtime_ns) for status in map(Path.stat, files))
 
@@ -36,7 +36,7 @@ def same_place(one: Path, other: Path) -> bool:
 
 
 def own_files(paths: Iterable[Path]) -> list[Path]:
-    """Without what macOS and Windows leave in the folders that they show or copy."""
+    """Sort the files among `paths`, without those that macOS and Windows leave in folders they show or copy."""
     return sorted(p for p in paths if p.is_file() and not p.name.startswith(("._", ".DS_Store", "Thumbs.db")))
 
 

@@ -49,7 +49,7 @@ class LazyLevel(da.Array):
         chunk: int,
         channel: int | None = None,
     ) -> Self:
-        """An array (z, y, x, channel) of pixels like `pixel`, without z for one plane or channels for one `channel`."""
+        """Make an array (z, y, x, channel) of pixels like `pixel`. One plane drops z; a `channel` drops the last."""
         depth = [planes] if planes > 1 else []
         channels = [len(pixel)] if channel is None else []
 

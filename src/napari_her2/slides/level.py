@@ -14,8 +14,7 @@ from napari_her2.geometry.frames import Box, Grid
 from napari_her2.geometry.pyramid import Pixels
 
 CACHE_BYTES = 128 * 2**20
-_SMALLEST_TILE = 64
-"""Strips thinner than this are cached, and lost, together."""
+_SMALLEST_TILE = 64  # pixels; strips thinner than this are cached, and lost, together
 
 Decoder = Callable[[int, Box], NDArray[Any]]
 """Gives the (y, x, channel) pixels of a box on one z plane, or raises."""
@@ -26,7 +25,7 @@ _numbers = itertools.count()
 
 
 class Level:
-    """Pixels are only ever decoded in whole tiles, so they do not depend on how a read is cut up."""
+    """One resolution of an image. It is decoded in whole tiles, so pixels do not depend on how a read is cut up."""
 
     def __init__(
         self, grid: Grid, decode: Decoder, background: NDArray[Any], stored_tile: tuple[int, int] = (256, 256)
@@ -43,6 +42,7 @@ class Level:
         self._cache = LRUCache[tuple[int, int, Box], NDArray[Any]](2) if oversized else _cache
 
     def read(self, box: Box, plane: int = 0) -> Pixels:
+        """Read a box of one plane through the cache. Tiles that cannot be decoded are filled in and listed as gaps."""
         tiles = [tile.clipped(self.grid.box) for tile in box.tiles(*self.tile)]
         with _cache_lock:
             known = {tile: self._cache.get((self._number, plane, tile)) for tile in tiles}
@@ -54,7 +54,7 @@ class Level:
         return Pixels(values, tuple(tile.clipped(box) for tile, pixels in known.items() if pixels is None))
 
     def values(self, box: Box, plane: int) -> NDArray[Any]:
-        """As `read`, for a caller that has no use for the gaps."""
+        """Read a box's pixels alone, for a caller that has no use for the gaps."""
         return self.read(box, plane).values
 
     def _decoded(self, tiles: list[Box], plane: int) -> dict[Box, NDArray[Any]]:

@@ -5,11 +5,11 @@ from napari_her2.errors import SlideError
 MAX_SIDE = 2_000_000
 MAX_CHANNELS = 256
 MAX_PLANES = 1_024
-MAX_PIECE_BYTES = 2**30
-"""Of what must be decoded in one go: a tile, a strip, or a whole JPEG, PNG or BMP."""
+MAX_PIECE_BYTES = 2**30  # the most to decode in one go: a tile, a strip, or a whole JPEG, PNG or BMP
 
 
 def check_size(name: str, width: int, height: int, channels: int = 3, planes: int = 1, piece_bytes: int = 0) -> None:
+    """Raise a `SlideError` if the image `name` is empty or passes one of the limits."""
     if not (width and height and channels and planes):
         raise SlideError(f"{name} holds an image without pixels.")
     for count, limit, what in (

@@ -15,10 +15,12 @@ _MARKERS = ("zarr.json", ".zgroup", ".zarray", ".zattrs")
 
 
 def is_zarr(folder: Path) -> bool:
+    """Whether a folder holds Zarr metadata."""
     return any((folder / name).is_file() for name in _MARKERS)
 
 
 def open_ome_zarr(path: Path) -> Slide:
+    """Open the first multiscale image of an OME-Zarr folder."""
     # bioformats2raw puts each image of a file in a numbered group.
     numbered = list(itertools.takewhile(is_zarr, (path / str(number) for number in itertools.count())))
     images = [(folder, metadata) for folder in [path, *numbered] if "multiscales" in (metadata := _metadata(folder))]

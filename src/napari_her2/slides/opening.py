@@ -40,7 +40,7 @@ def open_slide(path: SlidePath | Sequence[SlidePath], mpp: float | None = None) 
 
 
 def is_slide_folder(folder: Path) -> bool:
-    """A quick look, which opens nothing."""
+    """Whether a folder is itself one slide (OME-Zarr, MRXS data or DICOM), by a quick look that opens no slide."""
     files = itertools.islice((path for path in folder.iterdir() if path.is_file()), 20)
     return is_zarr(folder) or (folder / "Slidedat.ini").is_file() or "dicom" in map(detect_vendor, files)
 
@@ -55,9 +55,8 @@ def _open(path: Path) -> Slide:
     except PermissionError as error:
         raise SlideError(f"You do not have permission to read {path.name}.") from error
     except Exception as error:  # parsers of damaged files fail in every way there is
-        raise SlideError(
-            f"{path.name} is cut short or damaged ({str(error).rstrip('.') or type(error).__name__})."
-        ) from error
+        cause = str(error).rstrip(".") or type(error).__name__
+        raise SlideError(f"{path.name} is cut short or damaged ({cause}).") from error
 
 
 def _open_folder(folder: Path) -> Slide:

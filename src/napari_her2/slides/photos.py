@@ -23,6 +23,7 @@ READERS: dict[bytes, type[ImageFile.ImageFile]] = {
 
 
 def open_photo(path: Path) -> Slide:
+    """Decode a camera image whole, and return it as a slide of one level."""
     with path.open("rb") as file:
         reader = READERS[file.read(2)]
     with reader(path) as photo:

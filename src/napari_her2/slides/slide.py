@@ -54,7 +54,7 @@ class Slide:
     series: str | None = None
     """A hash of the identifier that the format itself gives the slide."""
     colours_assumed: bool = False
-    """Its three channels are shown as RGB, though the file does not say that they are."""
+    """Whether its three channels are shown as RGB, though the file does not say that they are."""
 
     @property
     def path(self) -> Path:
@@ -90,15 +90,17 @@ class Slide:
 
     @property
     def stated_channels(self) -> tuple[str, ...]:
+        """The channels' names, numbered where the file does not say that they are red, green and blue."""
         return ("channel 1", "channel 2", "channel 3") if self.colours_assumed else self.channels
 
     @property
     def scanned(self) -> Box:
+        """The part of the canvas that was scanned, or all of it where the file does not say."""
         return self.bounds or self.stored[0].grid.box
 
     @cached_property
     def identity(self) -> str:
-        """Recognises the slide by its content, under any name."""
+        """A fingerprint that recognises the slide by its content, under any name."""
         return self.series or identify(self.content or self.paths)
 
     @cached_property
@@ -112,7 +114,7 @@ class Slide:
 
     @cached_property
     def white(self) -> float:
-        """Full brightness. Cameras put 10, 12 or 14 bits into 16, so for deep images the pixels tell."""
+        """The value of full brightness. Cameras put 10, 12 or 14 bits into 16, so for deep images the pixels tell."""
         if self.dtype == np.uint8:
             return 255
         brightest = float(np.nanmax(self.sample()))
@@ -120,20 +122,20 @@ class Slide:
 
     @cached_property
     def is_fluorescence(self) -> bool:
-        """Not in colour, or dark nearly throughout, which even the strongest stain is not."""
+        """Whether the slide is not RGB, or is dark nearly throughout, which even the strongest stain is not."""
         if not self.is_rgb:
             return True
         pixels = (sample := self.sample())[:: len(sample) // 10_000 + 1]
         return not looks_brightfield(pixels, self.white) and np.percentile(pixels.min(axis=1), 90) < 0.4 * self.white
 
     def part(self, area: shapely.Geometry | None) -> shapely.Geometry | None:
-        """What lies on the slide of an area to analyse; None stands for all of it."""
+        """Clip an area to analyse to the slide, and refuse one that lies outside. None stands for the whole slide."""
         if area is not None and not (area := valid_area(area, shapely.box(*self.grids[0].box))).area:
             raise AnnotationError(f"The region to analyse lies outside {self.name}.")
         return area
 
     def sample(self) -> NDArray[Any]:
-        """Pixels (n, channel) from across the coarsest level and the planes, for statistics."""
+        """Read pixels (n, channel) from across the coarsest level and the planes, for statistics."""
         level = self.stored[-1]
         tiles = [tile.clipped(level.grid.box) for tile in level.grid.box.tiles(*level.tile)]
         places = [(tile, plane) for plane in range(self.planes) for tile in tiles]
@@ -142,7 +144,7 @@ class Slide:
         return np.concatenate([part[:: len(part) // 2**17 + 1] for part in parts] or [level.background[None]])
 
     def read(self, level: int, box: Box, plane: int | None = None) -> Pixels:
-        """Pixels as stored, without any colour profile, by default from the middle plane."""
+        """Read a box of one level as stored, without any colour profile, by default from the middle plane."""
         return self.stored[level].read(box, self.planes // 2 if plane is None else plane)
 
     def with_mpp(self, mpp: float | None) -> Self:
@@ -155,6 +157,7 @@ class Slide:
             raise SlideError(f"{self.name} has been changed since it was opened: close it and open it again.")
 
     def require_mpp(self) -> float:
+        """Return the pixel size in microns, or raise a `PixelSizeError` if it is not known."""
         if self.mpp is None:
             raise missing_pixel_size(self.name)
         return self.mpp

@@ -27,6 +27,7 @@ _JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.JPEG2000)
 
 
 def open_tiff(path: Path) -> Slide:
+    """Open the largest scan in a TIFF file. The file stays open for as long as any of its levels is in use."""
     with ExitStack() as cleanup:
         tiff = cleanup.enter_context(TiffFile(path))
         tiff.filehandle.set_lock(True)  # the viewer and a run read from threads of their own
@@ -60,7 +61,7 @@ def _read(path: Path, tiff: TiffFile, owner: object) -> Slide:
 
 
 def _list_runs_past_end(tiff: TiffFile) -> bool:
-    """tifffile would open such a file with the levels and planes that are left."""
+    """Whether the list of images is cut short. tifffile would open such a file with the levels and planes left."""
     file = tiff.filehandle
     file.seek(tiff.pages.next_page_offset or 0)
     return int.from_bytes(file.read(tiff.tiff.offsetsize), "little" if tiff.byteorder == "<" else "big") >= file.size
@@ -110,18 +111,13 @@ def _describe(tiff: TiffFile, series: TiffPageSeries) -> tuple[float | None, lis
         images = ElementTree.fromstring(tiff.ome_metadata or "").findall("{*}Image/{*}Pixels")
         shape = (str(page.imagewidth), str(page.imagelength))
         pixels = next(p for p in images if (p.get("SizeX"), p.get("SizeY")) == shape)
-        size = stated_mpp(
-            pixels.get("PhysicalSizeX"), pixels.get("PhysicalSizeY"), pixels.get("PhysicalSizeXUnit", "µm")
-        )
+        width, height = pixels.get("PhysicalSizeX"), pixels.get("PhysicalSizeY")
         names = [channel.get("Name") or channel.get("Fluor", "") for channel in pixels.findall("{*}Channel")]
-        return (size if pixels.get("PhysicalSizeX") else mpp), names, None
+        return (stated_mpp(width, height, pixels.get("PhysicalSizeXUnit", "µm")) if width else mpp), names, None
     if series.kind == "svs":
         fields = dict(re.findall(r"\|\s*(MPP|AppMag)\s*=\s*(\d+(?:[.,]\d+)?)", page.description))
-        return (
-            stated_mpp(fields.get("MPP"), None) or mpp,
-            [],
-            float(fields.get("AppMag", "0").replace(",", ".")) or None,
-        )
+        objective = float(fields.get("AppMag", "0").replace(",", ".")) or None
+        return stated_mpp(fields.get("MPP"), None) or mpp, [], objective
     if series.kind == "philips":
         spacing = re.search(r"REPRESENTATION_SEQUENCE.*?PIXEL_SPACING[^>]*>([^<]*)", page.description, re.DOTALL)
         sides = re.findall(r"\d[\d.e-]*", spacing[1]) if spacing else []

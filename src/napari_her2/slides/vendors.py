@@ -24,6 +24,7 @@ _NAMES = {"mirax": "3DHISTECH MRXS", "dicom": "DICOM"}
 
 
 def detect_vendor(path: Path) -> str | None:
+    """OpenSlide's name for a file's format, or None if it does not know the format."""
     return openslide.OpenSlide.detect_format(path)
 
 
@@ -58,6 +59,7 @@ class _Handle:
 
 
 def open_vendor_slide(path: Path) -> Slide:
+    """Open a slide through OpenSlide, as 8-bit RGB."""
     try:
         handle = _Handle(path)
     except openslide.OpenSlideError as error:

@@ -8,17 +8,16 @@ from numpy.typing import NDArray
 
 from napari_her2.stains.recognition import looks_brightfield
 
-NUCLEUS_PIXELS = 28
-"""The width of a typical nucleus in the images that a nuclei model sees."""
+NUCLEUS_PIXELS = 28  # the width of a typical nucleus in the images that a nuclei model sees
 _SHRINK = 4
 _WINDOW = np.ones((4 * NUCLEUS_PIXELS // _SHRINK + 1,) * 2, np.uint8)
 _BLACK, _TYPICAL = 16, 170
 _LEAST_CONTRAST = {True: 0.06, False: 0.0}
-"""By whether the image is bright-field. Fluorescence has no natural unit, so only its noise limits the gain."""
+"""An optical density that limits the gain in bright-field (True). Fluorescence has no unit: only its noise does."""
 
 
 def counterstain_of(image: NDArray[Any]) -> NDArray[Any]:
-    """A bright-field picture as it is; of fluorescence, the only channel or the blue one."""
+    """Pick what shows the nuclei: a bright-field picture whole; of fluorescence, the only channel or the blue one."""
     pixels = np.atleast_3d(np.maximum(np.nan_to_num(image.astype(np.float32)), 0))
     white = 255 if image.dtype == np.uint8 else max(float(pixels.max()), 1e-9)
     coloured = pixels.shape[2] == 3 and not np.array_equal(pixels[..., 0], pixels[..., 2])

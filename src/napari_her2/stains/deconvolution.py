@@ -14,17 +14,17 @@ STAINS = np.column_stack([HAEMATOXYLIN, DAB, np.cross(HAEMATOXYLIN, DAB)])
 
 
 def unmix(density: NDArray[Any]) -> NDArray[np.float32]:
-    """The amounts (y, x, 3) of `STAINS` in an image of optical densities."""
+    """Separate an image of optical densities into the amounts (y, x, 3) of `STAINS`."""
     return np.asarray(cv2.transform(density.astype(np.float32), np.linalg.inv(STAINS)), np.float32)
 
 
 def mix(amounts: NDArray[np.float32], stains: NDArray[Any] = STAINS, glass: Any = 242) -> NDArray[np.uint8]:
-    """The RGB image that these amounts give."""
+    """Render amounts of stains as an RGB image, which reverses `unmix`."""
     return np.asarray(np.clip(glass * np.exp(-cv2.transform(amounts, stains)) + 0.5, 0, 255), np.uint8)
 
 
 def membrane_strength(dab: NDArray[np.float32]) -> NDArray[np.float32]:
-    """At 1 µm a pixel: how strong the thin lines of DAB are around each place.
+    """Measure how strong the thin lines of DAB are around each place, in an image at 1 µm per pixel.
 
     It is an upper quantile over a few cells, so it falls both as membranes grow faint and as they break up.
     Even brown in cytoplasm or nuclei adds nothing.

@@ -13,6 +13,7 @@ DYES = {
 
 
 def dye_colour(name: str) -> str | None:
+    """The colour of the dye that a channel's name mentions, or None if it mentions none."""
     return next((colour for colour, dye in DYES.items() if re.search(dye, name, re.IGNORECASE)), None)
 
 

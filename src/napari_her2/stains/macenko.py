@@ -12,13 +12,14 @@ _LEAST_DENSITY, _LEAST_PIXELS = 0.15, 50
 
 
 class Stains(NamedTuple):
-    vectors: NDArray[np.float64]
-    """RGB by stain, haematoxylin first."""
+    """The hues and the strengths of an image's two stains."""
+
+    vectors: NDArray[np.float64]  # RGB by stain, haematoxylin first
     strengths: NDArray[np.float64]
 
 
 def estimate_stains(image: NDArray[np.uint8]) -> Stains | None:
-    """The two extreme hues in the plane that the densities mostly lie in. None where there are not two."""
+    """Estimate two stains as the extreme hues in the densities' main plane. None where there are not two."""
     density = optical_density(image.reshape(-1, 3), _GLASS)
     stained = density[density.mean(axis=1) > _LEAST_DENSITY]
     if len(stained) < _LEAST_PIXELS:

@@ -17,7 +17,7 @@ _EOSIN_LEAD, _H_AND_E_SHARE = 0.15, 0.7  # green leads by this share of the dens
 
 
 def looks_brightfield(pixels: NDArray[Any], white: float) -> bool:
-    """Judge RGB pixels (n, 3). Most light passes through a stained section, while fluorescence has a dark ground."""
+    """Whether RGB pixels (n, 3) are bright-field: a section passes most light, while fluorescence has a dark ground."""
     pixels = pixels[:: len(pixels) // 20_000 + 1]
     if (pixels.min(axis=1) > _GLASS_LEVEL * white).mean() > _GLASS_SHARE:
         pixels = pixels[pixels.any(axis=1)]
@@ -33,7 +33,7 @@ def has_red_signals(places: Iterable[NDArray[np.uint8]]) -> bool:
 
 
 def looks_like_h_and_e(density: NDArray[np.float64]) -> bool:
-    """Judge the optical densities (pixels, RGB) of tissue seen at low power.
+    """Whether the optical densities (pixels, RGB) of tissue seen at low power are those of H&E.
 
     Eosin absorbs green, so in H&E green leads nearly everywhere, even among lymphocytes. Haematoxylin alone
     absorbs red as much, and DAB absorbs blue most. Other pink stains, such as PAS, pass as H&E.

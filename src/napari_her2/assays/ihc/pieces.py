@@ -13,30 +13,25 @@ from napari_her2.geometry.frames import Box
 from napari_her2.geometry.regions import Point
 from napari_her2.guidelines.her2 import Score
 
-_SIZEABLE = 0.05
-"""Of the largest piece. One this large without tumour may be the patient's and the largest a control."""
-_BLOCK = 4
-_JOINED_WITHIN = 5
-"""In blocks of patches: about 0.3 mm."""
+_SIZEABLE = 0.05  # of the largest piece; one this large without tumour may be the patient's, the largest a control
+_BLOCK = 4  # patches along a block's side; pieces are found among blocks, which is quicker
+_JOINED_WITHIN = 5  # blocks, or about 0.3 mm; tissue this close is one piece
 
 
 @dataclass(frozen=True, eq=False)
 class Piece:
-    number: int
-    """From 1, largest first."""
-    window: Box
-    """In the arrays of the patches."""
+    """One separate piece of tissue on an IHC slide, and whether it counts towards the score."""
+
+    number: int  # from 1, largest first
+    window: Box  # where `mask` lies in the arrays of the patches
     mask: Mask
     outline: shapely.Geometry
-    tissue: int
-    score: Score | None = None
-    """Its own."""
-    suspect: bool = False
-    """It may be a control, and nobody has said whether it is."""
+    tissue: int  # its number of tissue patches
+    score: Score | None = None  # of this piece alone
+    suspect: bool = False  # it may be a control, and nobody has said whether it is
     counted: bool = True
     decided: bool = False
-    taken_as_patients: bool = False
-    """It is the largest, or a person has vouched for it, so no score of its own can have it left out."""
+    taken_as_patients: bool = False  # it is the largest, or a person vouched for it, so its score cannot leave it out
 
     @property
     def point(self) -> Point:
@@ -47,10 +42,12 @@ class Piece:
         return self.outline.bounds  # type: ignore[no-any-return]
 
     def holds(self, point: Point) -> bool:
+        """Whether `point` is the one that stands for this piece in the review queue."""
         return point == self.point
 
 
 def find_pieces(patches: PatchGrades) -> list[Piece]:
+    """Group a slide's tissue patches into separate pieces, largest first, without those too small to score."""
     tissue = patches.grades > 0
     padded = np.pad(tissue, [(0, -side % _BLOCK) for side in tissue.shape])
     blocks = cv2.resize(padded.view(np.uint8) * 255, None, fx=1 / _BLOCK, fy=1 / _BLOCK, interpolation=cv2.INTER_AREA)

@@ -1,6 +1,6 @@
 """From counted patches to a score."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import cv2
@@ -11,23 +11,22 @@ from napari_her2.assays.ihc.patches import Mask
 from napari_her2.guidelines.her2 import Score, ihc_score
 from napari_her2.guidelines.patches import Grade
 
-FOCUS = 20
-"""How many touching patches make a focus."""
-LEAST_PATCHES = 20
-"""Of tumour, which is about 30 cells. Fewer in much tissue may be stray calls."""
+FOCUS = 20  # how many touching patches make a focus
+LEAST_PATCHES = 20  # of tumour, or about 30 cells; fewer in much tissue may be stray calls
 
 
 @dataclass(frozen=True, eq=False)
 class Shares:
-    grades: NDArray[np.uint8]
-    """Of the patches that count, with background for all others."""
+    """How many tumour patches have each grade, and the IHC score that follows."""
+
+    grades: NDArray[np.uint8]  # of the patches that count, with background for all others
     focus: int = FOCUS
-    tissue: int = 10 * LEAST_PATCHES
-    """How many patches of tissue they lie among. In a small field, a tenth of those is enough to score."""
+    tissue: int = 10 * LEAST_PATCHES  # tissue patches in all; in a small field, a tenth of them is enough to score
+    _foci: dict[Grade, Mask | None] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def counts(self) -> list[int]:
-        """For each `Grade`; none are background."""
+        """The number of patches of each `Grade`, with 0 for background."""
         return [0, *np.bincount(self.grades[self.grades > 0], minlength=len(Grade))[1:].tolist()]
 
     @property
@@ -36,21 +35,22 @@ class Shares:
 
     @property
     def score(self) -> Score | None:
-        """Both equivocal classes count as 2+, which sends doubt to ISH."""
+        """The score, or None with too little tumour. Both equivocal classes count as 2+, which leads to ISH."""
         return self.score_if(True, False)
 
     @property
     def range(self) -> tuple[Score, Score] | None:
+        """The lowest and highest score that the equivocal patches allow."""
         low, high = self.score_if(False, False), self.score_if(True, True)
         return (low, high) if low and high else None
 
     @property
     def ultralow(self) -> bool:
-        """A 0 with any stained tumour, however scattered."""
+        """Whether the score is 0 with any stained tumour, however scattered."""
         return self.score is Score.ZERO and self.total > self.counts[Grade.ZERO]
 
     def score_if(self, lower_up: bool, upper_up: bool) -> Score | None:
-        """With 1.5 and 2.5+ each counted up or down."""
+        """The score if the 1.5 patches (`lower_up`) and the 2.5+ patches (`upper_up`) are counted up, or down."""
         if self.total < np.clip(self.tissue / 10, 5, LEAST_PATCHES):
             return None
         _, _, one, lower, two, upper, three = self.counts
@@ -65,12 +65,13 @@ class Shares:
         return score
 
     def can_change_score(self, grade: Grade) -> bool:
+        """Whether it matters to the score if the patches of an equivocal grade are counted up or down."""
         if grade is Grade.ONE_AND_A_HALF:
             return any(self.score_if(False, up) != self.score_if(True, up) for up in (False, True))
         return any(self.score_if(up, False) != self.score_if(up, True) for up in (False, True))
 
     def foci(self, least: Grade) -> Mask | None:
-        """The patches of this grade or above that lie in a focus, if any do."""
+        """The patches of grade `least` or above that lie in a focus, or None if there is no focus."""
         if least not in self._foci:
             self._foci[least] = None
             if sum(self.counts[least:]) >= self.focus:
@@ -83,12 +84,8 @@ class Shares:
 
     @property
     def paper_score(self) -> Score | None:
-        """The paper's way: both equivocal classes count up, against all tissue, and 10% passes."""
+        """The score by the paper's rule: both equivocal classes count up, against all tissue, and 10% passes."""
         _, _, one, lower, two, upper, three = self.counts
         shares = {Score.THREE: three + upper, Score.TWO: two + lower, Score.ONE: one}
         passing = (score for score, count in shares.items() if 10 * count >= self.tissue)
         return next(passing, Score.ZERO) if self.tissue else None
-
-    @cached_property
-    def _foci(self) -> dict[Grade, Mask | None]:
-        return {}

@@ -39,15 +39,15 @@ CHROMOGENS = {"black": Dye(1 / 55, 0.14, 0.36, 0.55, least=0.14), "red": Dye(1 /
 
 @dataclass(frozen=True)
 class Colour:
+    """An image of one probe, separated from the other probe and the counterstain."""
+
     dye: Dye
-    signals: Plane
-    """What stands out in this colour alone."""
-    whole: Plane
-    """The same with the nuclei and all else that it was seen against."""
+    signals: Plane  # what stands out in this colour alone
+    whole: Plane  # the same with the nuclei and all else that it was seen against
 
 
 def fluorescent_probes(channels: list[NDArray[Any]], inside: NDArray[np.int64], width: float) -> list[Colour]:
-    """From the channels of two probes and the counterstain. `inside` indexes a sample of the nuclei's pixels."""
+    """Unmix FISH's two probes from their channels and the counterstain's. `inside` indexes pixels of nuclei."""
     (first, second, counterstain), grounds = zip(*(_split(c.astype(np.float32), width) for c in channels), strict=True)
     wholes = [first + grounds[0], second + grounds[1]]
     own, other, chromatin = (plane.take(inside) for plane in (first, second, counterstain))
@@ -86,7 +86,7 @@ def chromogenic_probes(picture: NDArray[Any], inside: NDArray[np.int64], width: 
 
 
 def _split(plane: NDArray[Any], width: float) -> tuple[Plane, Plane]:
-    """What stands out, and the ground that it stands out from."""
+    """Split a plane into what stands out and the ground that it stands out from."""
     smooth = cv2.GaussianBlur(plane, (5, 5), _SMOOTHING_PX)
     window = np.ones((2 * round(_LARGEST_CLUSTER * width / 2) + 1,) * 2, np.uint8)
     ground = cv2.morphologyEx(smooth, cv2.MORPH_OPEN, window)

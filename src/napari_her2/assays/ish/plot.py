@@ -7,12 +7,11 @@ import numpy as np
 from napari_her2.assays.ish.tally import Tally
 from napari_her2.pictures.plots import Axes
 
-_MOST_HER2, _MOST_CEN17 = 30, 12
-"""Higher counts are drawn at these."""
+_MOST_HER2, _MOST_CEN17 = 30, 12  # signals per nucleus; higher counts are drawn at these
 
 
 def counts_plot(tally: Tally, width: int, height: int) -> str:
-    """HER2 against CEN17. A disc's area is its number of nuclei, and the dashes are the guideline's thresholds."""
+    """Plot HER2 against CEN17 as SVG. A disc's area is its number of nuclei; dashes mark the guideline's limits."""
     counts = np.minimum(tally.counts, (_MOST_HER2, _MOST_CEN17))
     up, across = np.maximum(counts.max(axis=0, initial=0) + 1, (8, 5)).tolist()
     names = [

@@ -24,14 +24,14 @@ _DAB_LEAD_OD, _DAB_SHARE = 0.3, 0.02  # brown absorbs this much more blue than r
 
 @dataclass(frozen=True)
 class Probes:
-    names: tuple[str, str]
-    """Of HER2 and CEN17 in this image: "black" and "red" in DISH, else the names of their channels."""
-    channels: tuple[int, int, int] | None
-    """Of HER2, CEN17 and the counterstain; None in bright-field."""
+    """Where the HER2 and CEN17 probes are to be found in one image."""
+
+    names: tuple[str, str]  # of HER2 and CEN17: "black" and "red" in DISH, else the names of their channels
+    channels: tuple[int, int, int] | None  # of HER2, CEN17 and the counterstain; None in bright-field
 
 
 def find_probes(slide: Slide, kit: Kit) -> Probes:
-    """Refuses a kit that cannot be the one in the image."""
+    """Match a kit's colours to a slide's channels, or raise a `KitError` if the kit cannot be the one used."""
     brightfield, names = not slide.is_fluorescence, slide.stated_channels
     if kit.brightfield != brightfield:
         kinds = ("fluorescence", "bright-field")
@@ -58,7 +58,7 @@ def find_probes(slide: Slide, kit: Kit) -> Probes:
 
 
 def _other_stain(slide: Slide) -> str | None:
-    """Against plain white: an H&E field may show no glass, and its eosin is far stronger than any tint."""
+    """Name the stain if it is plainly not DISH. Densities are against white, as an H&E field may show no glass."""
     pixels = to_8_bit(slide.sample(), slide.white)
     density = optical_density(pixels[:: len(pixels) // 20_000 + 1], np.full(3, 245.0))
     stained = density[density.max(axis=1) > _STAINED_OD]
@@ -90,7 +90,7 @@ def _channel(slide: Slide, wanted: str, role: str) -> int:
 
 
 def group_channel_files(paths: Sequence[Path]) -> list[list[Path]]:
-    """Files whose names differ only in a dye at the end, as a_DAPI.tif and a_FITC.tif do, are one field."""
+    """Group files into fields: names that differ only in a dye at the end (a_DAPI.tif, a_FITC.tif) are one."""
     fields: dict[object, list[Path]] = {}
     for path in dict.fromkeys(paths):
         named = _DYE_AT_END.fullmatch(path.stem)

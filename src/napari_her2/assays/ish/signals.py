@@ -31,7 +31,7 @@ _LEAST_COPIES, _COPIES_PER_PEAK = 3.5, 1.3  # a blob with less light than either
 _MOST_SINGLE_PEAKS = 3  # a large blob with more peaks is a cluster whatever its light
 _MOST_COPIES_PER_AREA = 1.5  # keeps one very bright signal from counting as many
 # Doublets and debris.
-_TOUCHING_DIAMETERS, _DOUBLET_WIDTHS = 1.05, 0.14  # between centres: of signals that touch; in nucleus widths, at most
+_TOUCHING_DIAMETERS, _DOUBLET_WIDTHS = 1.05, 0.14  # even wide signals join within these diameters or nucleus widths
 _ALIKE_FACTOR = 2.5  # between the strengths of two signals "of one size"
 _SAME_PLACE_PX, _SAME_PLACE_DIAMETERS = 0.7, 0.25  # spots of two colours within either distance coincide
 _BLEED = 0.45  # of the other colour's strength at the same place; a weaker spot has bled through
@@ -42,6 +42,8 @@ _OBSCURED_DEVIATIONS = 4  # median absolute deviations of the nuclei's levels, s
 
 @dataclass(frozen=True)
 class Spots:
+    """The signals and clusters of one probe in one image."""
+
     places: NDArray[np.float64]  # x and y in pixels
     strengths: NDArray[np.float64]  # 1 for the usual contrast
     copies: NDArray[np.int64]  # more than 1 for a cluster, and then an estimate
@@ -49,9 +51,11 @@ class Spots:
     height: float = np.inf  # of a single signal above its ground
 
     def only(self, kept: NDArray[np.bool_]) -> "Spots":
+        """Select the spots for which `kept` is true."""
         return replace(self, places=self.places[kept], strengths=self.strengths[kept], copies=self.copies[kept])
 
     def at(self, image: NDArray[Any]) -> NDArray[Any]:
+        """Look up the value of `image` under each spot."""
         columns, rows = np.clip(self.places.astype(int), 0, np.array(image.shape[::-1]) - 1).T
         return np.asarray(image[rows, columns])
 
@@ -60,7 +64,7 @@ _NONE = Spots(np.empty((0, 2)), np.empty(0), np.empty(0, np.int64))
 
 
 def find_spots(colour: Colour, owners: NDArray[np.int32], width: float) -> Spots:
-    """`owners` numbers the nuclei, which are about `width` pixels wide."""
+    """Find one probe's signals and clusters. `owners` is a label image of nuclei about `width` pixels wide."""
     inside = owners[::2, ::2] > 0
     plane = colour.signals - np.median(colour.signals[::2, ::2][inside])
     peaks = _peaks(plane, colour, inside, owners, width)
@@ -209,7 +213,7 @@ def without_debris(first: Spots, second: Spots, owners: NDArray[np.int32]) -> li
 
 
 def obscured(colour: Colour, spots: Spots, owners: NDArray[np.int32], count: int) -> NDArray[np.bool_]:
-    """For each of `count` nuclei, whether it glows, or is stained, so much that signals cannot be told from it."""
+    """Tell for each of `count` nuclei whether it glows, or is stained, so much that its signals are hidden."""
     levels = _between_signals(colour.whole, owners, count)[1:]
     excess = levels - np.median(levels)
     return np.asarray(

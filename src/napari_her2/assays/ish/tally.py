@@ -12,16 +12,18 @@ from scipy.special import stdtrit
 from napari_her2.guidelines.her2 import LEAST_NUCLEI, ish_group
 
 _MORE_HER2, _HIGHER_RATIO = 1.9, 2.4
-"""Times the others' HER2 or ratio. With less of both, amplified nuclei are only the upper end of a spread."""
+"""Amplified nuclei with under these multiples of the others' HER2 and ratio are only the upper end of a spread."""
 
 
 @dataclass(frozen=True, eq=False)
 class Tally:
-    counts: NDArray[np.int64]
-    """HER2 and CEN17 for each nucleus."""
+    """The signal counts of a set of nuclei, with their totals, ratio and ASCO/CAP group."""
+
+    counts: NDArray[np.int64]  # HER2 and CEN17 for each nucleus
 
     @classmethod
     def of(cls, counts: Iterable[tuple[int, int]]) -> Self:
+        """Make a tally from each nucleus's HER2 and CEN17 counts."""
         return cls(np.array(list(counts), np.int64).reshape(-1, 2))
 
     @property
@@ -50,7 +52,7 @@ class Tally:
 
     @property
     def ratio_interval(self) -> tuple[float, float] | None:
-        """95%, for the sampling of nuclei alone, by the delta method."""
+        """The ratio's 95% confidence interval by the delta method, which allows only for the sampling of nuclei."""
         if self.ratio is None:
             return None
         her2, cen17 = self.counts.T
@@ -67,7 +69,7 @@ class Tally:
         return np.asarray((her2 >= 6) | ((her2 >= 4) & (her2 >= 2 * cen17)))
 
     def populations(self, always: bool = False) -> "tuple[Tally, Tally] | None":
-        """The amplified nuclei and the others, where the others may be diluting more than 10% of amplified ones."""
+        """Split into the amplified nuclei and the others, if over 10% are amplified and may be diluted by the rest."""
         amplified = self.amplified
         high, low = Tally(self.counts[amplified]), Tally(self.counts[~amplified])
         if not always and (self.group in (None, 1) or 10 * high.nuclei <= self.nuclei or not low.nuclei):
@@ -77,9 +79,11 @@ class Tally:
         return (high, low) if always or self.group == 5 or more or steeper else None
 
     def summary(self) -> str:
+        """State the ratio, the mean HER2 count and the number of nuclei in one line."""
         return f"ratio {cut(self.ratio)}, {cut(self.her2_per_nucleus)} HER2 a nucleus, {self.nuclei:,} nuclei"
 
     def to_json(self) -> dict[str, Any]:
+        """Give the totals, means, intervals and group as plain values."""
         return {
             "nuclei_counted": self.nuclei,
             "her2_total": self.her2 if self.nuclei else None,
@@ -94,7 +98,7 @@ class Tally:
 
 
 def cut(value: float | None, digits: int = 2) -> str:
-    """Never rounded up, so that 1.996 cannot read as 2.00."""
+    """Format a number without ever rounding up, so that 1.996 cannot read as 2.00."""
     return "unknown" if value is None else f"{math.floor(value * 10**digits + 1e-9) / 10**digits:.{digits}f}"
 
 

@@ -39,6 +39,7 @@ class Deposit:
 
     @cached_property
     def extent(self) -> tuple[Point, Point]:
+        """The two points of the deposit that lie furthest apart."""
         return greatest_extent(piece.outline for piece in self.pieces)
 
     @cached_property
@@ -52,6 +53,7 @@ class Deposit:
 
     @cached_property
     def point(self) -> Point:
+        """A point inside its largest piece."""
         x, y = max((piece.outline for piece in self.pieces), key=shapely.area).point_on_surface().coords[0]
         return x, y
 
@@ -61,6 +63,7 @@ class Deposit:
 
     @cached_property
     def decided(self) -> bool:
+        """Whether a person drew or accepted all of it."""
         return all(piece.confirmed for piece in self.pieces)
 
     @cached_property
@@ -68,11 +71,13 @@ class Deposit:
         return deposit_category(self.size_mm)
 
     def holds(self, point: Point) -> bool:
+        """Whether a level-0 point lies in one of its pieces."""
         (x, y), (left, top, right, bottom) = point, self.bounds
         near = left <= x <= right and top <= y <= bottom
         return near and bool(shapely.intersects_xy([piece.outline for piece in self.pieces], x, y).any())
 
     def to_json(self) -> dict[str, Any]:
+        """Give its position, size, score and category as plain values."""
         x, y = self.point
         return {
             "x": round(x, 1),
@@ -86,7 +91,7 @@ class Deposit:
 
 
 class DepositFinder:
-    """Keeps which pieces are neighbours and what each deposit measures, so an edit costs only what it touches."""
+    """Groups a mask's pieces into deposits. It caches links and measures, so an edit costs only what it touches."""
 
     def __init__(self, mask: Mask, mpp: float) -> None:
         self._mask, self._mpp = mask, mpp
@@ -95,7 +100,7 @@ class DepositFinder:
         self._deposits: dict[tuple[bool, bytes], Deposit] = {}
 
     def find(self, confident_score: float, candidate_score: float) -> list[Deposit]:
-        """Deposits, then candidates, each most suspicious first."""
+        """List the deposits and then the candidates, each with the highest score first."""
         order = self._mask.ids.argsort()
         ids, pieces = self._mask.ids[order], self._mask.pieces[order]
         first, second = np.searchsorted(ids, self._relink(ids, pieces))

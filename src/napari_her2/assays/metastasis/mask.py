@@ -9,31 +9,34 @@ import shapely
 
 from napari_her2.geometry.regions import cut_up, polygons
 
-_MAX_POINTS = 1_500
-_CRUMB_UM2 = 30.0
-"""What an edit leaves of a piece is dropped below this size, which is less than a lymphocyte's."""
+_MAX_POINTS = 1_500  # corners in one piece; larger outlines are cut up, so that edits stay quick
+_CRUMB_UM2 = 30.0  # less than a lymphocyte; what an edit leaves of a piece is dropped below this size
 
 
 @dataclass(frozen=True, eq=False)
 class Fragment:
+    """One polygon of a tumour mask, in level-0 pixels, with the model's score for it."""
+
     outline: shapely.Polygon
     score: float
-    confirmed: bool = False
-    """Whether a person drew or accepted it."""
+    confirmed: bool = False  # whether a person drew or accepted it
     id: int = field(default_factory=itertools.count().__next__)
 
 
 @dataclass(frozen=True)
 class MaskChange:
+    """The pieces that one edit took out of a mask and put into it."""
+
     removed: tuple[Fragment, ...] = ()
     added: tuple[Fragment, ...] = ()
 
     def reversed(self) -> "MaskChange":
+        """Make the change that undoes this one."""
         return MaskChange(self.added, self.removed)
 
 
 class Mask:
-    """Pieces that do not overlap."""
+    """The tumour on one slide, as pieces that do not overlap."""
 
     def __init__(self, mpp: float) -> None:
         self._crumb = _CRUMB_UM2 / mpp**2
@@ -48,6 +51,7 @@ class Mask:
         return list(self.pieces[near])
 
     def apply(self, change: MaskChange) -> MaskChange:
+        """Remove and add the pieces of `change`, and return it."""
         kept = ~np.isin(self.ids, [piece.id for piece in change.removed])
         bounds = shapely.bounds(np.array([piece.outline for piece in change.added], object))
         self.pieces = np.concatenate([self.pieces[kept], np.array(change.added, object)])
@@ -61,7 +65,7 @@ class Mask:
         return self.apply(MaskChange(touched, (*self._remains(touched, area), *pieces)))
 
     def overrule(self, area: shapely.Geometry, tumour: shapely.Geometry, score: float) -> MaskChange:
-        """A person's word: inside `area`, the tumour is exactly `tumour`. Either may be a collection of pieces."""
+        """Apply a person's edit: inside `area`, the tumour is exactly `tumour`. Either may be a collection."""
         touched = self.touching(area)
         # Strokes melt into what was drawn before, or thousands of them would leave thousands of slivers.
         is_stroke = tumour.geom_type == "Polygon" and tumour.equals_exact(area, 0)
@@ -73,6 +77,7 @@ class Mask:
         return self.apply(MaskChange(touched, (*remains, *added)))
 
     def touching(self, area: shapely.Geometry) -> tuple[Fragment, ...]:
+        """Find the pieces that intersect `area`."""
         near, parts = self.within(area.bounds), polygons(area)
         same = set(shapely.to_wkb(parts))
         unsure = [piece for piece in near if piece.outline.wkb not in same]

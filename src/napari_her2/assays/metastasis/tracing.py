@@ -11,12 +11,12 @@ from napari_her2.geometry.regions import clusters, rasterise, trace
 from napari_her2.guidelines.nodes import JOIN_UM
 from napari_her2.networks.cards import ModelCard
 
-SMALLEST_UM2 = 100.0
-"""About one tumour cell."""
-_SUSPICIOUS, _SAME_TUMOUR_UM = 0.65, 250
+SMALLEST_UM2 = 100.0  # about one tumour cell
+_SUSPICIOUS, _SAME_TUMOUR_UM = 0.65, 250  # outlines with this score, and this close, are nests of one tumour
 
 
 def window_pixels(card: ModelCard) -> int:
+    """The odd width, in the model's pixels, of the window over which probabilities are averaged into a score."""
     return round(card.score_window_um / card.mpp) | 1
 
 
