@@ -8,7 +8,6 @@ import cv2
 import numpy as np
 import shapely
 from numpy.typing import NDArray
-from skimage.measure import regionprops
 
 from napari_her2.geometry.frames import Box
 from napari_her2.geometry.pyramid import ArrayPyramid
@@ -49,6 +48,8 @@ class Nuclei:
     @cached_property
     def regions(self) -> list[Any]:
         """scikit-image's properties of each nucleus, in the order of their numbers."""
+        from skimage.measure import regionprops  # slow to import, and every command loads this module
+
         return list(regionprops(self.labels))  # type: ignore[no-untyped-call]
 
     def outlines(self) -> list[shapely.Polygon]:
