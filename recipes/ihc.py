@@ -5,18 +5,20 @@ from pathlib import Path
 
 import numpy as np
 from ihc_images import core_fields, drawn, from_h_and_e
+from losses import mean_losses
 from metastasis_images import PCAM_MPP, carcinoma
+from patches import read_class_folder
 
+from napari_her2.assays.ihc.learning import TASK
 from napari_her2.inference.devices import choose_device
 from napari_her2.inference.model import load_model
 from napari_her2.networks.architectures import ARCHITECTURES
 from napari_her2.networks.cards import ModelCard
 from napari_her2.networks.modelfile import write_model
-from napari_her2.training.fields import Field, FieldSampler
-from napari_her2.training.grades import OUTPUTS, restain_ihc, soft_targets
+from napari_her2.training.grades import OUTPUTS, soft_targets
 from napari_her2.training.loop import Schedule, Trainer, new_network
-from napari_her2.training.patches import read_class_folder
-from napari_her2.training.rehearsal import memorise
+from napari_her2.training.replay import fill_replay_buffer
+from napari_her2.training.sampling import CropSampler, TrainingImage
 
 CARD = ModelCard(
     task="ihc",
@@ -33,7 +35,7 @@ CARD = ModelCard(
 )
 
 
-def groups(data: Path, count: int = 1_000) -> list[tuple[list[Field], float]]:
+def groups(data: Path, count: int = 1_000) -> list[tuple[list[TrainingImage], float]]:
     random = np.random.default_rng(0)
     cores = [core_fields(path, (0, 0.3, 0.55, 1, 1, 1.5, 4)) for path in sorted((data / "ihc/cores").glob("*.jpg"))]
     cores = [field for fields in cores for field in fields * (3 if len(fields) == 1 else 1)]
@@ -60,12 +62,12 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=7_500)
     parser.add_argument("--device", default="auto")
     options = parser.parse_args()
-    sampler = FieldSampler(groups(options.data), restain_ihc, 0.15, seed=0, tile=96, targets=soft_targets(OUTPUTS))
+    sampler = CropSampler(groups(options.data), TASK.augment, 0.15, seed=0, tile=96, targets=soft_targets(OUTPUTS))
     trainer = Trainer(new_network(CARD, seed=0), sampler, Schedule(options.steps), choose_device(options.device))
-    for loss in trainer.reports(500):
+    for loss in mean_losses(trainer, 500):
         print(f"step {trainer.step}: loss {loss:.4f}", flush=True)
         write_model(options.out, trainer.network, CARD)
-    trainer.network.memory = memorise(trainer.network, sampler)
+    trainer.network.replay_buffer = fill_replay_buffer(trainer.network, sampler)
     write_model(options.out, trainer.network, CARD)
 
 

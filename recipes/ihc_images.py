@@ -6,11 +6,12 @@ import cv2
 import numpy as np
 from PIL import Image
 from synthetic.ihc import cell_walls, counterstain, cytoplasm, membranes
+from synthetic.texture import clouds, fibres
 
 from napari_her2.stains.deconvolution import membrane_strength, mix, unmix
 from napari_her2.stains.density import glass_colour, optical_density
-from napari_her2.training.fields import Field
-from napari_her2.training.texture import blurred, clouds, fibres, spread
+from napari_her2.training.augment import blurred, spread
+from napari_her2.training.sampling import TrainingImage
 
 BACKGROUND, OTHER, ZERO = range(3)
 STEPS = (0.055, 0.19, 0.235, 0.43, 0.52)
@@ -29,7 +30,7 @@ UNSTAINED = {
 }
 
 
-def core_fields(path: Path, gains: tuple[float, ...]) -> list[Field]:
+def core_fields(path: Path, gains: tuple[float, ...]) -> list[TrainingImage]:
     """A real core at 1 µm a pixel with its DAB weakened or strengthened, and labelled by measuring it."""
     image = np.asarray(Image.open(path).resize((1367, 1367), Image.Resampling.BOX))
     density = optical_density(image, glass_colour(image)).astype(np.float32)
@@ -63,11 +64,11 @@ def core_fields(path: Path, gains: tuple[float, ...]) -> list[Field]:
             [0.12 * dye * max(0, 1 - gain), dye * (gain - 1), -amounts[..., 2] * near * max(0, 1 - gain)]
         )
         grades = np.where(stained, ZERO + np.digitize(strength * gain, STEPS), mask).astype(np.uint8)
-        fields.append(Field(mix(changed.astype(np.float32)), grades, (known | stained).astype(np.float32)))
+        fields.append(TrainingImage(mix(changed.astype(np.float32)), grades, (known | stained).astype(np.float32)))
     return fields
 
 
-def from_h_and_e(image: np.ndarray, tumour: np.ndarray, random: np.random.Generator) -> Field:
+def from_h_and_e(image: np.ndarray, tumour: np.ndarray, random: np.random.Generator) -> TrainingImage:
     """Real tissue at 1 µm a pixel with its eosin taken away. `tumour` is a probability."""
     density = optical_density(cv2.resize(image, None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC), np.full(3, 240.0))
     red, green = np.maximum(density[..., 0], 0).astype(np.float32), density[..., 1].astype(np.float32)
@@ -80,12 +81,12 @@ def from_h_and_e(image: np.ndarray, tumour: np.ndarray, random: np.random.Genera
     ]
     field = stained(haematoxylin, centres, (tumour > 0.5) & tissue, tissue, random)
     doubtful = np.abs(tumour[::2, ::2] - 0.5) < 0.2
-    return Field(
+    return TrainingImage(
         field.image, field.mask, np.where(doubtful & (field.mask <= ZERO), 0, field.weights).astype(np.float32)
     )
 
 
-def drawn(random: np.random.Generator, side: int = 320) -> Field:
+def drawn(random: np.random.Generator, side: int = 320) -> TrainingImage:
     shape = (side, side)
     tissue = clouds(shape, spread(120, 400, random), random) > random.uniform(-2.5, 0)
     tumour = tissue & (clouds(shape, spread(45, 250, random), random) > random.uniform(-1.2, 1))
@@ -94,7 +95,7 @@ def drawn(random: np.random.Generator, side: int = 320) -> Field:
 
 def stained(
     haematoxylin: np.ndarray, centres: np.ndarray, tumour: np.ndarray, tissue: np.ndarray, random: np.random.Generator
-) -> Field:
+) -> TrainingImage:
     """Paint membranes of a known grade, and brown that must not count, at 0.5 µm a pixel; then halve."""
     shape = tumour.shape
     mask = np.where(tissue, OTHER, BACKGROUND).astype(np.uint8)
@@ -129,7 +130,7 @@ def stained(
         image = (image * np.exp(-ink[..., None] * INKS[random.integers(len(INKS))])).astype(np.uint8)
         mask[(blurred(ink, 6) > 0.5) & tissue] = OTHER
     small = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-    return Field(small, mask[::2, ::2].copy(), np.ones(small.shape[:2], np.float32))
+    return TrainingImage(small, mask[::2, ::2].copy(), np.ones(small.shape[:2], np.float32))
 
 
 def misleading_brown(

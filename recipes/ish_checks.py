@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import shapely
 from nuclei_images import read_outlined
+from overlap import dice
 from PIL import Image
 from synthetic.ish import Copies, around, draw_field
 
@@ -20,7 +21,7 @@ from napari_her2.geometry.regions import rasterise_exactly
 from napari_her2.guidelines.kits import KITS
 from napari_her2.inference.model import Model
 from napari_her2.inference.nuclei import find_nuclei, typical_width
-from napari_her2.training.metrics import dice, matched
+from napari_her2.training.metrics import matched
 
 GROUPS = {
     1: (4.5, 16, 2.3, 6),

@@ -5,7 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import safetensors.torch
+from losses import mean_losses
 from metastasis_images import benign_patches, carcinoma, masked_patches, other_hospitals, side_by_side, with_nests
+from mosaics import MosaicSampler, PatchSource
+from overlap import dice
+from patches import CENTRE, centre_labelled, read_class_folder
 
 from napari_her2.inference.devices import choose_device
 from napari_her2.inference.model import Model, load_model
@@ -14,10 +18,8 @@ from napari_her2.networks.building import Network
 from napari_her2.networks.cards import ModelCard
 from napari_her2.networks.modelfile import read_model, write_model
 from napari_her2.training.loop import Schedule, Trainer, new_network
-from napari_her2.training.metrics import auc, dice
-from napari_her2.training.mosaics import MosaicSampler, Source
-from napari_her2.training.patches import CENTRE, centre_labelled, read_class_folder
-from napari_her2.training.rehearsal import memorise
+from napari_her2.training.metrics import auc
+from napari_her2.training.replay import fill_replay_buffer
 
 CARD = ModelCard(
     task="metastasis",
@@ -62,31 +64,37 @@ def main() -> None:
     data, device, looks = options.data, choose_device(options.device), [other_hospitals(options.data)]
     coarse, teacher, state = (options.out.with_suffix(suffix) for suffix in (".coarse", ".teacher", ".state"))
     normal, tumour = (read_class_folder(data / f"pcam-train-{name}.zip", name) for name in ("normal", "tumour"))
-    benign = [Source(centre_labelled(normal, 0, rim_weight=0.3), share=0.38, mining=0.35)]
-    benign += [] if options.without_benign else [Source(benign_patches(data), share=0.1, mining=0.8)]
+    benign = [PatchSource(centre_labelled(normal, 0, rim_weight=0.3), share=0.38, mining=0.35)]
+    benign += [] if options.without_benign else [PatchSource(benign_patches(data), share=0.1, mining=0.8)]
 
-    def train(network: Network, sources: list[Source], schedule: Schedule, out: Path) -> None:
+    def train(network: Network, sources: list[PatchSource], schedule: Schedule, out: Path) -> None:
         trainer = Trainer(network, MosaicSampler(sources, 0, looks), schedule, device)
         print(f"{out.name}: loss {np.mean(list(trainer.losses())):.4f}", flush=True)
         write_model(out, trainer.network, CARD)
 
     if not coarse.exists():
-        sources = [Source(centre_labelled(tumour, 1, 0.12), 0.44), Source(masked_patches(data, EARLY, 0.6), 0.04)]
+        sources = [
+            PatchSource(centre_labelled(tumour, 1, 0.12), 0.44),
+            PatchSource(masked_patches(data, EARLY, 0.6), 0.04),
+        ]
         train(new_network(CARD, seed=0), [*benign, *sources], Schedule(options.steps[0]), coarse)
     if not teacher.exists():  # mostly from the masks, it learns a nest of carcinoma from the stroma round it
-        sources = [Source(centre_labelled(normal, 0, 0.5), 0.4), Source(centre_labelled(tumour, 1, 0), 0.3)]
+        sources = [PatchSource(centre_labelled(normal, 0, 0.5), 0.4), PatchSource(centre_labelled(tumour, 1, 0), 0.3)]
         train(
-            read_model(coarse)[0], [Source(masked_patches(data, EARLY, 1), 1), *sources], Schedule(200, 3e-3), teacher
+            read_model(coarse)[0],
+            [PatchSource(masked_patches(data, EARLY, 1), 1), *sources],
+            Schedule(200, 3e-3),
+            teacher,
         )
 
-    nests = Source(with_nests(load_model(teacher, options.device), tumour), share=0.42)
+    nests = PatchSource(with_nests(load_model(teacher, options.device), tumour), share=0.42)
     schedule, held_out = Schedule(options.steps[1], 3e-3), {}
     for seed, (regions, until) in enumerate([(EARLY, HELD_OUT_UNTIL), ([*EARLY, LATE], 1)], 1):
-        sampler = MosaicSampler([*benign, nests, Source(masked_patches(data, regions, 0.5), 0.12)], seed, looks)
+        sampler = MosaicSampler([*benign, nests, PatchSource(masked_patches(data, regions, 0.5), 0.12)], seed, looks)
         trainer = Trainer(read_model(teacher)[0], sampler, schedule, device)
         if state.exists():
             trainer.restore(safetensors.torch.load(state.read_bytes()))
-        reports = trainer.reports(schedule.steps // 8)
+        reports = mean_losses(trainer, schedule.steps // 8)
         while trainer.progress < until:
             loss = next(reports)
             state.write_bytes(safetensors.torch.save({k: v.cpu().contiguous() for k, v in trainer.state().items()}))
@@ -95,7 +103,7 @@ def main() -> None:
             print(f"step {trainer.step} with {len(regions)} regions: loss {loss:.4f}, {measured}", flush=True)
             held_out |= {"held_out_dice_before_the_last_region": measured["Dice"]} if until < 1 else {}
     network = trainer.network
-    network.memory = memorise(network, sampler)
+    network.replay_buffer = fill_replay_buffer(network, sampler)
     held_out["pcam_validation_auc_side_by_side"] = figures(load_model(options.out, options.device), data)["AUC"]
     write_model(options.out, network, CARD.model_copy(update={"figures": held_out}))
     for path in (coarse, teacher, state):

@@ -10,6 +10,8 @@ import numpy as np
 import shapely
 import tifffile
 from metastasis_images import HELD_OUT_NODE, PCAM_MPP, at_one_micron, side_by_side
+from patch_augment import imitate
+from patches import CENTRE, PATCH, read_class_folder
 from synthetic.pyramid import write_pyramid
 
 from napari_her2 import load_model, segment_metastases
@@ -17,12 +19,10 @@ from napari_her2.assays.metastasis.result import SlideResult
 from napari_her2.assays.metastasis.tracing import join_scores, scored_outlines
 from napari_her2.geometry.frames import Box
 from napari_her2.inference.model import Model
-from napari_her2.training.augment import imitate
+from napari_her2.training.augment import compressed
 from napari_her2.training.metrics import FROC_RATES, auc
-from napari_her2.training.patches import CENTRE, PATCH, read_class_folder
-from napari_her2.training.texture import compressed
 
-Change = Callable[[np.ndarray], np.ndarray]
+Distortion = Callable[[np.ndarray], np.ndarray]
 DISC_UM = 80
 LYMPHOID = np.s_[600:2_400, 2_000:3_800]
 """Of the held-out piece."""
@@ -32,7 +32,7 @@ STRAND = shapely.LineString([(1_700, 320), (1_500, 800), (1_470, 1_180)]).buffer
 """The tumour in subtle-deposit.tif."""
 
 
-def in_the_stain_of(path: Path) -> Change:
+def in_the_stain_of(path: Path) -> Distortion:
     """One linear map of optical densities for a whole image, from its own tissue's to that of another."""
 
     def densities(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -49,7 +49,7 @@ def in_the_stain_of(path: Path) -> Change:
     return change
 
 
-def changes(data: Path) -> dict[str, Change]:
+def changes(data: Path) -> dict[str, Distortion]:
     return {
         "as scanned": lambda image: image,
         "blurred by 1 µm": lambda image: cv2.GaussianBlur(image, (0, 0), 1),
@@ -75,7 +75,7 @@ def planted(node: np.ndarray, patches: np.ndarray, random: np.random.Generator) 
     return node
 
 
-def planted_scores(model: Model, node: np.ndarray, patches: np.ndarray, change: Change, slides: int) -> np.ndarray:
+def planted_scores(model: Model, node: np.ndarray, patches: np.ndarray, change: Distortion, slides: int) -> np.ndarray:
     """The score that each disc would have as a find. They are too many for one queue."""
     random, scores, discs = np.random.default_rng(0), [], shapely.buffer(shapely.points(PLACES), DISC_UM / 2)
     for _ in range(slides):

@@ -6,11 +6,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 import tifffile
+from patches import CENTRE, PATCH, LabelledPatches, centre_labelled, cut_patches
 from PIL import Image
 from scipy.special import expit, logit
 
 from napari_her2.inference.model import Model
-from napari_her2.training.patches import CENTRE, PATCH, Patches, centre_labelled, cut_patches
 
 PCAM_MPP = 0.972
 HELD_OUT_NODE = np.s_[4_900:7_900, 7_400:]
@@ -29,12 +29,12 @@ def carcinoma(data: Path, name: str) -> tuple[np.ndarray, np.ndarray]:
     return image, (mask > 127).astype(np.uint8)
 
 
-def masked_patches(data: Path, names: list[str], weight: float) -> Patches:
+def masked_patches(data: Path, names: list[str], weight: float) -> LabelledPatches:
     regions = [carcinoma(data, name) for name in names]
     return cut_patches([(image, mask, np.ones(mask.shape, bool)) for image, mask in regions], 16, weight)
 
 
-def benign_patches(data: Path) -> Patches:
+def benign_patches(data: Path) -> LabelledPatches:
     benign = tifffile.imread(data / "benign-nodes.tif")
     tissue = cv2.blur(benign[..., 1], (64, 64)) < 239  # fat included
     tissue[HELD_OUT_NODE] = False
@@ -64,7 +64,7 @@ def _empty(patch: np.ndarray) -> np.ndarray:
     return cv2.dilate(cv2.morphologyEx(pale, cv2.MORPH_OPEN, wide), wall) > 0
 
 
-def with_nests(teacher: Model, patches: np.ndarray) -> Patches:
+def with_nests(teacher: Model, patches: np.ndarray) -> LabelledPatches:
     """Tumour patches, model-labelled pixel by pixel. Each is known to have tumour in its centre, so it gets some."""
     masks = side_by_side(teacher, patches)
     for patch, mask in zip(patches, masks, strict=True):

@@ -5,17 +5,18 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from losses import mean_losses
 from nuclei_images import SIDE, as_dish, as_fish, crowd, read_outlined, whole_nuclei
 
+from napari_her2.assays.ish.learning import TASK, at_model_scale, nuclei_image
 from napari_her2.inference.devices import choose_device
 from napari_her2.inference.nuclei import CLASSES
 from napari_her2.networks.architectures import ARCHITECTURES
 from napari_her2.networks.cards import ModelCard
 from napari_her2.networks.modelfile import write_model
-from napari_her2.training.fields import Field, FieldSampler
 from napari_her2.training.loop import Schedule, Trainer, new_network
-from napari_her2.training.nuclei import ZOOM_SPREAD, at_model_scale, nuclei_field, relight
-from napari_her2.training.rehearsal import memorise
+from napari_her2.training.replay import fill_replay_buffer
+from napari_her2.training.sampling import CropSampler, TrainingImage
 
 CARD = ModelCard(
     task="nuclei",
@@ -35,7 +36,7 @@ def grey(image: np.ndarray) -> np.ndarray:
     return image if image.ndim == 2 else image[..., :3].max(axis=2)
 
 
-def groups(data: Path, rendered: int = 900) -> list[tuple[list[Field], float]]:
+def groups(data: Path, rendered: int = 900) -> list[tuple[list[TrainingImage], float]]:
     random = np.random.default_rng(0)
     kromp, bowl = (
         [at_model_scale(grey(image), labels) for image, labels in read_outlined(data / archive, folder).values()]
@@ -63,13 +64,13 @@ def groups(data: Path, rendered: int = 900) -> list[tuple[list[Field], float]]:
         return (stain - np.percentile(stain, 5)).astype(np.float32), labels
 
     # Larger images are drawn more often, though not in proportion.
-    by_size = [nuclei_field(*pair) for pair in kromp]
+    by_size = [nuclei_image(*pair) for pair in kromp]
     return [
         ([field for field in by_size for _ in range(round(field.mask.size**0.5 / 150))], 0.3),
-        ([nuclei_field(*pair) for pair in bowl], 0.15),
-        ([nuclei_field(*pair) for pair in histology], 0.07),
-        ([nuclei_field(*as_fish(*arranged(), random)) for _ in range(rendered)], 0.18),
-        ([nuclei_field(*as_dish(*arranged(), random)) for _ in range(3 * rendered // 2)], 0.3),
+        ([nuclei_image(*pair) for pair in bowl], 0.15),
+        ([nuclei_image(*pair) for pair in histology], 0.07),
+        ([nuclei_image(*as_fish(*arranged(), random)) for _ in range(rendered)], 0.18),
+        ([nuclei_image(*as_dish(*arranged(), random)) for _ in range(3 * rendered // 2)], 0.3),
     ]
 
 
@@ -80,12 +81,12 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=10_000)
     parser.add_argument("--device", default="auto")
     options = parser.parse_args()
-    sampler = FieldSampler(groups(options.data), relight, ZOOM_SPREAD, seed=0)
+    sampler = CropSampler(groups(options.data), TASK.augment, TASK.zoom_spread, seed=0)
     trainer = Trainer(new_network(CARD, seed=0), sampler, Schedule(options.steps), choose_device(options.device))
-    for loss in trainer.reports(500):
+    for loss in mean_losses(trainer, 500):
         print(f"step {trainer.step}: loss {loss:.4f}", flush=True)
         write_model(options.out, trainer.network, CARD)
-    trainer.network.memory = memorise(trainer.network, sampler)
+    trainer.network.replay_buffer = fill_replay_buffer(trainer.network, sampler)
     write_model(options.out, trainer.network, CARD)
 
 

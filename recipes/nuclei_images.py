@@ -8,9 +8,10 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 from synthetic.microscopes import brightfield, fluorescence, photograph
+from synthetic.texture import clouds
 
 from napari_her2.stains.counterstain import NUCLEUS_PIXELS as WIDTH
-from napari_her2.training.texture import blurred, clouds, compressed, spread
+from napari_her2.training.augment import blurred, compressed, spread
 
 Outlined = tuple[np.ndarray, np.ndarray]
 SIDE = 256

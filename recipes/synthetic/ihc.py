@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_her2.stains.deconvolution import mix
-from napari_her2.training.texture import Plane, blurred, clouds, fibres, spread
+from napari_her2.training.augment import blurred, spread
+from synthetic.texture import Plane, clouds, fibres
 
 MPP = 0.5
 STRENGTHS = {"0": 0.0, "1+": 0.12, "2+": 0.31, "3+": 0.85}

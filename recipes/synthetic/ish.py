@@ -11,9 +11,10 @@ from shapely import affinity
 from napari_her2.geometry.frames import Box
 from napari_her2.geometry.regions import rasterise
 from napari_her2.guidelines.kits import Kit
-from napari_her2.training.texture import Plane, blurred, clouds, compressed
+from napari_her2.training.augment import blurred, compressed
 from synthetic.microscopes import brightfield, fluorescence, photograph
 from synthetic.node import blob
+from synthetic.texture import Plane, clouds
 
 Copies = Callable[[np.random.Generator], tuple[int, int]]
 """Draws the HER2 and CEN17 copies of one nucleus."""

@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_her2.training.texture import Plane, blurred, clouds, fibres, spread
+from napari_her2.training.augment import blurred, spread
+from synthetic.texture import Plane, clouds, fibres
 
 HAEMATOXYLIN = np.array([1.0, 0.72, 0.3], np.float32)
 SILVER = np.array([1.0, 0.95, 0.92], np.float32)

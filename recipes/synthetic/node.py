@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 
 from napari_her2.geometry.frames import Box
 from napari_her2.geometry.regions import rasterise
-from napari_her2.training.texture import Plane
+from synthetic.texture import Plane
 
 MPP = 0.5
 _GLASS = 243

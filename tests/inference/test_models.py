@@ -100,9 +100,8 @@ def test_the_gpu_agrees_with_the_cpu(model, sample):
     assert np.mean(load_model("metastasis").predict(pixels, 1).argmax(0) == model.predict(pixels, 1).argmax(0)) > 0.995
 
 
-@pytest.mark.parametrize(("version", "remembered"), [(1, 0), (2, 20)])
-def test_a_model_of_an_earlier_format_predicts_as_it_did(pytestconfig, version, remembered):
-    path = pytestconfig.rootpath / f"tests/fixtures/format-{version}/model.safetensors"
+def test_a_model_of_the_released_format_predicts_as_it_did(pytestconfig):
+    path = pytestconfig.rootpath / "tests/fixtures/format-3/model.safetensors"
     assert load_model(path, "cpu").predict(quadrants(64), 1.0)[1, 20, 40] == pytest.approx(0.912, abs=0.01)
-    memory = read_model(path)[0].memory
-    assert (len(memory.labels) if memory else 0) == remembered
+    network, card = read_model(path)
+    assert (len(network.replay_buffer.labels), card.score_window_um) == (20, 48)

@@ -11,9 +11,9 @@ from PIL import Image
 from napari_her2 import Her2Error, open_case, open_slide
 from napari_her2.progress import finish
 from napari_her2.retraining.assessing import assess, write_plots
-from napari_her2.retraining.examples import Example, split
 from napari_her2.retraining.exporting import export_training_set
 from napari_her2.retraining.gathering import gather
+from napari_her2.training.examples import Example, split
 from napari_her2.training.grades import LABELS
 
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from making import noise
 
+from napari_her2.assays.metastasis.learning import TASK
 from napari_her2.errors import TrainingError
 from napari_her2.retraining.folders import Files, image_examples
 
@@ -21,7 +22,7 @@ def archive(path, folder):
 
 @pytest.mark.parametrize("folder", ["", "./", "set\\"])
 def test_any_archivers_paths_are_read_and_a_masks_alpha_is_no_label(tmp_path, folder):
-    (example,) = image_examples(Files(archive(tmp_path / "a.zip", folder)), "metastasis", 1, {})
+    (example,) = image_examples(Files(archive(tmp_path / "a.zip", folder)), TASK, 1, {})
     assert example.load(1).labels.sum() == 10
 
 
@@ -29,4 +30,4 @@ def test_an_archive_in_the_deflate64_of_windows_gives_a_sentence(tmp_path):
     path = archive(tmp_path / "a.zip", "")
     path.write_bytes(path.read_bytes().replace(b"\x14\0\0\0\x08\0", b"\x14\0\0\0\x09\0"))
     with pytest.raises(TrainingError, match="compression"):
-        list(image_examples(Files(path), "metastasis", 1, {}))
+        list(image_examples(Files(path), TASK, 1, {}))

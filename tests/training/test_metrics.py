@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 import shapely
 from making import square
+from overlap import dice
 
 from napari_her2.stains.deconvolution import mix
 from napari_her2.stains.macenko import estimate_stains, transfer
-from napari_her2.training.metrics import auc, class_metrics, dice, froc, froc_score, matched, merged, weighted_kappa
+from napari_her2.training.metrics import auc, class_metrics, froc, froc_score, matched, merged, weighted_kappa
 
 # From "Deep Neural Networks for HER2 Grading of Whole Slide Images with Subclasses Levels"; background comes last.
 TABLE_9 = [[853, 90, 3, 1, 53], [97, 844, 51, 0, 8], [2, 33, 913, 51, 1], [0, 0, 65, 933, 2], [26, 3, 0, 0, 971]]

@@ -1,14 +1,15 @@
 import numpy as np
 import pytest
 import torch
+from mosaics import MosaicSampler, PatchSource
+from overlap import dice
+from patches import CENTRE, LabelledPatches, centre_labelled, cut_patches, read_class_folder
 
 from napari_her2.inference.runner import Runner
 from napari_her2.networks.architectures import Architecture
 from napari_her2.networks.fcn import FCN
 from napari_her2.training.loop import Schedule, Trainer
-from napari_her2.training.metrics import auc, dice
-from napari_her2.training.mosaics import MosaicSampler, Source
-from napari_her2.training.patches import CENTRE, Patches, centre_labelled, cut_patches, read_class_folder
+from napari_her2.training.metrics import auc
 
 TINY = Architecture(stem=6, stages=((8,),), head=8, padded=False, batch_norm=True, dropout=0)
 
@@ -20,7 +21,7 @@ def textured(spread, count=8, seed=0):
 
 
 def trained(steps):
-    sources = [Source(centre_labelled(textured(spread), label, 0.5), 1) for label, spread in enumerate((1, 50))]
+    sources = [PatchSource(centre_labelled(textured(spread), label, 0.5), 1) for label, spread in enumerate((1, 50))]
     torch.manual_seed(0)
     trainer = Trainer(FCN(TINY, 2), MosaicSampler(sources, 0), Schedule(steps, learning_rate=0.03), torch.device("cpu"))
     list(trainer.losses())
@@ -43,7 +44,7 @@ def test_masks_stay_on_their_images_through_augmentation():
     mask = np.zeros((200, 200), np.uint8)
     mask[40:120, 70:160] = 1
     image = np.where(mask[..., None], 30, 230).astype(np.uint8).repeat(3, 2)
-    sampler = MosaicSampler([Source(cut_patches([(image, mask, mask < 2)], 20, 1), 1)], seed=0)
+    sampler = MosaicSampler([PatchSource(cut_patches([(image, mask, mask < 2)], 20, 1), 1)], seed=0)
     for mosaic in (sampler.draw() for _ in range(4)):
         assert dice(mosaic.image.mean(2) < 135, mosaic.mask[..., 1] > 0) > 0.97
 
@@ -51,9 +52,11 @@ def test_masks_stay_on_their_images_through_augmentation():
 def test_hard_patches_are_drawn_more_often():
     masks = np.zeros((20, 96, 96), np.float32)
     masks[7] = 1
-    sampler = MosaicSampler([Source(Patches(textured(1, 20), masks, np.ones_like(masks)), 1, mining=1)], seed=0)
+    sampler = MosaicSampler(
+        [PatchSource(LabelledPatches(textured(1, 20), masks, np.ones_like(masks)), 1, mining=1)], seed=0
+    )
     for _ in range(20):  # only the upright ones, about six, are remembered
-        sampler.remember(hard := sampler.draw().mask[..., 1])
+        sampler.record_losses(hard := sampler.draw().mask[..., 1])
     assert hard.mean() > 0.5
 
 

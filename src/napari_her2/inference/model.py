@@ -28,6 +28,8 @@ MAX_ENLARGEMENT = 1.35
 
 @dataclass(frozen=True)
 class Model:
+    """A trained network that is ready to predict, with its card and the SHA-256 checksum of its file."""
+
     name: str
     checksum: str
     card: ModelCard
@@ -35,11 +37,11 @@ class Model:
 
     @property
     def classes(self) -> tuple[str, ...]:
-        """Those of `predict`. A grader's seven are derived from the outputs that its card names."""
+        """The names of the planes that `predict` returns."""
         return self.card.reported_classes
 
     def view(self, pyramid: Pyramid, mpp: float) -> Resampled:
-        """An image of `mpp` microns a pixel as this model must see it."""
+        """Resample an image of `mpp` microns per pixel to this model's pixel size, unless it is too coarse."""
         coarsest = self.card.mpp * MAX_ENLARGEMENT
         if require_plausible(mpp) > coarsest:
             raise PixelSizeError(
@@ -48,7 +50,7 @@ class Model:
         return Resampled(pyramid, self.card.mpp / mpp)
 
     def provenance(self) -> dict[str, Any]:
-        """What a run records about its model."""
+        """Return what a run records about its model: the name, checksum, device and precision."""
         return {
             "model": self.name,
             "model_checksum": self.checksum,
@@ -63,7 +65,7 @@ class Model:
         A nuclei model takes its scale from the nuclei, and also takes a single channel of any depth.
         """
         pixels = np.asarray(image)
-        if self.card.task == "nuclei":
+        if self.card.outlines_nuclei:
             planes = self._predict_nuclei(pixels)
             return np.stack([cv2.resize(plane, pixels.shape[1::-1]) for plane in planes], dtype=np.float32)
         if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] != 3 or not pixels.size:
@@ -74,7 +76,7 @@ class Model:
             raise PixelSizeError("This model needs the size of the image's pixels: give mpp.")
         view = self.view(ArrayPyramid(pixels), mpp)
         probabilities = score_whole(view, self.runner)
-        if self.card.task == "ihc":
+        if self.card.settings.is_grader:
             return seven_classes(probabilities, self.card.classes)[0]
         if view.ratio == 1:
             return probabilities

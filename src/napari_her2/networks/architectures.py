@@ -9,7 +9,7 @@ _LARGEST_STRIDE = 64
 
 
 class Architecture(BaseModel):
-    """The defaults give D-FCN2s as published: VGG-16, a dilated conv6 and a 2s decoder."""
+    """A network's shape and loss. The defaults are the published D-FCN2s: VGG-16, dilated conv6, 2s decoder."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -40,21 +40,19 @@ class Architecture(BaseModel):
             raise ValueError(f"the stride must be at most {_LARGEST_STRIDE}")
         return self
 
-    def with_soft_weights(self) -> Self:
-        return self.model_copy(update={"loss": "soft-weight"})
+    @property
+    def is_grader(self) -> bool:
+        """Whether the network classifies whole patches, where the others segment pixels."""
+        return bool(self.library) or self.decoder == "none"
 
-
-_D_FCN2S = Architecture()
-_MODIFIED_FCN = Architecture(conv6_kernel=7, conv6_dilation=1, decoder="32s")
-_DILATED_FCN = Architecture(decoder="32s")
 
 ARCHITECTURES = {
-    "d-fcn2s": _D_FCN2S,
-    "dsl-fcn2s": _D_FCN2S.with_soft_weights(),
-    "modified-fcn": _MODIFIED_FCN,
-    "sl-fcn": _MODIFIED_FCN.with_soft_weights(),
-    "dilated-fcn": _DILATED_FCN,
-    "dilated-sl-fcn": _DILATED_FCN.with_soft_weights(),
+    "d-fcn2s": Architecture(),
+    "dsl-fcn2s": Architecture(loss="soft-weight"),
+    "modified-fcn": Architecture(conv6_kernel=7, conv6_dilation=1, decoder="32s"),
+    "sl-fcn": Architecture(conv6_kernel=7, conv6_dilation=1, decoder="32s", loss="soft-weight"),
+    "dilated-fcn": Architecture(decoder="32s"),
+    "dilated-sl-fcn": Architecture(decoder="32s", loss="soft-weight"),
     "compact-d-fcn2s": Architecture(
         stem=24, stages=((32,), (48, 64)), neck=(96, 96), padded=False, batch_norm=True, head=128, dropout=0.1
     ),

@@ -3,7 +3,7 @@
 import os.path
 from os import PathLike
 from pathlib import Path
-from typing import Literal, Self
+from typing import Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 from safetensors import SafetensorError, safe_open
@@ -23,7 +23,7 @@ class ModelCard(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    task: Literal["metastasis", "ihc", "nuclei"]
+    task: str
     architecture: str
     settings: Architecture
     classes: tuple[str, ...] = Field(min_length=2)
@@ -40,20 +40,27 @@ class ModelCard(BaseModel):
     figures: dict[str, float] = {}
 
     @model_validator(mode="after")
-    def _fits_task(self) -> Self:
-        grader, classes = self.task == "ihc", set(self.classes)
-        if grader != bool(self.settings.library or self.settings.decoder == "none"):
-            raise ValueError("only grading, and all grading, is by patches")
-        if len(classes) < len(self.classes) or (grader and not classes <= {*CLASSES, OTHER}):
-            raise ValueError("a class is named twice, or is no class of patch")
+    def _consistent(self) -> Self:
+        classes = set(self.classes)
+        if self.settings.is_grader != (classes <= {*CLASSES, OTHER}):
+            raise ValueError("graders, and only graders, have the classes of patches")
+        if len(classes) < len(self.classes) or (self.settings.is_grader and self.outlines_nuclei):
+            raise ValueError("a class is named twice, or a grader claims to outline nuclei")
         return self
 
     @property
+    def outlines_nuclei(self) -> bool:
+        """Whether this is a nuclei model, which takes its scale from the nuclei and not from the pixel size."""
+        return self.task == "nuclei"
+
+    @property
     def reported_classes(self) -> tuple[str, ...]:
-        return CLASSES if self.task == "ihc" else self.classes
+        """The classes of a prediction. A grader's seven are derived from its outputs, which `classes` names."""
+        return CLASSES if self.settings.is_grader else self.classes
 
     def describe(self) -> list[str]:
-        scale = "the scale of the nuclei" if self.task == "nuclei" else f"{self.mpp:g} µm a pixel"
+        """Return the card as lines of text."""
+        scale = "the scale of the nuclei" if self.outlines_nuclei else f"{self.mpp:g} µm a pixel"
         return [
             f"{self.architecture} at {scale}, classes {', '.join(self.reported_classes)}",
             *self.training_data,
@@ -62,10 +69,12 @@ class ModelCard(BaseModel):
 
 
 def metadata_of(card: ModelCard) -> dict[str, str]:
+    """Return the safetensors metadata that stores a card."""
     return {"format_version": str(FORMAT_VERSION), _CARD_KEY: card.model_dump_json()}
 
 
 def read_card(path: Path) -> ModelCard:
+    """Read a model file's card without loading its weights."""
     try:
         with safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}
@@ -77,14 +86,17 @@ def read_card(path: Path) -> ModelCard:
 
 
 def damaged(path: Path) -> ModelError:
+    """Return the error for a file that is no sound model."""
     return ModelError(f"{path.name} is damaged or is not a napari-her2 model.")
 
 
 def bundled_models() -> dict[str, Path]:
+    """Return the files of the models that ship with the package, by name."""
     return {path.stem: path for path in sorted(_BUNDLED.glob("*.safetensors"))}
 
 
 def find_model(name_or_path: str | PathLike[str]) -> Path:
+    """Return the file of a bundled model's name or of a path, which must exist."""
     bundled = bundled_models()
     path = bundled.get(str(name_or_path), Path(name_or_path))
     if not os.path.isfile(path):  # noqa: PTH113 - unlike Path.is_file, it never raises

@@ -11,6 +11,8 @@ PATCH = 64
 
 
 class PatchClassifier(nn.Module):
+    """Applies a published classifier to each patch of an image, with the interface of `FCN`."""
+
     margin = 0
     stride = patch = PATCH
 
@@ -29,7 +31,7 @@ class PatchClassifier(nn.Module):
 
 
 def published_network(name: str, classes: int, pretrained: bool) -> nn.Module:
-    """With `pretrained`, this downloads ImageNet weights unless they are in the library's cache."""
+    """Build a network of timm or torchvision. `pretrained` downloads its ImageNet weights unless they are cached."""
     try:
         import timm
         import torchvision

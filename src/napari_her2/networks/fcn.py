@@ -1,13 +1,13 @@
 """The fully convolutional network behind every named architecture."""
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from napari_her2.networks.architectures import Architecture
-from napari_her2.networks.memory import Memory
 
 IMAGENET_MEAN = (123.675, 116.28, 103.53)
 IMAGENET_DEVIATION = (58.395, 57.12, 57.375)
@@ -15,7 +15,17 @@ PAPER_PADDING = 99
 """The paper pads conv1_1 by 100: these pixels, and the one that every 3x3 convolution adds."""
 
 
-class Skip(nn.Module):
+class ReplayBuffer(NamedTuple):
+    """The input of conv6 at a sample of training pixels, which fine-tuning replays so as not to forget them."""
+
+    features: Tensor
+    """Of shape (pixels, channels, 3, 3), in 8 bits. No image can be read from it directly."""
+    scale: Tensor
+    """The factor that restores each channel of `features`."""
+    labels: Tensor
+
+
+class SkipConnection(nn.Module):
     """Class scores from an encoder stage: a scale and a 1x1 convolution."""
 
     def __init__(self, channels: int, classes: int) -> None:
@@ -38,7 +48,7 @@ class FCN(nn.Module):
     def __init__(self, architecture: Architecture, classes: int) -> None:
         super().__init__()
         self.architecture, self.classes = architecture, classes
-        self.memory: Memory | None = None
+        self.replay_buffer: ReplayBuffer | None = None
         self.stride = 1
         self._channels = 3
         self.origin = 0  # input pixels before the first cell of the current feature map
@@ -61,7 +71,7 @@ class FCN(nn.Module):
         # One more cell of context where upsampling blends each cell with its neighbours.
         self.margin = self.origin + (self._touched + (self.patch == 1)) * self.stride
 
-        self.skips = nn.ModuleList(Skip(width, classes) for width in widths[:-1] if fine)
+        self.skips = nn.ModuleList(SkipConnection(width, classes) for width in widths[:-1] if fine)
         factors = [2] * len(widths) if fine else [self.stride] * (self.patch == 1)
         self.deconvolutions = nn.ModuleList(_bilinear_deconvolution(classes, factor) for factor in factors)
 

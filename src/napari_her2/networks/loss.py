@@ -26,5 +26,5 @@ def soft_weights(annotations: NDArray[np.integer], radius: int = 2) -> NDArray[n
 
 
 def pixel_losses(logits: Tensor, target: Tensor, weights: Tensor) -> Tensor:
-    """Each pixel's weighted cross-entropy. Equation 8 is their mean, not their sum over that of the weights."""
+    """Return each pixel's weighted cross-entropy. The paper's Equation 8 is the plain mean of these."""
     return weights * functional.cross_entropy(logits, target, reduction="none")

@@ -1,78 +1,59 @@
 """Examples as the batches that a recipe asks for."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import cv2
 import numpy as np
-from cachetools import LRUCache
+from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 
 from napari_her2.guidelines.patches import CLASSES, EQUIVOCAL
 from napari_her2.inference.model import Model
 from napari_her2.networks.cards import ModelCard
 from napari_her2.networks.classifier import PATCH
-from napari_her2.networks.loss import soft_weights
-from napari_her2.retraining.examples import UNKNOWN, Example, Labelled, LazyFields
 from napari_her2.stains.macenko import estimate_stains, transfer
-from napari_her2.training.augment import rescan, restain
-from napari_her2.training.fields import Change, Field, FieldSampler
-from napari_her2.training.grades import LABELS, restain_ihc, soft_targets
-from napari_her2.training.nuclei import ZOOM_SPREAD, nuclei_field, relight
+from napari_her2.training.examples import UNKNOWN, Example, Labelled
+from napari_her2.training.grades import LABELS, soft_targets
 from napari_her2.training.recipes import Recipe
+from napari_her2.training.sampling import Augmentation, CropSampler, TrainingImage
+from napari_her2.training.task import Task
 
 _CACHE_BYTES = 1_500_000_000
+_BYTES_PER_PIXEL = 8  # RGB, a class and a 32-bit weight
+_TILES_PX = (16, 32, 64, 96, 128, 192, 256, 512)
+_AUGMENTED_SHARE = 0.7
 _REFERENCES = 6
 
 
-def field_of(example: Example, card: ModelCard) -> Field:
-    image, labels = example.load(card.mpp)
-    known, classes, soft = labels != UNKNOWN, np.maximum(labels, 0), card.settings.loss == "soft-weight"
-    if card.task == "nuclei":
-        field = nuclei_field(image, classes)
-        return replace(field, weights=(field.weights * known if soft else known).astype(np.float32))
-    weights = soft_weights(classes) * known if soft else known
-    return Field(image, classes.astype(np.uint8), weights.astype(np.float32))
+def make_sampler(
+    task: Task, examples: list[Example], card: ModelCard, recipe: Recipe, seed: int
+) -> tuple[CropSampler, int]:
+    """Return a sampler of the examples, and the number of batches that hold about as many pixels as they do."""
 
+    @cached(LRUCache(_CACHE_BYTES, lambda made: min(_BYTES_PER_PIXEL * made.mask.size, _CACHE_BYTES)))
+    def load(example: Example) -> TrainingImage:
+        image, labels = example.load(card.mpp)
+        made = task.training_image(image, np.maximum(labels, 0), card.settings.loss == "soft-weight")
+        return made._replace(weights=made.weights * (labels != UNKNOWN))
 
-def make_sampler(examples: list[Example], card: ModelCard, recipe: Recipe, seed: int) -> tuple[FieldSampler, int]:
-    """Also gives the number of batches that hold about as many pixels as the examples."""
-    cache = LRUCache[Example, Field](_CACHE_BYTES, lambda field: min(8 * field.mask.size, _CACHE_BYTES))
     kinds: dict[int, list[Example]] = {}
     for example in examples:
         kinds.setdefault(example.kind * recipe.balanced, []).append(example)
-    groups = [(LazyFields(members, partial(field_of, card=card), cache), 1.0) for _, members in sorted(kinds.items())]
-    sample = [fields[index] for fields, _ in groups for index in range(0, len(fields), len(fields) // 12 + 1)]
-    side = int(np.median([min(field.mask.shape) for field in sample]))
-    tile = (
-        PATCH
-        if card.settings.library
-        else max(n for n in (16, 32, 64, 96, 128, 192, 256, 512) if n <= max(16, side) and recipe.side % n == 0)
-    )
+    groups = [(members, 1.0) for _, members in sorted(kinds.items())]
+    sample = [load(example) for members, _ in groups for example in members[:: len(members) // 12 + 1]]
+    side = int(np.median([min(made.mask.shape) for made in sample]))
+    tile = PATCH if card.settings.library else max(n for n in _TILES_PX if n <= max(16, side) and recipe.side % n == 0)
     tile = min(tile, 192) if recipe.turns == "any" else tile
-    sampler = FieldSampler(
-        groups,
-        _change(card.task, recipe, sample, seed),
-        ZOOM_SPREAD if card.task == "nuclei" else 0.08,
-        seed,
-        tile,
-        soft_targets(card.classes) if card.task == "ihc" else None,
-        recipe.side,
-        recipe.turns,
-    )
+    augment = _augmentation(task, recipe, sample, seed)
+    targets = soft_targets(card.classes) if card.settings.is_grader else None
+    sampler = CropSampler(groups, augment, task.zoom_spread, seed, tile, targets, recipe.side, recipe.turns, load)
     return sampler, max(1, round(len(examples) * side**2 / recipe.side**2))
 
 
-def _change(task: str, recipe: Recipe, sample: list[Field], seed: int) -> Change:
+def _augmentation(task: Task, recipe: Recipe, sample: list[TrainingImage], seed: int) -> Augmentation:
     if recipe.colours == "ours":
-        ours: dict[str, Change] = {
-            "metastasis": lambda i, r: rescan(restain(i, r), r),
-            "ihc": restain_ihc,
-            "nuclei": relight,
-        }
-        return lambda image, random: ours[task](image, random) if random.random() < 0.7 else image
+        return lambda image, random: task.augment(image, random) if random.random() < _AUGMENTED_SHARE else image
     # The paper's six references are not published, so they are drawn from the data.
     found = (estimate_stains(sample[i].image) for i in np.random.default_rng(seed).permutation(len(sample)))
     references = list(filter(None, found))[:_REFERENCES] if recipe.colours == "macenko" else []
@@ -85,10 +66,10 @@ def _change(task: str, recipe: Recipe, sample: list[Field], seed: int) -> Change
 
 
 def with_equivocal_classes(example: Example, teacher: Model, mpp: float) -> Example:
-    """From five classes to seven: a patch is 1.5 or 2.5+ where the teacher wavers between its label and the next."""
+    """Relabel an example's patches as 1.5 or 2.5+ where the teacher wavers between their label and the next."""
 
-    def relabelled(load: Callable[[float], Labelled], mpp: float) -> Labelled:
-        image, labels = load(mpp)
+    def relabelled(mpp: float) -> Labelled:
+        image, labels = example.load(mpp)
         calls: NDArray[Any] = teacher.predict(image, mpp).argmax(axis=0).astype(np.uint8)
         calls, labels = cv2.resize(calls, labels.shape[::-1], interpolation=cv2.INTER_NEAREST), labels.copy()
         for grade in EQUIVOCAL:
@@ -96,6 +77,5 @@ def with_equivocal_classes(example: Example, teacher: Model, mpp: float) -> Exam
             labels[(calls == grade) & (np.abs(labels - label) == 1)] = label
         return Labelled(image, labels)
 
-    example = replace(example, load=partial(relabelled, example.load))
-    labels = example.load(mpp).labels
-    return replace(example, kind=int(np.bincount(labels[labels != UNKNOWN]).argmax()))
+    labels = relabelled(mpp).labels
+    return replace(example, load=relabelled, kind=int(np.bincount(labels[labels != UNKNOWN]).argmax()))

@@ -14,31 +14,37 @@ from napari_her2.guidelines.patches import CLASSES
 from napari_her2.inference.devices import choose_device
 from napari_her2.inference.model import Model, load_model
 from napari_her2.inference.runner import Runner
-from napari_her2.networks.building import Network
+from napari_her2.networks.building import Network, pretrained_network
 from napari_her2.networks.cards import ModelCard, find_model, read_card
 from napari_her2.networks.fcn import FCN
 from napari_her2.networks.modelfile import read_model, write_model
-from napari_her2.networks.pretrained import pretrained_network
 from napari_her2.progress import Progress, Work, finish
 from napari_her2.retraining.batches import make_sampler, with_equivocal_classes
-from napari_her2.retraining.checkpoint import Unfinished
-from napari_her2.retraining.evaluating import FIVE, Evaluation, evaluate, require_fit
-from napari_her2.retraining.examples import Example, split, thinned
-from napari_her2.retraining.gathering import gather, require_task
+from napari_her2.retraining.checkpoint import Checkpoint
+from napari_her2.retraining.gathering import find_task, gather
+from napari_her2.training.examples import Example, split, thinned
+from napari_her2.training.grades import FIVE_CLASSES
 from napari_her2.training.loop import Schedule, Trainer, diverged, new_network
 from napari_her2.training.optimiser import Optimiser
-from napari_her2.training.recipes import FINE_TUNE, Recipe, choose_recipe
-from napari_her2.training.rehearsal import can_remember, memorise
+from napari_her2.training.recipes import FINE_TUNE, Recipe, recipes_for
+from napari_her2.training.replay import can_replay, fill_replay_buffer
+from napari_her2.training.scoring import Evaluation
+from napari_her2.training.task import Task
 
 _CHECKS = 8
+"""How often during a run the held-out data are scored."""
 _CHECKED, _COMPARED = 40, 400
 """The most held-out examples for a check during training, and for the comparison at its end."""
+_CHECKING_SHARE = 0.2
+"""A run with a time budget skips checks while they have taken more than this share of its time."""
 _TRAINING_SHARE = 0.85
-"""Of what is left of the time budget once the old model has been scored, less as much again for the new."""
+"""The share of the time budget that training gets, after the time for scoring both models is set aside."""
 
 
 @dataclass(frozen=True)
 class Plan:
+    """A request to train a model. The fields are the options of the `train` command."""
+
     task: str
     data: tuple[Path, ...]
     out: Path
@@ -56,47 +62,49 @@ class Plan:
 
 def train_model(plan: Plan) -> Work[dict[str, Any]]:
     """Write a new model to `plan.out`, and return the report. The previews of its progress are a `History`."""
-    began, recipe = time.monotonic(), _recipe(plan)
-    old = require_fit(load_model(plan.start or plan.task, plan.device), plan.task)
+    began, task = time.monotonic(), find_task(plan.task)
+    recipe = _recipe(plan, task)
+    old = load_model(plan.start or plan.task, plan.device)
+    task.require_fit(old)
     data = yield from gather(plan.task, plan.data, plan.mpp)
     network, card = _first_network(plan, recipe, old)
-    if recipe.optimiser is Optimiser.HEAD and getattr(network, "memory", None) is None:
+    if recipe.optimiser is Optimiser.HEAD and getattr(network, "replay_buffer", None) is None:
         raise TrainingError(f"The model {old.name} has no memory for fine-tuning: use the recipe 'continue'.")
-    examples = (
-        [with_equivocal_classes(e, old, card.mpp) for e in data.examples] if recipe.seven_classes else data.examples
-    )
+    examples = [with_equivocal_classes(e, old, card.mpp) if recipe.seven_classes else e for e in data.examples]
     _require_classes(examples, card, recipe)
     training, held_out, note = split(examples, recipe.holds_out, plan.seed)
     compared, scoring = thinned(held_out, _COMPARED), time.monotonic()
-    before = (yield from evaluate(old, compared)) if compared else None
+    before = (yield from task.scorer(old).evaluate(compared)) if compared else None
     scoring = time.monotonic() - scoring
 
-    saved = Unfinished(plan.out, (replace(plan, device=""), old.checksum, [(e.name, e.kind) for e in examples]))
-    sampler, batches = make_sampler(training, card, recipe, plan.seed + saved.step)
+    saved = Checkpoint(plan.out, (replace(plan, device=""), old.checksum, [(e.name, e.kind) for e in examples]))
+    sampler, batches = make_sampler(task, training, card, recipe, plan.seed + saved.step)
     seconds = _TRAINING_SHARE * (60 * plan.minutes - (time.monotonic() - began) - scoring) if plan.minutes else np.inf
     steps = plan.steps or recipe.steps or 3 * batches
     schedule = Schedule(steps, plan.learning_rate or recipe.learning_rate, recipe.optimiser, max(seconds, 1), plan.seed)
     trainer = Trainer(network, sampler, schedule, choose_device(plan.device))
-    yield from _train(trainer, card, thinned(held_out, _CHECKED), recipe, saved)
+    yield from _train(task, trainer, card, thinned(held_out, _CHECKED), recipe, saved)
 
     network = trainer.network.eval()
     if saved.best:
         network.load_state_dict(saved.best)
-    after = (yield from evaluate(_as_model(network, card), compared)) if compared else None
+    after = (yield from _evaluate(task, network, card, compared)) if compared else None
     report = _report(plan, before, after, trainer, card) | {"notes": [*data.notes, note], "examples": len(training)}
-    if not trainer.rehearsal and isinstance(network, FCN) and can_remember(network):
-        network.memory = memorise(network, sampler, min(4_000, 2 * trainer.step + 50))
+    if not trainer.replay and isinstance(network, FCN) and can_replay(network):
+        network.replay_buffer = fill_replay_buffer(network, sampler, min(4_000, 2 * trainer.step + 50))
     cases = f"{len({e.group for e in training}):,} cases or images of the user's, by the recipe {plan.recipe}"
     earlier = () if recipe.architecture else old.card.training_data
-    figures = {f"held_out_{after.merit[0]}": after.merit[1]} if after else {}
+    figures = {f"held_out_{after.metric}": after.score} if after else {}
     _require_free(plan.out)
     write_model(plan.out, network, card.model_copy(update={"training_data": (*earlier, cases), "figures": figures}))
     saved.path.unlink(missing_ok=True)
     return report
 
 
-def _recipe(plan: Plan) -> Recipe:
-    recipe = choose_recipe(plan.recipe, require_task(plan.task))
+def _recipe(plan: Plan, task: Task) -> Recipe:
+    recipes = recipes_for(task.compact_architecture)
+    if (recipe := recipes.get(plan.recipe.lower())) is None:
+        raise TrainingError(f"There is no recipe '{plan.recipe}' for {task.name}: choose {', '.join(recipes)}.")
     _require_free(plan.out)
     if any(value is not None and not 0 < value < np.inf for value in (plan.minutes, plan.steps, plan.learning_rate)):
         raise TrainingError("The minutes, the steps and the learning rate must each be above 0.")
@@ -111,7 +119,7 @@ def _require_free(path: Path) -> None:
 
 
 def _require_classes(examples: list[Example], card: ModelCard, recipe: Recipe) -> None:
-    """Corrections may all be rejections: the model's memory then stands in for the other classes."""
+    """Corrections may all be rejections: the model's replay buffer then stands in for the other classes."""
     if (recipe.optimiser is Optimiser.HEAD and any(e.place for e in examples)) or len({e.kind for e in examples}) > 1:
         return
     if not any(len(np.unique(labels[labels >= 0])) > 1 for labels in (e.load(card.mpp).labels for e in examples)):
@@ -121,36 +129,39 @@ def _require_classes(examples: list[Example], card: ModelCard, recipe: Recipe) -
 def _first_network(plan: Plan, recipe: Recipe, old: Model) -> tuple[Network, ModelCard]:
     if (settings := recipe.settings) is None:
         return read_model(find_model(plan.start or plan.task))
-    facts: dict[str, Any] = {"architecture": recipe.architecture, "settings": settings}
-    facts |= {"mpp": 0.25, "classes": CLASSES if recipe.seven_classes else FIVE} if settings.library else {}
-    card = read_card(find_model(plan.task)).model_copy(update=facts)
+    changes: dict[str, Any] = {"architecture": recipe.architecture, "settings": settings}
+    if settings.library:  # the seven-class paper's pixel size and classes
+        changes |= {"mpp": 0.25, "classes": CLASSES if recipe.seven_classes else FIVE_CLASSES}
+    card = read_card(find_model(plan.task)).model_copy(update=changes)
     if recipe.pretrained and plan.pretrained:
         torch.manual_seed(plan.seed)
         return pretrained_network(settings, len(card.classes)), card
     return new_network(card, plan.seed), card
 
 
-def _as_model(network: Network, card: ModelCard) -> Model:
-    return Model("new", "", card, Runner(network, next(network.parameters()).device))
+def _evaluate(task: Task, network: Network, card: ModelCard, examples: list[Example]) -> Work[Evaluation]:
+    return task.scorer(Model("new", "", card, Runner(network, next(network.parameters()).device))).evaluate(examples)
 
 
-def _train(trainer: Trainer, card: ModelCard, checked: list[Example], recipe: Recipe, saved: Unfinished) -> Work[None]:
+def _train(
+    task: Task, trainer: Trainer, card: ModelCard, checked: list[Example], recipe: Recipe, saved: Checkpoint
+) -> Work[None]:
     saved.restore(trainer)
     history, checking = saved.history, 0.0
 
     def check() -> None:
         try:
-            merit = finish(evaluate(_as_model(trainer.network, card), checked)).merit[1]
+            score = finish(_evaluate(task, trainer.network, card, checked)).score
         except ModelError as error:
             raise diverged(trainer.step) from error
-        if recipe.keeps_best and all(merit >= earlier for _, earlier in history.checks):
+        if recipe.keeps_best and all(score >= earlier for _, earlier in history.checks):
             saved.best = copy.deepcopy(trainer.network.state_dict())
-        history.checks.append((trainer.step, merit))
+        history.checks.append((trainer.step, score))
 
     for loss in trainer.losses():
         history.losses.append((trainer.step, loss))
         due = trainer.progress * _CHECKS >= len(history.checks) + 1 - 1e-9
-        if checked and due and (checking < 0.2 * trainer.seconds or not trainer.is_timed):
+        if checked and due and (checking < _CHECKING_SHARE * trainer.seconds or not trainer.is_timed):
             start = time.monotonic()
             check()
             checking += time.monotonic() - start
@@ -164,11 +175,11 @@ def _report(
     plan: Plan, before: Evaluation | None, after: Evaluation | None, trainer: Trainer, card: ModelCard
 ) -> dict[str, Any]:
     network = trainer.network
-    recall = trainer.rehearsal.recall(network) if trainer.rehearsal and isinstance(network, FCN) else {}
+    recall = trainer.replay.recall(network) if trainer.replay and isinstance(network, FCN) else {}
     kept = {card.classes[label]: {"old": round(old, 3), "new": round(new, 3)} for label, (old, new) in recall.items()}
     summary = []
     if before and after:
-        summary.append(f"Held-out {after.merit[0]}: old {before.merit[1]:.3f}, new {after.merit[1]:.3f}.")
+        summary.append(f"Held-out {after.metric}: old {before.score:.3f}, new {after.score:.3f}.")
     if kept:
         name, worst = min(kept.items(), key=lambda item: item[1]["new"] - item[1]["old"])
         summary.append(

@@ -1,1 +1,1 @@
-"""Training segmenters on arrays."""
+"""Training and scoring networks on arrays, and what a model's task must define for that."""

@@ -6,71 +6,15 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_her2.training.texture import compressed
-
-_DENSITY = -np.log((np.arange(256, dtype=np.float32) + 4) / 259)
-
-
-def reframe(layers: list[NDArray[Any]], size: int, random: np.random.Generator) -> list[NDArray[Any]]:
-    """Crop, rescale, turn and mirror an image and then its masks alike, to `size` pixels square."""
-    full = len(layers[0])
-    side = min(full, round(size * random.uniform(0.86, 1.16))) if random.random() < 0.5 else size
-    top, left = random.integers(0, full - side + 1, 2)
-    turns, mirror = int(random.integers(4)), random.choice([1, -1])
-    framed = []
-    for index, layer in enumerate(layers):
-        crop = np.ascontiguousarray(np.rot90(layer[top : top + side, left : left + side], turns)[::mirror])
-        method = cv2.INTER_NEAREST if index else cv2.INTER_CUBIC
-        framed.append(cv2.resize(crop, (size, size), interpolation=method))
-    return framed
-
-
-def turn(layers: list[NDArray[Any]], degrees: float) -> list[NDArray[Any]]:
-    """Turn a square image and then its masks alike. The corners are filled from the opposite sides."""
-    side = len(layers[0])
-    matrix = cv2.getRotationMatrix2D((side / 2, side / 2), degrees, 1)
-    methods = [cv2.INTER_LANCZOS4, *[cv2.INTER_NEAREST] * len(layers[1:])]
-    return [
-        cv2.warpAffine(layer, matrix, (side, side), flags=method, borderMode=cv2.BORDER_WRAP)
-        for layer, method in zip(layers, methods, strict=True)
-    ]
-
-
-def imitate(image: NDArray[np.uint8], other: NDArray[np.uint8], random: np.random.Generator) -> NDArray[np.uint8]:
-    """Give a patch the colours and the sharpness of `other`, a patch of any class.
-
-    This keeps a model from learning which laboratory supplied which class. Nearly empty patches say too
-    little about their stain, and are left out.
-    """
-    density = cv2.LUT(image, _DENSITY)
-    ours, theirs = (each[::2, ::2].reshape(-1, 3).T for each in (density, cv2.LUT(other, _DENSITY)))
-    spreads = np.cov(ours), np.cov(theirs)
-    if min(spread.diagonal().min() for spread in spreads) < 0.08**2:
-        return image
-    # The linear map between the two colour distributions, with the mean allowed only part of the way: how dark a
-    # patch is overall depends on its tissue as much as on its laboratory.
-    mixing = _root(spreads[1]) @ np.linalg.inv(_root(spreads[0]))
-    mean = theirs.mean(1) * np.clip(ours.mean() / theirs.mean(), 0.2, 5) ** random.uniform(0.1, 0.6)
-    whole, none = np.column_stack([mixing, mean - mixing @ ours.mean(1)]), np.eye(3, 4)
-    density = cv2.transform(density, none + (whole - none) * random.uniform(0.6, 1))
-    blurred = cv2.GaussianBlur(density, (0, 0), 0.8)
-    gain = float(np.clip((_sharpness(other) / _sharpness(image)) ** 2, 0.1, 2.5))
-    return _pixels(cv2.addWeighted(density, gain, blurred, 1 - gain, 0))
+DENSITY_OF = -np.log((np.arange(256, dtype=np.float32) + 4) / 259)
+"""The optical density of each 8-bit value. The offset of 4 keeps black finite."""
 
 
 def restain(image: NDArray[np.uint8], random: np.random.Generator) -> NDArray[np.uint8]:
     """Vary the stains' hue and strength, and the tint of the glass."""
     mixing = (np.eye(3) + random.normal(0, 0.05, (3, 3))) * np.exp(random.normal(-0.05, 0.22))
     tint = random.normal(0, 0.02, 3) + random.normal(0.01, 0.03)
-    return _pixels(cv2.transform(cv2.LUT(image, _DENSITY), np.column_stack([mixing, tint])))
-
-
-def blot(size: int, random: np.random.Generator) -> NDArray[np.float32]:
-    """A soft-edged oval of any shape near the middle of a square, from 1 inside to 0 outside."""
-    shape = np.zeros((size, size), np.float32)
-    centre, axes = size / 2 + random.uniform(-6, 6, 2), (random.uniform(30, 70), random.uniform(18, 50))
-    cv2.ellipse(shape, (tuple(centre), axes, random.uniform(0, 180)), (1,), -1)
-    return np.asarray(cv2.GaussianBlur(shape, (0, 0), 1), np.float32)
+    return to_pixels(cv2.transform(cv2.LUT(image, DENSITY_OF), np.column_stack([mixing, tint])))
 
 
 def rescan(image: NDArray[np.uint8], random: np.random.Generator) -> NDArray[np.uint8]:
@@ -88,18 +32,22 @@ def rescan(image: NDArray[np.uint8], random: np.random.Generator) -> NDArray[np.
     return pixels
 
 
-def _pixels(density: NDArray[Any]) -> NDArray[np.uint8]:
+def to_pixels(density: NDArray[Any]) -> NDArray[np.uint8]:
+    """Turn optical densities back into 8-bit values."""
     return np.asarray(np.clip(259 * np.exp(-density) - 3.5, 0, 255), np.uint8)
 
 
-def _root(covariance: NDArray[Any]) -> NDArray[Any]:
-    values, vectors = np.linalg.eigh(covariance)
-    root: NDArray[Any] = vectors * np.sqrt(values + 2e-4) @ vectors.T
-    return root
+def blurred(image: NDArray[Any], sigma: float) -> NDArray[np.float32]:
+    """Blur an image with a Gaussian of `sigma` pixels."""
+    return np.asarray(cv2.GaussianBlur(image.astype(np.float32), (0, 0), max(sigma, 0.05)), np.float32)
 
 
-def _sharpness(image: NDArray[np.uint8]) -> float:
-    """The finest detail against the next finest."""
-    green = cv2.LUT(cv2.extractChannel(image, 1), _DENSITY)
-    fine, coarse = (cv2.GaussianBlur(green, (0, 0), sigma) for sigma in (0.8, 1.6))
-    return float((green - fine).std() + 1e-4) / float((fine - coarse).std() + 1e-4)
+def compressed(image: NDArray[np.uint8], quality: int) -> NDArray[np.uint8]:
+    """Compress an RGB image as JPEG, and decode it again."""
+    _, encoded = cv2.imencode(".jpg", image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, quality])
+    return np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR_RGB), np.uint8)
+
+
+def spread(low: float, high: float, random: np.random.Generator) -> float:
+    """Draw a number between `low` and `high` from a log-uniform distribution."""
+    return float(np.exp(random.uniform(np.log(low), np.log(high))))

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -17,18 +16,19 @@ from napari_her2.networks.building import Network, build_network
 from napari_her2.networks.cards import ModelCard
 from napari_her2.networks.fcn import FCN
 from napari_her2.networks.loss import pixel_losses
-from napari_her2.training.fields import Field, Sampler, network_input
 from napari_her2.training.optimiser import Optimiser, make_optimisers
-from napari_her2.training.rehearsal import Rehearsal
+from napari_her2.training.replay import Replay
+from napari_her2.training.sampling import Sampler, TrainingImage, network_input
 
-_REHEARSAL_WEIGHT = 2.0
+_REPLAY_WEIGHT = 2.0
+"""The weight of the replay loss against that of the corrections, chosen with recipes/retraining_check.py."""
 _GOOD_ENOUGH = 0.3
 """When fine-tuning, a pixel with a lower loss is left alone: pushing it further would drag its like along."""
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """Training ends after `steps`, or after `seconds` if that comes first. Only the former repeats exactly."""
+    """How long and how fast to train. A run that is ended by `seconds`, not by `steps`, does not repeat exactly."""
 
     steps: int
     learning_rate: float = 4e-3
@@ -38,32 +38,34 @@ class Schedule:
 
 
 def new_network(card: ModelCard, seed: int) -> Network:
+    """Build a card's network with seeded random weights."""
     torch.manual_seed(seed)
     return build_network(card.settings, len(card.classes))
 
 
 def diverged(step: int) -> TrainingError:
+    """Return the error for a run whose numbers have overflowed."""
     return TrainingError(f"The loss stopped being a number at step {step}: try a lower learning rate.")
 
 
 class Trainer:
+    """Trains a network in place on a sampler's batches."""
+
     def __init__(self, network: Network, sampler: Sampler, schedule: Schedule, device: torch.device) -> None:
-        """It changes `network` in place."""
         torch.set_flush_denormal(True)
         self._network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._sampler, self._schedule, self._device = sampler, schedule, device
         self.step, self.seconds = 0, 0.0
-        self.rehearsal: Rehearsal | None = None
-        if schedule.optimiser is Optimiser.HEAD and isinstance(network, FCN) and network.memory:
-            self.rehearsal = Rehearsal(network, network.memory)
+        self.replay: Replay | None = None
+        if schedule.optimiser is Optimiser.HEAD and isinstance(network, FCN) and network.replay_buffer:
+            self.replay = Replay(network, network.replay_buffer)
         self._optimisers = make_optimisers(network, schedule.optimiser)
         # Batch norm keeps its statistics when fine-tuning: a few corrections are no fair sample of tissue.
         network.train(schedule.optimiser is not Optimiser.HEAD)
         decay = min(0.997, 1 - 1 / (1 + schedule.steps / 20))
         averaging = schedule.optimiser in (Optimiser.MUON, Optimiser.HEAD) and not self.is_timed
-        self._average = (
-            AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(decay), use_buffers=True) if averaging else None
-        )
+        update = get_ema_multi_avg_fn(decay)
+        self._average = AveragedModel(network, multi_avg_fn=update, use_buffers=True) if averaging else None
 
     @property
     def network(self) -> Network:
@@ -72,14 +74,16 @@ class Trainer:
 
     @property
     def is_timed(self) -> bool:
+        """Whether the schedule has a time budget."""
         return self._schedule.seconds < float("inf")
 
     @property
     def progress(self) -> float:
+        """The share of the schedule that is done, from 0 to 1."""
         return min(1, max(self.step / self._schedule.steps, self.seconds / self._schedule.seconds))
 
     def losses(self) -> Iterator[float]:
-        """Take one step for each loss. The time between them counts towards the budget."""
+        """Train to the end, yielding each step's loss. The caller's time between steps counts towards the budget."""
         began = time.monotonic() - self.seconds
         while self.progress < 1:
             self.step += 1
@@ -87,17 +91,8 @@ class Trainer:
             yield self._learn(self._sampler.draw())
             self.seconds = time.monotonic() - began
 
-    def reports(self, every: int) -> Iterator[float]:
-        """The mean loss of every so many steps."""
-        recent = []
-        for loss in self.losses():
-            recent.append(loss)
-            if len(recent) == every or self.step == self._schedule.steps:
-                yield float(np.mean(recent))
-                recent.clear()
-
     def state(self) -> dict[str, Tensor]:
-        """All that is needed to carry on."""
+        """Return the weights, the optimisers' state and the clock, for a checkpoint."""
         state = {"clock": torch.tensor([self.step, self.seconds], dtype=torch.float64)}
         for name, module in (("network", self._network), ("average", self._average)):
             state |= {f"{name}/{key}": value for key, value in (module.state_dict() if module else {}).items()}
@@ -107,6 +102,8 @@ class Trainer:
         return state
 
     def restore(self, state: dict[str, Tensor]) -> None:
+        """Carry on from what `state` returned."""
+
         def part(name: str) -> dict[str, Tensor]:
             return {key.partition("/")[2]: value for key, value in state.items() if key.startswith(f"{name}/")}
 
@@ -121,7 +118,7 @@ class Trainer:
                 saved["state"].setdefault(int(index), {})[name] = value
             optimiser.load_state_dict(saved)
 
-    def _learn(self, mosaic: Field) -> float:
+    def _learn(self, mosaic: TrainingImage) -> float:
         network, kind = self._network, self._schedule.optimiser
         mask, weights = (torch.from_numpy(layer)[None].to(self._device) for layer in (mosaic.mask, mosaic.weights))
         targets, weights = _targets(mask, weights, network.patch)
@@ -132,13 +129,12 @@ class Trainer:
         losses = pixel_losses(logits.float(), targets, weights)
         loss = losses.mean()
         if kind is Optimiser.HEAD:  # corrections label few pixels, and those must not count for less on that account
-            loss = (losses - _GOOD_ENOUGH * weights).clamp(min=0).sum() / weights.sum().clamp(
-                min=1e-3 * weights.numel()
-            )
+            labelled = weights.sum().clamp(min=1e-3 * weights.numel())
+            loss = (losses - _GOOD_ENOUGH * weights).clamp(min=0).sum() / labelled
         if not loss.isfinite():
             raise diverged(self.step)
         network.zero_grad()
-        (loss + (_REHEARSAL_WEIGHT * self.rehearsal.loss(network) if self.rehearsal else 0)).backward()
+        (loss + (_REPLAY_WEIGHT * self.replay.loss(network) if self.replay else 0)).backward()
         if kind is Optimiser.CLASSIFIER_PAPER:
             torch.nn.utils.clip_grad_norm_(network.parameters(), 0.05)
         for optimiser in self._optimisers:
@@ -146,7 +142,7 @@ class Trainer:
             optimiser.step()
         if self._average:
             self._average.update_parameters(network)
-        self._sampler.remember(losses[0].detach().cpu().numpy())
+        self._sampler.record_losses(losses[0].detach().cpu().numpy())
         return float(loss.item())
 
 

@@ -10,23 +10,22 @@ from numpy.typing import ArrayLike, NDArray
 from napari_her2.geometry.regions import Point, greatest_extent, polygons
 
 FROC_RATES = (0.25, 0.5, 1, 2, 4, 8)
+"""The false positives per slide at which CAMELYON16 averages the sensitivity."""
 _FROC_MARGIN_UM, _FROC_SMALLEST_UM = 37.5, 275
+"""As in CAMELYON16, lesions under 75 µm apart are one, and those under 275 µm are isolated tumour cells."""
 
 
 def roc(positives: ArrayLike, negatives: ArrayLike) -> NDArray[np.float64]:
-    """False and true positive rates (n, 2) from the scores of the two classes."""
+    """Return the false and true positive rates (n, 2) from the scores of the two classes."""
     levels = np.append(np.inf, np.union1d(positives, negatives)[::-1])
     rates = [1 - np.searchsorted(np.sort(scores), levels) / np.size(scores) for scores in (negatives, positives)]
     return np.column_stack(rates)
 
 
 def auc(positives: ArrayLike, negatives: ArrayLike) -> float:
+    """Return the area under the ROC curve."""
     false, true = roc(positives, negatives).T
     return float(np.trapezoid(true, false))
-
-
-def dice(found: NDArray[np.bool_], truth: NDArray[np.bool_]) -> float:
-    return float(2 * (found & truth).sum() / (found.sum() + truth.sum()))
 
 
 def matched(found: NDArray[np.integer], truth: NDArray[np.integer]) -> int:
@@ -39,13 +38,13 @@ def matched(found: NDArray[np.integer], truth: NDArray[np.integer]) -> int:
 
 
 def confusion(truth: NDArray[Any], found: NDArray[Any], classes: int) -> NDArray[np.int64]:
-    """Rows are the truth."""
+    """Return the confusion matrix, with a row for each true class."""
     pairs = truth.ravel().astype(np.int64) * classes + found.ravel()
     return np.bincount(pairs, minlength=classes**2).reshape(classes, classes)
 
 
 def class_metrics(matrix: NDArray[Any]) -> dict[str, NDArray[np.float64]]:
-    """Each class against all the others. What is undefined is NaN."""
+    """Measure each class of a confusion matrix against all the others. What is undefined is NaN."""
     hits = np.diag(matrix).astype(np.float64)
     missed, false = matrix.sum(1) - hits, matrix.sum(0) - hits
     rest = matrix.sum() - hits - missed - false
@@ -63,7 +62,7 @@ def class_metrics(matrix: NDArray[Any]) -> dict[str, NDArray[np.float64]]:
 
 
 def merged(matrix: NDArray[Any], into: Sequence[int]) -> NDArray[Any]:
-    """The matrix with each class added to the one that `into` names, as 1.5 is to 2+."""
+    """Merge the classes of a confusion matrix. `into` gives each class's new index."""
     mapping = np.eye(max(into) + 1, dtype=matrix.dtype)[list(into)]
     return np.asarray(mapping.T @ matrix @ mapping)
 
@@ -76,7 +75,7 @@ def weighted_kappa(matrix: NDArray[Any]) -> float:
 
 
 def froc(slides: Sequence[tuple[shapely.Geometry, Sequence[tuple[Point, float]], float]]) -> NDArray[np.float64] | None:
-    """False positives a slide against sensitivity, as in CAMELYON16, from each slide's truth, scored points and mpp.
+    """Return CAMELYON16's curve of false positives per slide and sensitivity, from truth, scored points and mpp.
 
     None if no lesion is large enough to count.
     """
@@ -93,13 +92,10 @@ def froc(slides: Sequence[tuple[shapely.Geometry, Sequence[tuple[Point, float]],
     if not found:
         return None
     levels = [np.inf, *sorted({score for score in found + false if score >= 0}, reverse=True)]
-    return np.array(
-        [
-            (np.greater_equal(false, level).sum() / len(slides), np.greater_equal(found, level).mean())
-            for level in levels
-        ]
-    )
+    rates = [np.greater_equal(false, level).sum() / len(slides) for level in levels]
+    return np.column_stack([rates, [np.greater_equal(found, level).mean() for level in levels]])
 
 
 def froc_score(curve: NDArray[np.float64]) -> float:
+    """Return the mean sensitivity of a FROC curve at `FROC_RATES`."""
     return float(np.mean([curve[curve[:, 0] <= rate, 1].max() for rate in FROC_RATES]))

@@ -17,6 +17,8 @@ _QUINTIC = (3.4445, -4.7750, 2.0315)
 
 
 class Optimiser(Enum):
+    """A choice of optimiser, of the layers that it trains and of its learning rate schedule."""
+
     MUON = "Muon for the hidden convolutions, and Adam for the rest"
     HEAD = "Adam for conv6 to conv8 alone"
     FCN_PAPER = "SGD as in the DSL-FCN2s paper"
@@ -32,6 +34,7 @@ class Optimiser(Enum):
 
 
 def make_optimisers(network: Network, kind: Optimiser) -> list[torch.optim.Optimizer]:
+    """Freeze the layers that `kind` does not train, and return the optimisers of the others."""
     if isinstance(network, FCN):
         # The deconvolutions stay bilinear: patch labels hold nothing finer for them to learn.
         frozen = [network.deconvolutions, *[network.stages, network.neck, network.skips] * (kind is Optimiser.HEAD)]
@@ -49,7 +52,7 @@ def make_optimisers(network: Network, kind: Optimiser) -> list[torch.optim.Optim
 
 
 class Muon(torch.optim.Optimizer):
-    """It reaches a given loss in far fewer steps than Adam does.
+    """The Muon optimiser (orthogonalised momentum), which reaches a given loss in far fewer steps than Adam.
 
     torch's own takes only matrices and always works in bfloat16, which most CPUs would emulate.
     """

@@ -3,26 +3,25 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from napari_her2.errors import TrainingError
 from napari_her2.networks.architectures import ARCHITECTURES, Architecture
 from napari_her2.training.optimiser import Optimiser
 
 FINE_TUNE = "fine-tune"
-COMPACT = {"metastasis": "compact-d-fcn2s", "nuclei": "compact-dsl-fcn2s", "ihc": "compact-grader"}
 
 
 @dataclass(frozen=True)
 class Recipe:
-    tasks: tuple[str, ...]
+    """A way to train: the network, the optimiser, the augmentation and the split."""
+
     optimiser: Optimiser
     learning_rate: float
     steps: int | None
     """None for three passes over the data."""
     architecture: str | None = None
-    """None for that of the model to start from."""
+    """None keeps that of the model to start from."""
     pretrained: bool = False
     side: int = 384
-    """Of the mosaic that makes a batch."""
+    """The side in pixels of the mosaic that makes a batch."""
     balanced: bool = True
     turns: Literal["any", "quarter", "none"] = "any"
     colours: Literal["ours", "macenko", "none"] = "ours"
@@ -33,22 +32,16 @@ class Recipe:
 
     @property
     def settings(self) -> Architecture | None:
+        """The architecture of the new network, if the recipe starts one."""
         return ARCHITECTURES[self.architecture] if self.architecture else None
 
 
 # The paper's rate of 1e-10 is for a loss summed over a 512 x 512 tile. Ours is a mean.
+_FCN_RATE = 1e-10 * 512**2
 _FCN = Recipe(
-    ("metastasis", "nuclei"),
-    Optimiser.FCN_PAPER,
-    1e-10 * 512**2,
-    20_000,
-    pretrained=True,
-    side=512,
-    turns="none",
-    colours="none",
-    holds_out=1 / 9,
+    Optimiser.FCN_PAPER, _FCN_RATE, 20_000, pretrained=True, side=512, turns="none", colours="none", holds_out=1 / 9
 )
-_GRADER = Recipe(("ihc",), Optimiser.CLASSIFIER_PAPER, 0.01, None, pretrained=True)
+_GRADER = Recipe(Optimiser.CLASSIFIER_PAPER, 0.01, None, pretrained=True)
 _DATA_SETS = {
     "ds0": replace(_GRADER, balanced=False, turns="none", colours="none"),
     "ds1": replace(_GRADER, turns="quarter", colours="none"),
@@ -56,10 +49,7 @@ _DATA_SETS = {
     "ds3": replace(_GRADER, turns="quarter", colours="macenko", seven_classes=True),
 }
 
-RECIPES = {
-    FINE_TUNE: Recipe(tuple(COMPACT), Optimiser.HEAD, 1e-4, 400),
-    "continue": Recipe(tuple(COMPACT), Optimiser.MUON, 1e-3, 2_000),
-    "compact": Recipe(tuple(COMPACT), Optimiser.MUON, 4e-3, 10_000, "compact"),
+_PAPERS = {
     **{name: replace(_FCN, architecture=name, keeps_best=True) for name in ("d-fcn2s", "dsl-fcn2s")},
     "dsl-fcn2s-no-selection": replace(_FCN, architecture="dsl-fcn2s"),
     **{name: replace(_FCN, architecture=name) for name in ("modified-fcn", "sl-fcn", "dilated-fcn", "dilated-sl-fcn")},
@@ -72,9 +62,12 @@ RECIPES = {
 }
 
 
-def choose_recipe(name: str, task: str) -> Recipe:
-    recipe = RECIPES.get(name.lower())
-    if recipe is None or task not in recipe.tasks:
-        fitting = ", ".join(name for name, recipe in RECIPES.items() if task in recipe.tasks)
-        raise TrainingError(f"There is no recipe '{name}' for {task}: choose {fitting}.")
-    return replace(recipe, architecture=COMPACT[task]) if recipe.architecture == "compact" else recipe
+def recipes_for(compact: str) -> dict[str, Recipe]:
+    """Return the recipes, by name, of a task whose own architecture is `compact`: those for graders, or the others."""
+    grades = ARCHITECTURES[compact].is_grader
+    return {
+        FINE_TUNE: Recipe(Optimiser.HEAD, 1e-4, 400),
+        "continue": Recipe(Optimiser.MUON, 1e-3, 2_000),
+        "compact": Recipe(Optimiser.MUON, 4e-3, 10_000, compact),
+        **{name: each for name, each in _PAPERS.items() if each.settings and each.settings.is_grader == grades},
+    }

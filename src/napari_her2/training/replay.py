@@ -1,4 +1,4 @@
-"""Making a network's memory, and holding the network to it."""
+"""Filling a network's replay buffer, and replaying it while fine-tuning."""
 
 import copy
 
@@ -8,24 +8,27 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from napari_her2.networks.building import Network
-from napari_her2.networks.fcn import FCN
-from napari_her2.networks.memory import Memory
-from napari_her2.training.fields import Field, Sampler, network_input
+from napari_her2.networks.fcn import FCN, ReplayBuffer
+from napari_her2.training.sampling import Sampler, TrainingImage, network_input
 
 _BYTES = 3_400_000
+"""The most that the buffer may add to a model's file."""
+_LEAST_WEIGHT = 0.4
+"""A pixel of a lower weight, such as the rim of a patch, is too weakly labelled to keep."""
 _BATCH = 256
+"""The entries that are replayed at each step."""
 
 
-def can_remember(network: Network) -> bool:
-    """The memory of a full-size network would be too small a sample, or too large a file."""
+def can_replay(network: Network) -> bool:
+    """Whether a network is compact enough for a replay buffer: a full-size one's would be too few pixels."""
     return isinstance(network, FCN) and network.conv6[0].weight[0].numel() <= 1024  # type: ignore[index]
 
 
 @torch.no_grad()
-def memorise(network: FCN, sampler: Sampler, tiles: int = 4_000) -> Memory:
-    """One place of each class from each of many tiles of the training data.
+def fill_replay_buffer(network: FCN, sampler: Sampler, tiles: int = 4_000) -> ReplayBuffer:
+    """Make a replay buffer from one pixel of each class in each of many tiles of the training data.
 
-    Not from mosaics: fine-tuning would learn to tell their seams from real tissue, and change only the latter.
+    Mosaics would not do: fine-tuning would learn to tell their seams from real tissue, and change only the latter.
     """
     random, vectors, labels = np.random.default_rng(0), [], []
     room = _BYTES // network.conv6[0].weight[0].numel()  # type: ignore[index]
@@ -38,12 +41,11 @@ def memorise(network: FCN, sampler: Sampler, tiles: int = 4_000) -> Memory:
             break
     features, order = torch.stack(vectors), random.permutation(len(labels))
     scale = features.amax((0, 2, 3), keepdim=True).clamp(min=1e-6) / 255
-    return Memory(
-        (features[order] / scale).round().to(torch.uint8), scale, torch.tensor(labels, dtype=torch.uint8)[order]
-    )
+    quantised = (features[order] / scale).round().to(torch.uint8)
+    return ReplayBuffer(quantised, scale, torch.tensor(labels, dtype=torch.uint8)[order])
 
 
-def _conv6_inputs(network: FCN, tile: Field) -> tuple[Tensor, np.ndarray]:
+def _conv6_inputs(network: FCN, tile: TrainingImage) -> tuple[Tensor, np.ndarray]:
     """For each cell of conv6's output, what it sees, and its true class or -1."""
     margin = max(0, network.origin + 2 * network.stride - min(tile.weights.shape) // 2)
     mirrored = np.pad(tile.image, [(margin, margin), (margin, margin), (0, 0)], "symmetric")
@@ -52,28 +54,27 @@ def _conv6_inputs(network: FCN, tile: Field) -> tuple[Tensor, np.ndarray]:
         features = stage(features)
     dilation = network.architecture.conv6_dilation
     seen = functional.unfold(features, 3, dilation)[0].T.reshape(-1, features.shape[1], 3, 3).cpu()
+    first = network.origin + network.stride // 2 - margin
     rows, columns = (
-        np.clip(
-            np.arange(side - 2 * dilation) * network.stride + network.origin + network.stride // 2 - margin, 0, end - 1
-        )
+        np.clip(first + np.arange(side - 2 * dilation) * network.stride, 0, end - 1)
         for side, end in zip(features.shape[2:], tile.weights.shape, strict=True)
     )
     truth, weights = tile.mask[np.ix_(rows, columns)], tile.weights[np.ix_(rows, columns)]
-    return seen, np.where(weights >= 0.4, truth.argmax(2) if truth.ndim == 3 else truth, np.int64(-1)).ravel()
+    return seen, np.where(weights >= _LEAST_WEIGHT, truth.argmax(2) if truth.ndim == 3 else truth, np.int64(-1)).ravel()
 
 
-class Rehearsal:
-    """A fifth of the memory is never rehearsed, and tells how much has been forgotten."""
+class Replay:
+    """Holds a network to its replay buffer. A fifth is never replayed, and measures what has been forgotten."""
 
-    def __init__(self, network: FCN, memory: Memory) -> None:
+    def __init__(self, network: FCN, buffer: ReplayBuffer) -> None:
         device = next(network.parameters()).device
-        self._features = (memory.features * memory.scale).to(device)
-        self._labels, self._spare = memory.labels.long().to(device), len(memory.labels) // 5
+        self._features = (buffer.features * buffer.scale).to(device)
+        self._labels, self._spare = buffer.labels.long().to(device), len(buffer.labels) // 5
         with torch.no_grad():
             self._before = self._logits(copy.deepcopy(network).eval(), slice(None))
 
     def loss(self, network: FCN) -> Tensor:
-        """How far the log odds of the true class have fallen. They are free to rise."""
+        """Return how far the true class's log odds have fallen on a random batch. They are free to rise."""
         chosen = torch.randint(self._spare, len(self._labels), (_BATCH,))
         true = functional.one_hot(self._labels[chosen], network.classes).bool()
         old, new = (
@@ -84,7 +85,7 @@ class Rehearsal:
 
     @torch.no_grad()
     def recall(self, network: FCN) -> dict[int, tuple[float, float]]:
-        """For each class, the share of its unrehearsed places that were called rightly before, and that are now."""
+        """Return each class's recall on the fifth that is never replayed, before training and now."""
         spare = slice(self._spare)
         labels, calls = self._labels[spare], (self._before[spare].argmax(1), self._logits(network, spare).argmax(1))
         shares = {int(c): [float((call[labels == c] == c).float().mean()) for call in calls] for c in labels.unique()}

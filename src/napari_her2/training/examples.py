@@ -2,65 +2,60 @@
 
 import random
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from cachetools import LRUCache
 from numpy.typing import NDArray
 
 from napari_her2.errors import TrainingError
-from napari_her2.training.fields import Field
 
 UNKNOWN = -1
+"""The label of a pixel that nobody has labelled."""
 
 
 class Labelled(NamedTuple):
+    """An image with a label for each pixel: a class, the number of an object such as a nucleus, or `UNKNOWN`."""
+
     image: NDArray[Any]
-    """RGB; for nuclei, a counterstain or a bright-field picture at the model's scale."""
     labels: NDArray[np.int32]
-    """A class or, for nuclei, each one's own number. `UNKNOWN` where nobody has said."""
 
 
 @dataclass(frozen=True, eq=False)
 class Example:
+    """One labelled image of a data set. Its pixels are read only when `load` is called with a pixel size."""
+
     name: str
     group: str
     """The case or patient, which must not be on both sides of a split."""
     kind: int
     """The class that it stands for when classes are balanced."""
     load: Callable[[float], Labelled]
-    """At a given pixel size."""
     held_out: bool | None = None
-    """Where its folder says so."""
+    """Whether it lies in a validation folder."""
     place: tuple[float, float] | None = None
+    """Its position on the slide, by which a single case is split."""
     whole: bool = False
     """Whether one label speaks for the image, so that it is scored as one."""
 
 
-@dataclass
-class DataSet:
-    examples: list[Example] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    """What was assumed in reading it."""
-    annotated: list[Any] = field(default_factory=list)
-    """Whole slides with all their tumour outlined."""
-
-
 class Split(NamedTuple):
+    """The examples to train on and to hold out, with a sentence on how they were divided."""
+
     training: list[Example]
     held_out: list[Example]
     note: str
 
 
 def patient_of(name: str) -> str:
-    """CAMELYON17 and TCGA put the patient in a file's name; any other file stands alone."""
+    """Return the CAMELYON17 or TCGA patient in a file's name, or else the name itself."""
     found = re.search(r"patient[\W_]?\d+|TCGA-\w\w-\w{4}", name, re.IGNORECASE)
     return found[0].lower() if found else name
 
 
 def split(examples: list[Example], share: float, seed: int) -> Split:
+    """Hold out the validation folders, or else a `share` of the cases, or else of the only case."""
     if any(example.held_out for example in examples) and not all(example.held_out for example in examples):
         aside = {example.group for example in examples if example.held_out}
         training = [example for example in examples if example.group not in aside]
@@ -93,25 +88,5 @@ def _by_region(examples: list[Example], share: float) -> Split:
 
 
 def thinned(examples: list[Example], most: int) -> list[Example]:
-    """At most so many, spread evenly."""
-    return [
-        examples[index] for index in np.unique(np.linspace(0, len(examples) - 1, min(most, len(examples)), dtype=int))
-    ]
-
-
-class LazyFields(Sequence[Field]):
-    """Examples that are read when they are drawn, through a cache that several may share."""
-
-    def __init__(
-        self, examples: list[Example], make: Callable[[Example], Field], cache: LRUCache[Example, Field]
-    ) -> None:
-        self._examples, self._make, self._cache = examples, make, cache
-
-    def __len__(self) -> int:
-        return len(self._examples)
-
-    def __getitem__(self, index: Any) -> Any:
-        example = self._examples[index]
-        if example not in self._cache:
-            self._cache[example] = self._make(example)
-        return self._cache[example]
+    """Return at most `most` of the examples, spread evenly."""
+    return [examples[i] for i in np.unique(np.linspace(0, len(examples) - 1, min(most, len(examples)), dtype=int))]

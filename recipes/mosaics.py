@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from patch_augment import blot, imitate, reframe, turn
+from patches import LabelledPatches
 
-from napari_her2.training.augment import blot, imitate, reframe, rescan, restain, turn
-from napari_her2.training.fields import Field
-from napari_her2.training.patches import Patches
+from napari_her2.training.augment import rescan, restain
+from napari_her2.training.sampling import TrainingImage
 
 TILE = 80
 SIDE = 6
@@ -27,10 +28,10 @@ _LOSS_FLOOR = 0.02
 
 
 @dataclass(frozen=True)
-class Source:
+class PatchSource:
     """Patches, their share of each batch, and how often the hard ones among them are preferred."""
 
-    patches: Patches
+    patches: LabelledPatches
     share: float
     mining: float = 0.0
 
@@ -38,7 +39,7 @@ class Source:
 class MosaicSampler:
     """Draws mosaics, and remembers each patch's last loss to find the hard ones."""
 
-    def __init__(self, sources: list[Source], seed: int, looks: Sequence[NDArray[np.uint8]] = ()) -> None:
+    def __init__(self, sources: list[PatchSource], seed: int, looks: Sequence[NDArray[np.uint8]] = ()) -> None:
         """`looks` are further sets of patches, which need no labels: they only lend their colours and sharpness."""
         self._sources = sources
         self._looks = [*looks, *(source.patches.images for source in sources)]
@@ -51,7 +52,7 @@ class MosaicSampler:
         self._weights, self._shift = np.zeros(0, np.float32), np.zeros(2, np.int64)
         self._is_turned = False
 
-    def draw(self) -> Field:
+    def draw(self) -> TrainingImage:
         self._picks = [self._pick() for _ in range(SIDE * SIDE)]
         image, mask, weights = (_join(np.stack(layer)) for layer in zip(*map(self._tile, self._picks), strict=True))
         # Seams must not always lie on the network's grid.
@@ -60,18 +61,18 @@ class MosaicSampler:
         self._is_turned = self._random.random() < _TURNED_SHARE
         if self._is_turned:
             image, mask, weights = turn([image, mask, weights], self._random.uniform(10, 80))
-        return Field(image, _both_classes(mask), weights)
+        return TrainingImage(image, _both_classes(mask), weights)
 
-    def tile(self) -> Field:
+    def tile(self) -> TrainingImage:
         random = self._random
         patches = self._sources[random.choice(len(self._sources), p=self._shares)].patches
         index = random.integers(len(patches))
         image = (
             rescan(restain(patches.images[index], random), random) if random.random() < 0.5 else patches.images[index]
         )
-        return Field(image, _both_classes(patches.masks[index]), patches.weights[index])
+        return TrainingImage(image, _both_classes(patches.masks[index]), patches.weights[index])
 
-    def remember(self, losses: NDArray[np.float32]) -> None:
+    def record_losses(self, losses: NDArray[np.float32]) -> None:
         if self._is_turned:
             return
         losses = np.roll(losses, -self._shift, (0, 1))

@@ -1,7 +1,5 @@
 """Random fields from which simulated images are made."""
 
-from typing import Any
-
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -16,10 +14,6 @@ def clouds(shape: tuple[int, ...], size: float, random: np.random.Generator) -> 
     coarse = random.standard_normal((int(height / size) + 3, int(width / size) + 3), np.float32)
     fine = cv2.resize(coarse, None, fx=size, fy=size, interpolation=cv2.INTER_CUBIC)
     return np.asarray(fine[:height, :width], np.float32)
-
-
-def blurred(image: NDArray[Any], sigma: float) -> Plane:
-    return np.asarray(cv2.GaussianBlur(image.astype(np.float32), (0, 0), max(sigma, 0.05)), np.float32)
 
 
 def fibres(shape: tuple[int, ...], size: float, random: np.random.Generator) -> Plane:
@@ -39,14 +33,3 @@ def fibres(shape: tuple[int, ...], size: float, random: np.random.Generator) -> 
         borderMode=cv2.BORDER_WRAP,
     )
     return np.asarray(np.clip(0.35 + 0.35 * strands, 0, 1), np.float32)
-
-
-def compressed(image: NDArray[np.uint8], quality: int) -> NDArray[np.uint8]:
-    """An RGB image after a trip through JPEG."""
-    _, encoded = cv2.imencode(".jpg", image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, quality])
-    return np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR_RGB), np.uint8)
-
-
-def spread(low: float, high: float, random: np.random.Generator) -> float:
-    """A number between two others, each factor of two being as likely."""
-    return float(np.exp(random.uniform(np.log(low), np.log(high))))

@@ -16,7 +16,7 @@ CENTRE = slice(32, 64)
 
 
 @dataclass(frozen=True)
-class Patches:
+class LabelledPatches:
     """Square patches with a probability of tumour and a weight for every pixel; weight 0 means unlabelled."""
 
     images: NDArray[np.uint8]
@@ -35,17 +35,17 @@ def read_class_folder(archive: Path, folder: str) -> NDArray[np.uint8]:
         return np.stack([np.asarray(Image.open(files.open(item)).convert("RGB")) for item in chosen])
 
 
-def centre_labelled(images: NDArray[np.uint8], label: int, rim_weight: float) -> Patches:
+def centre_labelled(images: NDArray[np.uint8], label: int, rim_weight: float) -> LabelledPatches:
     """Patches whose label holds for the centre. The rim is usually of the same class, so it counts a little."""
     weights = np.full((PATCH, PATCH), rim_weight, np.float32)
     weights[CENTRE, CENTRE] = 1
     shape = images.shape[:3]
-    return Patches(images, np.broadcast_to(np.uint8(label), shape), np.broadcast_to(weights, shape))
+    return LabelledPatches(images, np.broadcast_to(np.uint8(label), shape), np.broadcast_to(weights, shape))
 
 
 def cut_patches(
     fields: list[tuple[NDArray[np.uint8], NDArray[np.uint8], NDArray[np.bool_]]], step: int, weight: float
-) -> Patches:
+) -> LabelledPatches:
     """Cut (image, mask, usable pixels) into patches, keeping those whose middle pixel is usable."""
     images, masks = [], []
     for image, mask, usable in fields:
@@ -54,4 +54,4 @@ def cut_patches(
         images.append(windows[keep])
         masks.append(sliding_window_view(mask, (PATCH, PATCH))[::step, ::step][keep])
     labels = np.concatenate(masks)
-    return Patches(np.concatenate(images), labels, np.broadcast_to(np.float32(weight), labels.shape))
+    return LabelledPatches(np.concatenate(images), labels, np.broadcast_to(np.float32(weight), labels.shape))
