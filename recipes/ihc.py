@@ -36,6 +36,7 @@ CARD = ModelCard(
 
 
 def groups(data: Path, count: int = 1_000) -> list[tuple[list[TrainingImage], float]]:
+    """Make the four groups of training images, each with its share of a batch."""
     random = np.random.default_rng(0)
     cores = [core_fields(path, (0, 0.3, 0.55, 1, 1, 1.5, 4)) for path in sorted((data / "ihc/cores").glob("*.jpg"))]
     cores = [field for fields in cores for field in fields * (3 if len(fields) == 1 else 1)]

@@ -87,6 +87,7 @@ def from_h_and_e(image: np.ndarray, tumour: np.ndarray, random: np.random.Genera
 
 
 def drawn(random: np.random.Generator, side: int = 320) -> TrainingImage:
+    """Simulate a labelled image of tissue with tumour and stroma."""
     shape = (side, side)
     tissue = clouds(shape, spread(120, 400, random), random) > random.uniform(-2.5, 0)
     tumour = tissue & (clouds(shape, spread(45, 250, random), random) > random.uniform(-1.2, 1))
@@ -136,6 +137,7 @@ def stained(
 def misleading_brown(
     haematoxylin: np.ndarray, tumour: np.ndarray, tissue: np.ndarray, random: np.random.Generator
 ) -> np.ndarray:
+    """Draw DAB that must not count: in nuclei, at cut edges, as pigment and in the stroma."""
     shape, stroma = tumour.shape, blurred(tissue & ~tumour, 2)
     dab = np.zeros(shape, np.float32)
     if random.random() < 0.08:  # nuclei

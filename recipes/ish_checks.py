@@ -34,6 +34,7 @@ GROUPS = {
 
 
 def painted(outlines: list[shapely.Polygon], shape: tuple[int, ...]) -> np.ndarray:
+    """Rasterise outlines into a label image."""
     labels, canvas = np.zeros(shape[:2], np.int32), Box(0, 0, shape[1], shape[0])
     for number, outline in enumerate(outlines, 1):
         box = Box.around(outline.bounds).clipped(canvas)
@@ -42,6 +43,7 @@ def painted(outlines: list[shapely.Polygon], shape: tuple[int, ...]) -> np.ndarr
 
 
 def kromp(data: Path, model: Model, split: str) -> None:
+    """Print the Dice and the F1 on a split of Kromp's images."""
     rows = []
     for image, truth in read_outlined(data / "nuclei-kromp.zip", split).values():
         width = typical_width(model.runner, image)
@@ -53,6 +55,7 @@ def kromp(data: Path, model: Model, split: str) -> None:
 
 
 def fields(data: Path, model: Model) -> None:
+    """Print how much of each real field's marked area is found as nuclei, and its result."""
     for path in sorted(data.glob("fields/*.jpg")):
         start = time.perf_counter()
         result = count_signals(path, kit="pathvysion" if "fish" in path.stem else "ventana", model=model)
@@ -81,6 +84,7 @@ def simulated_case(seed: int, copies: Copies, model: Model) -> tuple:
 
 
 def simulated(model: Model, first_seed: int, count: int) -> None:
+    """Print how well simulated cases are grouped and counted."""
     right, errors = Counter(), {name: [] for name in KITS}
     for seed in range(first_seed, first_seed + count):
         low, high, *ratios = GROUPS[seed // 4 % 5 + 1]
@@ -108,6 +112,7 @@ def simulated(model: Model, first_seed: int, count: int) -> None:
 
 
 def mixture(tumour: Copies, normal: float, random: np.random.Generator) -> tuple[int, int]:
+    """Draw a cell's HER2 and CEN17 copies: two of each with probability `normal`, else the tumour's."""
     return (2, 2) if random.random() < normal else tumour(random)
 
 

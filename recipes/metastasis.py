@@ -44,6 +44,7 @@ HELD_OUT_UNTIL = 0.75
 
 
 def figures(model: Model, data: Path) -> dict[str, float]:
+    """Measure the AUC on PatchCamelyon's validation set, and the Dice on the late region."""
     tumour, normal = (
         side_by_side(model, read_class_folder(data / "pcam-valid.zip", folder))[:, CENTRE, CENTRE].mean((1, 2))
         for folder in ("tumour", "normal")

@@ -50,6 +50,7 @@ def in_the_stain_of(path: Path) -> Distortion:
 
 
 def changes(data: Path) -> dict[str, Distortion]:
+    """Return the distortions that the model is checked under, by name."""
     return {
         "as scanned": lambda image: image,
         "blurred by 1 µm": lambda image: cv2.GaussianBlur(image, (0, 0), 1),
@@ -61,6 +62,7 @@ def changes(data: Path) -> dict[str, Distortion]:
 
 
 def segmented(model: Model, image: np.ndarray, mpp: float = 1) -> SlideResult:
+    """Segment an image as if it were a slide."""
     with tempfile.TemporaryDirectory() as folder:
         return segment_metastases(write_pyramid(Path(folder) / "slide.tif", image, mpp), model=model)
 
@@ -87,6 +89,7 @@ def planted_scores(model: Model, node: np.ndarray, patches: np.ndarray, change: 
 
 
 def summary(result: SlideResult) -> str:
+    """Describe a result in one line, with its five first scores."""
     scores = ", ".join(f"{find.score:.2f}" for find in result.finds[:5])
     return f"{result.category}, {len(result.deposits)} deposits, {len(result.candidates)} candidates ({scores})"
 

@@ -25,16 +25,19 @@ def at_one_micron(path: Path) -> np.ndarray:
 
 
 def carcinoma(data: Path, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """Read a BCSS region and its tumour mask at 1 µm per pixel."""
     image, mask = (at_one_micron(data / "masked" / file) for file in (f"{name}.jpg", f"{name}_mask.png"))
     return image, (mask > 127).astype(np.uint8)
 
 
 def masked_patches(data: Path, names: list[str], weight: float) -> LabelledPatches:
+    """Cut the named BCSS regions into patches with their masks."""
     regions = [carcinoma(data, name) for name in names]
     return cut_patches([(image, mask, np.ones(mask.shape, bool)) for image, mask in regions], 16, weight)
 
 
 def benign_patches(data: Path) -> LabelledPatches:
+    """Cut the benign slide's tissue into normal patches, leaving out the held-out node."""
     benign = tifffile.imread(data / "benign-nodes.tif")
     tissue = cv2.blur(benign[..., 1], (64, 64)) < 239  # fat included
     tissue[HELD_OUT_NODE] = False

@@ -14,7 +14,7 @@ from patch_augment import blot, imitate, reframe, turn
 from patches import LabelledPatches
 
 from napari_her2.training.augment import rescan, restain
-from napari_her2.training.sampling import TrainingImage
+from napari_her2.training.sampling import Sampler, TrainingImage
 
 TILE = 80
 SIDE = 6
@@ -36,7 +36,7 @@ class PatchSource:
     mining: float = 0.0
 
 
-class MosaicSampler:
+class MosaicSampler(Sampler):
     """Draws mosaics, and remembers each patch's last loss to find the hard ones."""
 
     def __init__(self, sources: list[PatchSource], seed: int, looks: Sequence[NDArray[np.uint8]] = ()) -> None:

@@ -33,10 +33,12 @@ CARD = ModelCard(
 
 
 def grey(image: np.ndarray) -> np.ndarray:
+    """Reduce a colour image to each pixel's brightest channel."""
     return image if image.ndim == 2 else image[..., :3].max(axis=2)
 
 
 def groups(data: Path, rendered: int = 900) -> list[tuple[list[TrainingImage], float]]:
+    """Make the real and the simulated groups of training images, each with its share of a batch."""
     random = np.random.default_rng(0)
     kromp, bowl = (
         [at_model_scale(grey(image), labels) for image, labels in read_outlined(data / archive, folder).values()]

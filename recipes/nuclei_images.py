@@ -104,6 +104,7 @@ def as_dish(stain: np.ndarray, labels: np.ndarray, random: np.random.Generator) 
 
 
 def as_fish(stain: np.ndarray, labels: np.ndarray, random: np.random.Generator) -> Outlined:
+    """Render outlined nuclei as FISH, and return the blue channel with the labels."""
     chromatin = stain / (np.percentile(stain[labels > 0], 80) if labels.any() else 1)
     red, green = (signals(labels, random.uniform(0.5, 1.1), random) for _ in range(2))
     light = fluorescence(chromatin.astype(np.float32), red, green, WIDTH, random)

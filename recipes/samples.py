@@ -17,6 +17,7 @@ FOLDER = Path(__file__).parents[1] / "src" / "napari_her2" / "sample_data"
 
 
 def node() -> None:
+    """Write the sample lymph node, with two nests of tumour."""
     tumours = [blob(1250, 1050, 820, 560, seed=3), blob(2350, 1550, 260, 230, seed=4)]
     note = "Synthetic lymph node drawn by napari-her2; no patient"
     write_pyramid(FOLDER / "synthetic-node.tif", draw_node(3584, 2560, tumours), MPP, note)

@@ -28,6 +28,7 @@ def lattice(region: Mask, spacing: float, random: np.random.Generator, jitter: f
 def nuclei(
     shape: tuple[int, ...], centres: NDArray[np.int64], radius: float, elongation: float, random: np.random.Generator
 ) -> Plane:
+    """Draw an oval nucleus of random size and darkness at each centre."""
     plane, angle = np.zeros(shape, np.float32), random.uniform(0, 180)
     for x, y in centres.tolist():
         size, stretch = radius * random.uniform(0.75, 1.2), elongation ** random.uniform(0.5, 1.3)

@@ -22,6 +22,8 @@ Copies = Callable[[np.random.Generator], tuple[int, int]]
 
 @dataclass(frozen=True)
 class DrawnNucleus:
+    """A simulated nucleus, with its true counts."""
+
     outline: shapely.Polygon
     kind: str
     """"tumour", "lymphocyte" or "spindle"."""
@@ -32,6 +34,8 @@ class DrawnNucleus:
 
 @dataclass(frozen=True)
 class DrawnField:
+    """A simulated ISH image, with its nuclei."""
+
     image: NDArray[np.uint8]
     nuclei: list[DrawnNucleus]
 

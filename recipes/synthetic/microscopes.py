@@ -81,4 +81,5 @@ def brightfield(
 
 
 def photograph(light: Plane) -> NDArray[np.uint8]:
+    """Turn light from 0 to 1 into 8-bit pixels."""
     return np.asarray(np.clip(light * 255 + 0.5, 0, 255), np.uint8)

@@ -35,6 +35,8 @@ _BORDER = 0.33
 """The border class reaches this share of the way from a nucleus's outline to its middle."""
 _CONTACT_WEIGHT = 2.0
 """Added to a pixel's weight where two nuclei meet, since a mistake there merges them."""
+_TYPICAL, _BLACK = 170, 0.09
+"""The grey level that `counterstain_view` gives a typical nucleus, and its black as a share of that."""
 _CONTEXT_WIDTHS, _BACKGROUND_WIDTHS = 2, 0.15
 """How far around a nucleus its example reaches, and how far that is labelled as background, in nucleus widths."""
 
@@ -87,7 +89,7 @@ class NucleiTask(Task):
     def augment(self, image: NDArray[np.uint8], random: np.random.Generator) -> NDArray[np.uint8]:
         """Vary the counterstain's brightness, evenness, hue, focus and noise."""
         size = image.shape[1::-1]
-        pixels: NDArray[Any] = image.astype(np.float32) / 170
+        pixels: NDArray[Any] = image.astype(np.float32) / _TYPICAL
         if not np.array_equal(image[..., 0], image[..., 2]):
             pixels = cv2.transform(pixels, np.eye(3) + random.normal(0, 0.07, (3, 3)))
         if random.random() < 0.5:
@@ -97,7 +99,7 @@ class NucleiTask(Task):
             pixels += (soft - pixels) * random.uniform(-0.8, 1)
         if random.random() < 0.25:  # a thick section glows around whatever is bright
             glow = cv2.GaussianBlur(pixels, (0, 0), random.uniform(2.5, 5))
-            pixels += (glow - 0.09) * random.uniform(0.2, 1)
+            pixels += (glow - _BLACK) * random.uniform(0.2, 1)
         light = random.normal(-0.08, 0.3) + random.normal(0, 0.15, (3, 3))
         gain, haze = (
             cv2.resize(plane.astype(np.float32), size, interpolation=cv2.INTER_CUBIC)
@@ -106,8 +108,8 @@ class NucleiTask(Task):
         if random.random() < 0.4:
             grain = np.asarray(random.standard_normal(gain.shape, np.float32) * random.uniform(0, 0.12))
             haze = haze + cv2.GaussianBlur(grain, (0, 0), random.uniform(0.3, 1))
-        pixels = (pixels - 0.09) * gain[..., None] + 0.09 + haze[..., None]
-        return np.asarray(np.clip(pixels * 170, 0, 255), np.uint8)
+        pixels = (pixels - _BLACK) * gain[..., None] + _BLACK + haze[..., None]
+        return np.asarray(np.clip(pixels * _TYPICAL, 0, 255), np.uint8)
 
     def mask_labels(self, values: NDArray[np.int32], name: str) -> NDArray[Any]:
         known = values != self.unlabelled
