@@ -40,6 +40,11 @@ def test_training_is_seeded():
     torch.testing.assert_close(trained(2).state_dict(), trained(2).state_dict())
 
 
+def test_training_leaves_the_arithmetic_of_its_process_as_it_was():
+    trained(1)
+    assert np.nextafter(0.0, 1.0) > 0
+
+
 def test_masks_stay_on_their_images_through_augmentation():
     mask = np.zeros((200, 200), np.uint8)
     mask[40:120, 70:160] = 1

@@ -52,7 +52,6 @@ class Trainer:
     """Trains a network in place on a sampler's batches."""
 
     def __init__(self, network: Network, sampler: Sampler, schedule: Schedule, device: torch.device) -> None:
-        torch.set_flush_denormal(True)
         self._network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._sampler, self._schedule, self._device = sampler, schedule, device
         self.step, self.seconds = 0, 0.0
@@ -88,7 +87,12 @@ class Trainer:
         while self.progress < 1:
             self.step += 1
             torch.manual_seed(self._schedule.seed * 1_000_003 + self.step)
-            yield self._learn(self._sampler.draw())
+            torch.set_flush_denormal(True)  # denormal numbers are slow on a CPU
+            try:
+                loss = self._learn(self._sampler.draw())
+            finally:
+                torch.set_flush_denormal(False)  # left on, it can crash SciPy's KDTree later in this thread
+            yield loss
             self.seconds = time.monotonic() - began
 
     def state(self) -> dict[str, Tensor]:
