@@ -11,9 +11,9 @@ from PIL import Image
 from synthetic.ihc import draw_ihc
 from synthetic.ish import around, draw_field
 from synthetic.node import blob, draw_node
+from synthetic.texture import clouds
 
 from napari_her2.guidelines.kits import KITS
-from napari_her2.training.texture import clouds
 
 MPP, SQUARE, TILE = 0.25, 4096, 256
 """A slide is a layout of repeated squares, each 1.05 mm²."""

@@ -267,3 +267,8 @@ def test_open_strokes_are_joined_end_to_end_or_refused(read):
     assert read(imagescope([(0, 0, ring[:56])])).tumour.area == pytest.approx(math.pi * 300**2, rel=0.03)
     with pytest.raises(AnnotationError, match="is not closed"):
         read(imagescope(strokes[:1]))
+
+
+def test_tumour_wholly_inside_an_ignored_part_is_no_region_but_stays_a_deposit(read):
+    text = qupath(("Tumor", square(0, 0, 10)), ("Tumor", square(200, 200, 20)), ("Ignore*", square(100, 100, 500)))
+    assert (read(text, reader=read_region).area, read(text).tumour.area) == (100, 500)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from napari_her2 import Her2Error
+from napari_her2 import Her2Error, open_case
 from napari_her2.batch.folder import read_folder
 from napari_her2.batch.manifest import read_manifest
 
@@ -93,7 +93,9 @@ def test_a_folder_that_cannot_be_listed_is_named(tmp_path):
         read_folder(tmp_path / "gone", {})
 
 
-@pytest.mark.parametrize("heading", ["IHC score", "ihc_score", "HER2 IHC", "IHC-Result", "HER2 score"])
+@pytest.mark.parametrize(
+    "heading", ["IHC score", "ihc_score", "HER2 IHC", "IHC-Result", "HER2 score", "IHC score (0-3+)"]
+)
 def test_the_obvious_spellings_of_a_heading_and_an_assay_are_read(tmp_path, heading):
     text = CLEAN.replace("case,path,assay,mpp,kit,ihc", f"Case ID,File name,Assay,µm/px,ISH kit,{heading}")
     assert read(tmp_path, text.replace(",ish,", ",HER2 FISH,")) == read(tmp_path, CLEAN)
@@ -119,3 +121,9 @@ def test_a_file_that_may_be_a_slide_is_listed_and_the_rest_are_named(tmp_path):
     entries, notes = read_folder(tmp_path, {})
     assert [(entry.case, entry.assay) for entry in entries] == [("A", "metastasis"), ("A", "metastasis"), ("A", "")]
     assert notes == [f"These are not slides: {Path('A', 'notes.txt')}."]
+
+
+def test_slides_that_lie_in_a_cases_folder_are_listed(tmp_path):
+    (open_case(tmp_path / "A", create=True).folder / "predictions" / "a.zarr").mkdir(parents=True)
+    (tmp_path / "A" / "node.svs").touch()
+    assert [entry.paths[0].name for entry in read_folder(tmp_path, {}).entries] == ["node.svs"]

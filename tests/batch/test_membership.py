@@ -126,7 +126,18 @@ def test_a_slide_that_could_not_be_opened_holds_back_its_case_until_another_stan
     lab.save(c="other benign", f="normal")
     lab.batch(*A, "A,inbox/mistyped.tif,nodes")
     assert (lab.batch(*A, "A,inbox/f.tif,ish")[-1], lab.case("A").stage().value) == ("unlisted", None)
+    lab.save(d="ihc")
+    assert "removed" not in lab.batch("A,inbox/d.tif,nodes")
+    for name in ("d.tif", "f.tif"):
+        lab.case("A").remove_slide(name)
     assert ("removed" in lab.batch(*A, "A,inbox/c.tif,nodes"), lab.case("A").stage().value) == (True, "pN1mi")
+
+
+def test_a_slide_that_comes_back_is_analysed_again(lab):
+    for image in ("ihc", "other benign", "ihc"):
+        lab.save(i=image)
+        assert lab.batch("C,inbox/i.tif,ihc") == ["done"]
+    assert lab.case("C").summary().ihc[0].score is not None
 
 
 @pytest.mark.parametrize("name", ["node 2.isyntax", "scan.kfb"])

@@ -31,7 +31,7 @@ def gate(monkeypatch):
         return compute(self, pixels)
 
     monkeypatch.setattr(Runner, "__call__", held)
-    monkeypatch.setattr(Runner, "lanes", 1)  # so that the calls come in the order of the blocks
+    monkeypatch.setattr(Runner, "workers", 1)  # so that the calls come in the order of the blocks
     monkeypatch.setattr("napari_her2.inference.engine._cover", lambda cells, box, margin: [box])
     yield opened
     opened.set()

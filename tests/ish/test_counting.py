@@ -7,7 +7,7 @@ from making import empty_slide, spoil_tile, write_tiff
 from PIL import Image
 from synthetic.ish import around, draw_field
 
-from napari_her2 import Her2Error, count_signals, load_model
+from napari_her2 import Her2Error, count_signals, load_model, open_case
 from napari_her2.assays.ish.nucleus import SkipReason
 from napari_her2.guidelines.kits import KITS
 
@@ -164,13 +164,15 @@ def ten_nuclei():
         ("copy.tif", lambda image: image),
         ("copy.jpg", lambda image: image),
         ("crop.png", lambda image: image[60:, 90:]),
+        ("slide.png", lambda image: np.pad(cv2.resize(image, None, fx=0.9, fy=0.9), [(0, 40), (0, 0), (0, 0)])),
         ("small.png", lambda image: cv2.resize(image, None, fx=0.75, fy=0.75, interpolation=cv2.INTER_AREA)),
     ],
 )
 def test_a_copy_of_a_field_adds_no_nuclei(count, tmp_path, ten_nuclei, name, change):
     alone = count(saved(tmp_path / "a.png", ten_nuclei), tmp_path / "case", kit="dako")
     both = count(saved(tmp_path / name, change(ten_nuclei)), tmp_path / "case", kit="dako")
-    assert 10 <= alone.tally.nuclei == both.tally.nuclei == both.automatic.nuclei < 20
+    assert 10 <= alone.tally.nuclei <= both.tally.nuclei == both.automatic.nuclei < 20
+    assert both.tally.nuclei - alone.tally.nuclei <= (name == "slide.png")  # its caption bar moves the image's edge
     assert (both.status, f"in {name} are also in another image" in both.verdict.comment) == ("not_assessable", True)
 
 
@@ -181,3 +183,14 @@ def test_overlapping_fields_count_each_nucleus_once_and_other_fields_add_up(coun
     halves = [saved(tmp_path / "left.png", images[0][:, :700]), saved(tmp_path / "right.png", images[0][:, 300:])]
     assert count(halves, kit="dako").tally.nuclei == pytest.approx(each[0], abs=1)
     assert count(wholes, kit="dako").tally.nuclei == sum(each)
+
+
+def test_whoever_ran_the_count_is_its_first_observer(count, tmp_path, ten_nuclei, monkeypatch):
+    monkeypatch.setenv("NAPARI_HER2_AUTHOR", "Jane Smith")
+    nucleus = count(saved(tmp_path / "a.png", ten_nuclei), tmp_path / "case", kit="dako").counted[0]
+    monkeypatch.setenv("NAPARI_HER2_AUTHOR", "Bob")
+    review = open_case(tmp_path / "case").ish_review()
+    with pytest.raises(Her2Error, match="first observer"):
+        review.count_again(nucleus, (2, 2), "Smith, Jane")
+    review.count_again(nucleus, (2, 2), "Bob")
+    assert len(review.result.second) == 1

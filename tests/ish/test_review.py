@@ -174,8 +174,9 @@ def test_the_first_observer_cannot_be_the_second(tmp_path, monkeypatch, name):
     *_, review = counted_field(tmp_path, [(5, 3)] * 20)
     with pytest.raises(Her2Error, match="first observer"):
         review.count_again(review.result.counted[0], (5, 3), name)
-    review.set_ihc("2+")
+    review.set_included(review.result.counted[0], True)
     monkeypatch.setenv("NAPARI_HER2_AUTHOR", "colleague")
+    review.set_ihc("2+")
     with pytest.raises(Her2Error, match="first observer"):
         review.count_again(review.result.counted[0], (5, 3), name)
     review.count_again(review.result.counted[0], (5, 3), "colleague")

@@ -124,7 +124,9 @@ def test_a_node_slide_on_which_grading_was_tried_still_holds_back_the_stage(tmp_
 
 def test_an_ihc_slide_that_was_only_segmented_holds_back_a_negative(tmp_path, sample):
     case, *_ = counted_field(tmp_path, [(2, 2)] * 20)
-    segment_metastases(sample.with_name("synthetic-ihc.tif"), case)
+    result = segment_metastases(sample.with_name("synthetic-ihc.tif"), case)
+    assert case.to_json()["her2_status"] == "needs_review"
+    case.review(result.slide).set_sentinel(True)
     assert case.to_json()["her2_status"] == "needs_review"
 
 
@@ -216,3 +218,54 @@ def test_the_prediction_under_a_standing_score_is_kept(tmp_path, sample):
     grade_ihc(path, case, model=model, roi=(0, 0, 900, 900))
     count_signals(sample.with_name("synthetic-fish.jpg"), case, kit="dako")
     assert open_case(case).summary().ihc[0].score == "2+"
+
+
+def test_a_count_that_gives_no_result_does_not_take_a_graded_slide(tmp_path, sample):
+    dish = open_slide(sample.with_name("synthetic-dish.jpg"), mpp=0.2)
+    record_run(case := open_case(tmp_path / "case", create=True), dish, [(bar(0, 100, 500), 0.99)])
+    with pytest.raises(Her2Error, match="stays with its assay"):
+        count_signals(dish, case, kit="ventana", roi=(0, 0, 300, 300))
+    assert case.record(dish).assay == "metastasis"
+    assert count_signals(dish, case, kit="ventana").group == 1
+
+
+def test_a_known_field_that_is_moved_over_another_takes_its_place(tmp_path):
+    case, first, _ = counted_field(tmp_path, [(12, 2)] * 20)
+    _, retake, _ = counted_field(tmp_path, [(2, 2)] * 20, "retake.tif")
+    case.add_slide(open_slide(retake.path.replace(first.path)))
+    assert (case.to_json()["her2_status"], len(case.slides)) == ("negative", 1)
+
+
+def test_of_two_images_at_one_path_the_overwritten_one_is_named_and_removed(tmp_path):
+    case, first, review = reviewed_slide(tmp_path, [])
+    review.add(bar(0, 100, 500))
+    case.add_slide(open_slide(reviewed_slide(tmp_path, [], "rescan.tif")[1].path.replace(first.path)))
+    assert (case.stage().value, "both count" in case.to_json()["notes"][0]) == ("pN1mi", True)
+    case.remove_slide(first.path)
+    assert (case.stage().value, case.to_json()["notes"]) == ("pN0", [])
+
+
+def test_the_wrong_assay_does_not_change_a_slides_pixel_size(tmp_path):
+    case, slide, _ = reviewed_slide(tmp_path, [(bar(0, 100, 500), 0.99)])
+    with pytest.raises(Her2Error, match="at another pixel size"):
+        grade_ihc(slide, case, mpp=0.39)
+    assert case.stage().value == "pN1mi"
+
+
+def test_a_field_in_which_nothing_counts_holds_back_a_negative(tmp_path):
+    case, *_ = counted_field(tmp_path, [(2, 2)] * 20)
+    _, failed, review = counted_field(tmp_path, [(12, 0)] * 20, "failed.tif")
+    assert (review.result.status, "failed.tif: None of its" in review.result.verdict.comment) == (
+        "not_assessable",
+        True,
+    )
+    case.remove_slide(failed)
+    assert case.to_json()["her2_status"] == "negative"
+
+
+@pytest.mark.parametrize(("category", "stage"), [("itc", "pN1mi"), ("negative", "pN1mi"), ("macro", "pN1a")])
+def test_a_lowered_category_does_not_hide_tumour_that_is_drawn_later(tmp_path, category, stage):
+    case, _, review = reviewed_slide(tmp_path, [(bar(0, 100, 500), 0.99)])
+    review.set_category(category)
+    review.add(bar(0, 900, 500))
+    assert case.stage().value == stage

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from napari_her2.annotations.outline import Outline
 from napari_her2.annotations.qupath import UNCLASSIFIED
-from napari_her2.errors import UnknownClassError
+from napari_her2.errors import AnnotationError, UnknownClassError
 
 UNNAMED = "unnamed"
 
@@ -37,6 +37,8 @@ _PLAIN_REGION = r"roi|region( of interest)?"
 
 def meanings_of(outlines: Sequence[Outline], given: Meanings, as_region: bool, file: str) -> list[Meaning]:
     """Give each outline its meaning, or raise an `UnknownClassError` that names the classes a person must explain."""
+    if wrong := [meaning for meaning in given.values() if meaning not in (None, *Meaning)]:
+        raise AnnotationError(f"'{wrong[0]}' is not a meaning of a class: give {', '.join(Meaning)}.")
     stated = {name.strip().casefold(): meaning and Meaning(meaning) for name, meaning in given.items()}
     names = [outline.name or UNNAMED for outline in outlines]
     # Positive and Negative describe a cell's stain, not whether it is tumour.

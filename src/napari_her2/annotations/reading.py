@@ -74,9 +74,10 @@ def read_corrections(
     _check_fit(path, tumour if as_region else tumour + exclusions + ignored, canvas)
     # A hole in an outline of tumour says that there is no tumour in the hole.
     filled = shapely.polygons(shapely.get_exterior_ring(polygons(tumour))) if tumour else []
+    drawn = shapely.union_all(without_exclusions(tumour, exclusions + ignored))
     return Corrections(
         shapely.union_all(without_exclusions([*filled, *exclusions], ignored)),
-        shapely.union_all(without_exclusions(tumour, exclusions + ignored)),
+        drawn - shapely.union_all(ignored) if as_region else drawn,  # a deposit is kept even in an ignored part
         shapely.union_all(ignored),
         Counter(meant),
         len(shapes) - len(outlines),

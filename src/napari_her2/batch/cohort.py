@@ -47,17 +47,18 @@ def run_cohort(
     remarks: dict[Entry, list[str | None]] = {entry: [] for entry in entries}
     jobs, unlisted = [], []
 
-    for done, entry in enumerate(membership.in_order()):
+    for done, entry in enumerate(entries):
         yield Progress("Entering slides", done, len(entries))
         try:
             case = open_case(out / entry.case, create=True)
             if twin := membership.listed_before(entry):
                 remarks[entry].append(f"It is the same slide as {twin.paths[0].name}, and counts once.")
             elif (slide := enter(case, entry, membership)) is None:
-                remarks[entry].append("It was taken out of the case by hand, and stays out.")
+                remarks[entry].append("It was taken out of the case by hand, and stays out until it is added by hand.")
             else:
                 remarks[entry] += [*case.record(slide).notes, membership.take_over(entry, slide)]
-                jobs.append(plan(case, entry, slide, out, models[TASKS[entry.assay]], device, meanings or {}))
+                model, again = models[TASKS[entry.assay]], membership.is_new(entry)
+                jobs.append(plan(case, entry, slide, out, model, device, meanings or {}, again))
         except Her2Error as error:
             states[entry] = "failed"
             remarks[entry].insert(0, str(error))

@@ -58,8 +58,10 @@ def checked(entries: list[Entry]) -> list[Entry]:
     for entry in entries:
         if _UNFIT.search(entry.case) or len(os.fsencode(entry.case)) > _LONGEST_NAME:
             raise ManifestError(f"{entry.source}: '{entry.case}' cannot be the name of a case's folder.")
-        if (other := names.setdefault(entry.case.casefold(), entry)).case != entry.case:
-            raise ManifestError(f"{entry.source}: '{entry.case}' and '{other.case}' differ only in letter case.")
+        if (other := names.setdefault(" ".join(entry.case.casefold().split()), entry)).case != entry.case:
+            raise ManifestError(
+                f"{entry.source}: '{entry.case}' and '{other.case}' differ only in letter case or spaces."
+            )
         place = Path(os.path.realpath(entry.paths[0].parent), entry.paths[0].name)
         if (other := files.setdefault(place, entry)) is not entry:
             raise ManifestError(f"{entry.source}: {entry.paths[0].name} is listed already ({other.source}).")

@@ -8,7 +8,7 @@ from pathlib import Path
 from napari_her2.assays.ish.probes import group_channel_files
 from napari_her2.batch.entries import Cohort, Entry, checked
 from napari_her2.batch.manifest import entry_of
-from napari_her2.cases.database import is_case
+from napari_her2.cases.database import FILE_NAME, PREDICTIONS, is_case
 from napari_her2.errors import ManifestError, reason
 from napari_her2.slides.omezarr import is_zarr
 from napari_her2.slides.opening import SLIDE_EXTENSIONS, is_slide_folder
@@ -62,7 +62,8 @@ def _files(folder: Path, above: tuple[Path, ...] = (), is_dicom: bool = False) -
     if (real := folder.resolve()) in above:  # a link back up
         return
     for path in sorted(folder.iterdir()):
-        if path.name.startswith(".") or is_case(path) or (path.is_dir() and (folder / f"{path.name}.mrxs").exists()):
+        of_case = path.name.startswith((FILE_NAME, PREDICTIONS)) and is_case(folder)
+        if path.name.startswith(".") or of_case or (path.is_dir() and (folder / f"{path.name}.mrxs").exists()):
             continue
         if not path.is_dir():
             if not (is_dicom and (path.suffix.lower() == ".dcm" or detect_vendor(path) == "dicom")):

@@ -20,7 +20,7 @@ _COLUMNS = {
     "assay": "assay(type)?|stain|test",
     "mpp": "mpp|pixelsize(um|μm)?|(um|μm|microns?)(per)?(px|pixel)",
     "kit": "(ish|fish|dish|probe)?kit",
-    "ihc": "(her2)?(ihc|immunohistochemistry)(her2)?(score|result|grade)?|her2score|scoreihc",
+    "ihc": "(her2)?(ihc|immunohistochemistry)(her2)?(score|result|grade|status)?|her2score|scoreihc",
     "node": "(lymph)?node(id|name|no|number)?",
     "roi": "(roi|region)(file|path)?",
     "her2": "her2(colou?r|channel)?",
@@ -56,8 +56,10 @@ def entry_of(cells: dict[str, str], defaults: dict[str, str], folder: Path, sour
             raise ManifestError(f"The {missing[0]} is empty.")
         if (assay := _spelt(cells["assay"], _ASSAYS)) is None:
             raise ManifestError(f"'{cells['assay']}' is not an assay: give {', '.join(_ASSAYS)}.")
-        if re.fullmatch(r"0|[0-3] *\+", cells.get("her2", "")):
-            raise ManifestError("The column 'her2' is for the probe's colour: head the IHC score's column 'ihc'.")
+        if re.fullmatch(r"0|[0-3] *\+" if "cen17" in cells else r"[0-3] *\+?", cells.get("her2", "")):
+            raise ManifestError(
+                "The column 'her2' is for the probe's colour, or with 'cen17' its channel, and not for IHC."
+            )
         slide, roi = (
             Path(os.path.normpath(folder / cells.get(name, "").replace("\\", "/"))) for name in ("path", "roi")
         )
@@ -68,7 +70,7 @@ def entry_of(cells: dict[str, str], defaults: dict[str, str], folder: Path, sour
             source,
             own_mpp,
             choose_kit(*map(cells.get, ("kit", "her2", "cen17"))) if assay == "ish" else None,
-            given_score(cells["ihc"]) if "ihc" in cells else None,
+            given_score(cells["ihc"].removesuffix(".0")) if "ihc" in cells else None,
             cells.get("node"),
             roi if "roi" in cells else None,
             default_mpp,
@@ -85,7 +87,7 @@ def _number(text: str) -> float:
 
 
 def _spelt(text: str, spellings: dict[str, str]) -> str | None:
-    plain = re.sub(r"[\W_]", "", text.casefold())
+    plain = re.sub(r"\(.*\)|[\W_]", "", text.casefold())
     return next((name for name, pattern in spellings.items() if re.fullmatch(pattern, plain)), None)
 
 

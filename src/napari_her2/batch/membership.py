@@ -32,9 +32,9 @@ class Membership:
                     self._holders.setdefault(record.identity, []).append(self._name_of(folder))
         self.removed: list[Outcome] = []
 
-    def in_order(self) -> list[Entry]:
-        """Slides that their cases know come first, so that a newcomer under an old name does not displace them."""
-        return sorted(self._identities, key=self._is_new)
+    def listed_in(self, name: str) -> set[str | None]:
+        """The identities of the slides that are listed under a case."""
+        return {self._identities[entry] for entry in self.by_case[name]}
 
     def listed_before(self, entry: Entry) -> Entry | None:
         """An earlier row that has the same slide, under another name, for the same case."""
@@ -44,7 +44,7 @@ class Membership:
 
     def require_free(self, entry: Entry, slide: Slide) -> None:
         """Refuse a slide that would have to be taken from a case which must not be changed."""
-        for case, record in self._left_behind(slide) if self._is_new(entry) else ():
+        for case, record in self._left_behind(slide) if self.is_new(entry) else ():
             if why := self._why_it_stays(case, record):
                 raise CaseError(
                     f"This slide is in the case {case.folder.name}, {why}. If it belongs here, take it out there "
@@ -64,10 +64,12 @@ class Membership:
     def unlisted(self, name: str) -> list[Outcome]:
         """What a listed case holds besides. A placeholder goes only where a new slide plainly stands for it."""
         case, entries, outcomes = open_case(self._out / name), self.by_case[name], []
-        newcomers = [entry for entry in entries if self._identities[entry] and self._is_new(entry)]
-        listed, paths = {self._identities[entry] for entry in entries}, [p for entry in entries for p in entry.paths]
-        for record in (r for r in case.slides if r.identity not in listed and not r.lies_at(paths)):
-            heir = next((entry for entry in newcomers if _stands_for(entry, record)), None)
+        newcomers = [entry for entry in entries if self._identities[entry] and self.is_new(entry)]
+        listed, paths = self.listed_in(name), [path for entry in entries for path in entry.paths]
+        unlisted = [record for record in case.slides if record.identity not in listed and not record.lies_at(paths)]
+        restated = all(record.is_placeholder for record in unlisted)
+        for record in unlisted:
+            heir = next((entry for entry in newcomers if _stands_for(entry, record, restated)), None)
             if heir is None:
                 note = "It is not in this list, but is in the case and still counts."
                 outcomes.append(Outcome(_entry_of(case, record), "unlisted", note))
@@ -81,7 +83,8 @@ class Membership:
         name = self._names.get(folder.name.casefold(), folder.name)
         return name if same_place(self._out / name, folder) else folder.name
 
-    def _is_new(self, entry: Entry) -> bool:
+    def is_new(self, entry: Entry) -> bool:
+        """Whether its case lacked it before this list."""
         return entry.case not in self._holders.get(self._identities[entry], ())
 
     def _left_behind(self, slide: Slide) -> Iterator[tuple[Case, SlideRecord]]:
@@ -103,9 +106,9 @@ class Membership:
         self.removed.append(Outcome(_entry_of(case, record), "removed", note))
 
 
-def _stands_for(entry: Entry, record: SlideRecord) -> bool:
-    """Its path was mistyped, or its file has been converted."""
-    mended = not record.path.exists() or record.path.stem == entry.paths[0].stem
+def _stands_for(entry: Entry, record: SlideRecord, restated: bool) -> bool:
+    """Its file has been converted or, in a list that has all the case's other slides again, its path was mistyped."""
+    mended = (restated and not record.path.exists()) or record.path.stem == entry.paths[0].stem
     return record.is_placeholder and record.assay == entry.assay and mended
 
 

@@ -44,7 +44,8 @@ def enter(case: Case, entry: Entry, membership: Membership) -> Slide | None:
             raise Her2Error("Its name does not say node, IHC or ISH: give --assay, or a manifest.")
         membership.require_free(entry, slide)
         stated = entry.mpp or (None if slide.file_mpp else entry.default_mpp)
-        record = case.add_slide(slide.with_mpp(_pixel_size(case, slide, entry, stated)), entry.assay)
+        sized = slide.with_mpp(_pixel_size(case, slide, entry, stated))
+        (record,) = case.add_slides([sized], entry.assay, membership.listed_in(entry.case))
     except Her2Error:
         if case.find(slide) is None:
             if was_taken_out(case.database, entry.paths[0]):
@@ -57,9 +58,19 @@ def enter(case: Case, entry: Entry, membership: Membership) -> Slide | None:
 
 
 def plan(
-    case: Case, entry: Entry, slide: Slide, out: Path, model: tuple[str, str], device: str, meanings: Meanings
+    case: Case,
+    entry: Entry,
+    slide: Slide,
+    out: Path,
+    model: tuple[str, str],
+    device: str,
+    meanings: Meanings,
+    again: bool,
 ) -> Job | None:
-    """What is left to do for a slide that has been entered. `model` is a name and a checksum."""
+    """What is left to do for a slide that has been entered. `model` is a name and a checksum.
+
+    With `again`, no earlier run will do: a slide that comes back into a case has lost its stored prediction.
+    """
     record = case.record(slide)
     earlier = [run for run in list_runs(case.database, record, entry.assay) if COHORT in run.settings]
     try:
@@ -72,7 +83,12 @@ def plan(
         _set_aside(case, record, entry, earlier)
         raise
     key = _digest((slide.identity, slide.channels, entry.assay, record.mpp, entry.kit, roi, model[1]))
-    if earlier and (earlier[-1].settings[COHORT], record.assay) == (key, entry.assay):
+    if area is not None and any(
+        run.finished and run.area is None and COHORT not in run.settings
+        for run in list_runs(case.database, record, entry.assay)
+    ):
+        raise Her2Error("The whole slide has been analysed in this case, and a region does not replace that result.")
+    if earlier and not again and (earlier[-1].settings[COHORT], record.assay) == (key, entry.assay):
         before = earlier[-1].area
         if area is None or (before is not None and area.equals(before)):  # a file's classes can be read another way
             _name_node(case, record, entry)

@@ -73,6 +73,8 @@ def claim_by_run(connection: sqlite3.Connection, run_id: int, outcome: dict[str,
     if "reason" in outcome or has_work(connection, slide_id):  # another program may have edited it meanwhile
         return
     if claim.claimed and claim.assay != assay:
+        if outcome.get("inconclusive"):
+            return
         withdraw_reviews(connection)
     _set_assay(connection, slide_id, assay)
 

@@ -14,6 +14,7 @@ from shapely.errors import ShapelyError
 from napari_her2.errors import MALFORMED, CaseError, fault, reason
 
 FILE_NAME = "case.sqlite"
+PREDICTIONS = "predictions"
 FORMAT_VERSION = 2
 _APPLICATION_ID = int.from_bytes(b"HER2")
 _WAIT_S = 20

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_her2 import __version__
-from napari_her2.cases.database import Database
+from napari_her2.cases.database import PREDICTIONS, Database
 from napari_her2.errors import MALFORMED
 from napari_her2.geometry.frames import Box, Grid
 from napari_her2.slides.level import Level
@@ -81,7 +81,7 @@ class Prediction:
 
 
 def store_path(database: Database, name: str) -> Path:
-    return database.folder / "predictions" / Path(f"{name}.zarr").name
+    return database.folder / PREDICTIONS / Path(f"{name}.zarr").name
 
 
 def _open(path: Path, mode: Literal["r", "r+"], grid: Grid, classes: int, chunk: int) -> Any:

@@ -3,7 +3,7 @@
 import json
 import os.path
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
@@ -106,19 +106,20 @@ def slide_record(database: Database, slide_id: int) -> SlideRecord:
         return _record(database, connection, slide_id)
 
 
-def add_slides(database: Database, slides: Sequence[Slide], assay: str | None = None) -> list[SlideRecord]:
+def add_slides(
+    database: Database, slides: Sequence[Slide], assay: str | None = None, others: Collection[str | None] = ()
+) -> list[SlideRecord]:
     """Enter all the slides or none, and note the new places of those that the case knows by their content.
 
-    A pixel size that a person gave replaces the one remembered.
+    A pixel size that a person gave replaces the one remembered. `others` are the identities of further slides that
+    are about to be entered: whatever now lies at their old paths, they have only been renamed.
     """
     for slide in slides:
         slide.require_unchanged()
     with database.writing() as connection, database.interpreting():
-        known = {record.identity for record in _records(database, connection)}
-        # Those that were only renamed go first, so that a newcomer under an old name does not displace them.
-        ordered = sorted(slides, key=lambda slide: slide.identity not in known)
-        ids = {slide.identity: _add(database, connection, slide, assay) for slide in ordered}
-        return [_record(database, connection, ids[slide.identity]) for slide in slides]
+        staying = {*others, *(slide.identity for slide in slides)}
+        ids = [_add(database, connection, slide, assay, staying) for slide in slides]
+        return [_record(database, connection, slide_id) for slide_id in ids]
 
 
 def add_slide(database: Database, slide: Slide, assay: str | None = None) -> SlideRecord:
@@ -160,21 +161,40 @@ def was_taken_out(database: Database, slide: str | Path) -> bool:
         return connection.execute(query, [identity, _BY_HAND]).fetchone() is not None
 
 
-def _add(database: Database, connection: sqlite3.Connection, slide: Slide, assay: str | None) -> int:
-    paths = [Path(os.path.normpath(path)) for path in slide.paths]
-    present = _records(database, connection)
-    is_new = all(record.identity != slide.identity for record in present)
-    displaced = [record for record in present if (is_new or record.is_placeholder) and record.lies_at(paths)]
-    for record in displaced:
-        if len(paths) < len(record.paths):
+def _make_room(
+    database: Database, connection: sqlite3.Connection, overwritten: list[SlideRecord], slide: Slide, is_new: bool
+) -> str | None:
+    """Take out the images whose file `slide` has overwritten. Returns the note that says so."""
+    note = None
+    for record in overwritten:
+        if len(slide.paths) < len(record.paths):
             raise CaseError(f"{slide.name} is in the case already, as a channel of an image of several files.")
-        if has_work(connection, record.id):
+        if not has_work(connection, record.id):
+            _take_out(connection, record, SUPERSEDED)
+            note = note if record.is_placeholder else _REPLACES
+            if not is_new:  # nothing else would be left to sign
+                withdraw_reviews(connection)
+        elif is_new:
             raise CaseError(
                 f"{record.name} is no longer the image that was corrected or reviewed in the case "
                 f"{database.folder.name}: take the earlier one out (napari-her2 remove), or give the new one another "
                 "name to keep both."
             )
-        _take_out(connection, record, SUPERSEDED)
+    return note
+
+
+def _add(
+    database: Database, connection: sqlite3.Connection, slide: Slide, assay: str | None, staying: set[str | None]
+) -> int:
+    paths = [Path(os.path.normpath(path)) for path in slide.paths]
+    present = _records(database, connection)
+    known = next((record for record in present if record.identity == slide.identity), None)
+    if known and known.claimed and assay not in (None, known.assay) and slide.mpp_is_manual and slide.mpp != known.mpp:
+        raise CaseError(f"{slide.name} has a result under another assay ({known.assay}), at another pixel size.")
+    overwritten = [record for record in present if record.identity not in staying and record.lies_at(paths)]
+    if known and not known.lies_at(paths) and known.path.exists():  # the two may only have swapped names
+        overwritten = [record for record in overwritten if record.is_placeholder]
+    note = _make_room(database, connection, overwritten, slide, known is None)
     values = {
         "identity": slide.identity,
         "paths": json.dumps([str(path) for path in paths]),
@@ -186,18 +206,18 @@ def _add(database: Database, connection: sqlite3.Connection, slide: Slide, assay
         "mpp": slide.mpp,
         "manual": slide.mpp_is_manual,
         "file_mpp": slide.file_mpp,
-        "note": None if all(record.is_placeholder for record in displaced) else _REPLACES,
+        "note": note,
     }
     connection.execute(
         """INSERT INTO slides (identity, paths, relative_paths, width, height, origin_x, origin_y, mpp, file_mpp, note)
         VALUES (:identity, :paths, :relative, :width, :height, :x, :y, :mpp, :file_mpp, :note)
         ON CONFLICT (identity) DO UPDATE SET paths = :paths, relative_paths = :relative, removed = 0,
             mpp = CASE WHEN :manual THEN :mpp ELSE coalesce(mpp, :mpp) END, file_mpp = :file_mpp,
-            note = CASE WHEN removed THEN :note ELSE note END""",
+            note = CASE WHEN removed THEN :note ELSE coalesce(:note, note) END""",
         values,
     )
     slide_id: int = connection.execute("SELECT id FROM slides WHERE identity = :identity", values).fetchone()[0]
-    if is_new:
+    if known is None:
         withdraw_reviews(connection, slide_id)
     if assay:
         list_under(connection, slide_id, assay, slide.name)

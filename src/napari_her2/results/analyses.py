@@ -19,7 +19,7 @@ from napari_her2.assays.ish.probes import group_channel_files
 from napari_her2.assays.ish.result import IshResult
 from napari_her2.assays.metastasis.result import SlideResult
 from napari_her2.assays.metastasis.review import SlideReview
-from napari_her2.errors import SlideError
+from napari_her2.errors import Her2Error, SlideError
 from napari_her2.geometry.regions import valid_area
 from napari_her2.guidelines.her2 import given_score
 from napari_her2.guidelines.kits import choose_kit
@@ -123,6 +123,8 @@ def count_signals(
             case.ish_review().set_ihc(score)
         for request in requests:
             finish(run(case, request, model), progress)
+        if refused := [request for request in requests if case.record(request.slide).assay != ish.ASSAY]:
+            raise Her2Error(f"{refused[0].slide.name}: {refused[0].remark(case)}")
         return case.ish_review().result
 
 

@@ -1,7 +1,7 @@
 """A case: its slides, their reviews and the combined result."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import partial
 from os import PathLike
@@ -63,11 +63,13 @@ class Case:
     def lookup(self, path: str | PathLike[str]) -> SlideRecord:
         """The slide with this file's content; failing that, the one last seen there, or the only one of that name."""
         records, path = self.slides, Path(path)
+        there, current = [record for record in records if record.lies_at([path])], None
         with suppress(SlideError):
-            if record := self.find(open_slide(path)):
-                return record
-        if there := [record for record in records if record.lies_at([path])]:
-            return min(there, key=lambda record: record.is_placeholder)
+            current = self.find(open_slide(path))
+        if current and current not in there:
+            return current
+        if there:  # of two images at one path, the overwritten one is meant
+            return min(there, key=lambda record: (record.is_placeholder, record == current))
         named = [record for record in records if str(path) in (file.name for file in record.paths)]
         if len(named) > 1:
             raise CaseError(f"Several slides are called {path}: give one of {', '.join(str(r.path) for r in named)}.")
@@ -82,9 +84,11 @@ class Case:
         """
         return self.add_slides([slide], assay)[0]
 
-    def add_slides(self, slides: Sequence[Slide], assay: str | None = None) -> list[SlideRecord]:
+    def add_slides(
+        self, slides: Sequence[Slide], assay: str | None = None, others: Collection[str | None] = ()
+    ) -> list[SlideRecord]:
         """The same for several, of which all are entered or none."""
-        records = add_slides(self.database, slides, assay)
+        records = add_slides(self.database, slides, assay, others)
         for record in records:
             if review := self._reviews.get(record.id) or self._ihc_reviews.get(record.id):
                 review.refresh()

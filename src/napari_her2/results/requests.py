@@ -32,7 +32,8 @@ class Request:
         record = case.record(self.slide)
         runs = [run for run in list_runs(case.database, record, self.assay) if run.finished and run.mpp == record.mpp]
         if runs and record.assay != self.assay:
-            return f"Not assessable. {runs[-1].outcome.get('reason', '')}"
+            kept = f"That gave no result, so the slide stays with its assay ({record.assay})."
+            return f"Not assessable. {runs[-1].outcome.get('reason', kept)}"
         if self.area is not None and self.assay != ish.ASSAY and any(run.area is None for run in runs):
             return "The whole slide has been analysed, and a region does not replace that result."
         return ""

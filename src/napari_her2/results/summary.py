@@ -1,5 +1,6 @@
 """A case's three assays together, at one moment."""
 
+from collections import Counter
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -57,8 +58,8 @@ class Summary:
             decisive = Score.TWO if self.ish and self.ish.group == 3 else Score.THREE
             if max([*highest, self.ihc_score or Score.ZERO]) >= decisive or (waiting and not self.ish):
                 return Verdict(Status.NEEDS_REVIEW, "An IHC slide could overturn this negative: settle its score.")
-            for slide, coverage in ((result.slide, result.coverage) for result in self.nodes):
-                if not slide.claimed and (slide.assay is None or coverage.wrong_assay):
+            for slide, result in ((result.slide, result) for result in self.nodes):
+                if result.category is None and (slide.assay is None or result.coverage.wrong_assay):
                     question = f"{slide.name} has no result, and could overturn this negative: analyse or remove it."
                     return Verdict(Status.NEEDS_REVIEW, question)
         return verdict
@@ -100,7 +101,10 @@ class Summary:
     @property
     def notes(self) -> list[str]:
         """What a reader must know about any of the slides, each with its name."""
-        return [f"{slide.name}: {note}" for slide in self.slides for note in slide.notes]
+        paths = Counter(slide.path for slide in self.slides if not slide.is_placeholder)
+        twice = "Two images were last seen at this path, and both count. Take the overwritten one out."
+        notes = [f"{slide.name}: {note}" for slide in self.slides for note in slide.notes]
+        return notes + [f"{path.name}: {twice}" for path, count in paths.items() if count > 1]
 
     @property
     def models(self) -> list[str]:

@@ -13,16 +13,17 @@ from numpy.typing import NDArray
 from napari_her2.assays.ish import ASSAY
 from napari_her2.assays.ish.colours import chromogenic_probes, fluorescent_probes
 from napari_her2.assays.ish.flaws import find_flaws
-from napari_her2.assays.ish.nucleus import Signal, SkipReason
+from napari_her2.assays.ish.nucleus import Probe, Signal, SkipReason
 from napari_her2.assays.ish.probes import Probes, find_probes
 from napari_her2.assays.ish.signals import find_spots, obscured, without_debris
 from napari_her2.cases.database import Database
+from napari_her2.cases.edits import author
 from napari_her2.cases.runs import finish_run, start_run
 from napari_her2.cases.slides import add_slide
 from napari_her2.errors import Her2Error, ModelError, PixelSizeError
 from napari_her2.geometry.frames import Box
 from napari_her2.geometry.regions import polygons
-from napari_her2.guidelines.her2 import COARSEST_ISH_MPP
+from napari_her2.guidelines.her2 import COARSEST_ISH_MPP, LEAST_NUCLEI
 from napari_her2.guidelines.kits import Kit
 from napari_her2.inference.model import Model
 from napari_her2.inference.nuclei import WIDTHS, find_nuclei, typical_width
@@ -76,9 +77,11 @@ def count(
     area = slide.part(area)
     probes = check_input(slide, kit, model, area, width)
     settings = model.provenance() | {"kit": kit.name, "probes": probes.names, "channels": probes.channels}
+    settings["author"] = author()
     run_id = start_run(database, add_slide(database, slide, ASSAY), ASSAY, area, settings)
     boxes = _boxes(slide, area)
     findings, flaws, unread, widths = [], [], [], []
+    countable = 0
     for done, box in enumerate(boxes):
         yield Progress("Counting", done, len(boxes))
         pixels, gaps = read_field(slide, box)
@@ -93,18 +96,30 @@ def count(
         flaws += [found.flaws[index] for index in wanted]
         signals = np.array(found.signals).reshape(-1, 4) + np.array([box.left, box.top, 0, 0])
         findings += zip(shapely.points(signals[:, :3]), signals[:, 3].tolist(), strict=True)
+        countable += _countable(found, wanted)
         unread.append(shapely.transform(gaps, lambda xy: xy + box[:2]))  # noqa: B023
         widths += [found.width] if found.width else []
     outcome: dict[str, Any] = {
         "nucleus_px": float(np.median(widths)) if widths else None,
         "flaws": {flaw.name: [n for n, has in enumerate(flaws) if has is flaw] for flaw in set(flaws) if flaw},
     }
+    outcome["inconclusive"] = countable < LEAST_NUCLEI
     if not flaws:
         small = widths and max(widths) < _LEAST_WIDTH
         outcome["reason"] = "Its nuclei are too small to count signals in." if small else "No nucleus was found in it."
     gaps = shapely.union_all(unread) & (area or shapely.box(*boxes[0]))
     finish_run(database, run_id, outcome, findings, gaps if gaps.area else None)
     return run_id
+
+
+def _countable(found: Count, wanted: NDArray[np.integer]) -> int:
+    """How many of the wanted nuclei are whole and hold both probes."""
+    outlines = shapely.STRtree([found.outlines[index] for index in wanted if found.flaws[index] is None])
+    signals = np.array(found.signals).reshape(-1, 4)
+    holders = [
+        set(outlines.query(shapely.points(signals[signals[:, 2] == probe, :2]), "intersects")[1]) for probe in Probe
+    ]
+    return len(holders[0] & holders[1])
 
 
 def _boxes(slide: Slide, area: shapely.Geometry | None) -> list[Box]:

@@ -32,6 +32,7 @@ class FieldNuclei:
         self.slide_id, self.size = slide.id, (slide.width, slide.height)
         self.colours: list[str] = runs[-1].settings["probes"][:: -1 if swapped else 1] if runs else []
         """Of HER2 and CEN17."""
+        self.authors = {run.settings["author"] for run in runs if run.settings.get("author")}
         self.reach = _RIM * ((runs[-1].outcome["nucleus_px"] or 0) if runs else 0)
         self.seen = shapely.union_all([run.area or slide.canvas for run in runs])
         """The area that has been counted."""

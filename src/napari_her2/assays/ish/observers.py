@@ -1,30 +1,36 @@
 """Who may give the second count: anybody but those who made the first."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 
-from napari_her2.cases.edits import Edit
+from napari_her2.cases.edits import Edit, author
 
 SECOND = "second"
 """The kind of edit that holds a second observer's counts for one nucleus."""
+_NO_OBSERVATION = (SECOND, "ihc")
 _TITLES = {"dr", "prof", "md", "phd"}
 
 
-def is_first_observer(observer: str, earlier: Sequence[Edit], author: str) -> bool:
-    """The first observers are the authors of the `earlier` edits. If there are none, it is whoever is at work now."""
-    return _person(observer) in ({_person(edit.author) for edit in earlier if edit.kind != SECOND} or {_person(author)})
+def is_first_observer(observer: str, edits: Sequence[Edit], counters: Set[str]) -> bool:
+    """The first observers are those who ran the count, and those who have corrected or signed it.
+
+    Format 1 does not say who ran it. That is then taken to be whoever gave the IHC score, or is at work now.
+    """
+    first = counters | {edit.author for edit in edits if edit.kind not in _NO_OBSERVATION}
+    first = first or {edit.author for edit in edits if edit.kind != SECOND} or {author()}
+    return _person(observer) in map(_person, first)
 
 
-def independent_counts(edits: Sequence[Edit]) -> Iterator[Edit]:
+def independent_counts(edits: Iterable[Edit]) -> Iterator[Edit]:
     """The second counts, less any that format 1 let a first observer enter."""
-    latest_of_each: dict[str, Edit] = {}
+    correctors: set[str] = set()
     for edit in edits:
-        if edit.kind != SECOND:
-            latest_of_each[edit.author] = edit
-        elif not is_first_observer(edit.details["observer"], list(latest_of_each.values()), edit.author):
+        if edit.kind not in _NO_OBSERVATION:
+            correctors.add(_person(edit.author))
+        elif edit.kind == SECOND and _person(edit.details["observer"]) not in correctors:
             yield edit
 
 
 def _person(name: str) -> str:
-    """A name without its titles, punctuation, spacing or letter case."""
-    return "".join(word for word in re.findall(r"[^\W_]+", name.casefold()) if word not in _TITLES)
+    """A name without its titles, punctuation, order or letter case."""
+    return " ".join(sorted(word for word in re.findall(r"[^\W_]+", name.casefold()) if word not in _TITLES))

@@ -3,7 +3,6 @@
 They are recognised by the nuclei and signals found in them, so that neither file has to be at hand.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations, product
@@ -56,13 +55,12 @@ class _Pattern:
 
 
 def find_overlaps(fields: Sequence[FieldNuclei]) -> list[Overlap]:
-    """Compare each image with every other, as it is and, if it has the same proportions, at the other's size."""
+    """Compare each image with every other, as it is and enlarged to the other's width or height."""
     patterns = [_Pattern(field) for field in fields] if fields[1:] else []
     overlaps = []
     for first, second in combinations([each for each in patterns if each.middles.n >= _LEAST_SHARED], 2):
-        ratios = np.divide(first.field.size, second.field.size)
-        resized = ratios[0] != 1 and math.isclose(ratios[0], ratios[1], rel_tol=0.01)
-        for other in [second, _Pattern(second.field, ratios[0])] if resized else [second]:
+        for scale in dict.fromkeys([1, *np.divide(first.field.size, second.field.size).tolist()]):
+            other = second if scale == 1 else _Pattern(second.field, scale)
             if (shift := _likeliest_shift(first, other)) is not None and _coincide(first, other, shift):
                 overlaps.append(Overlap(first.field.slide_id, second.field.slide_id, other.scale, shift))
                 break

@@ -28,6 +28,8 @@ class FieldResult:
     kit: str | None
     model: str | None
     nucleus_px: float | None
+    counted_share: float
+    """How much of the outlined tumour lies in what was counted."""
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -159,7 +161,11 @@ class IshResult:
             prompts.append(f"The ratio is between 1.8 and 2.2: count {2 * LEAST_NUCLEI} nuclei in all.")
         if self.status is Status.NEEDS_RECOUNT and self.second:
             prompts.append(f"The second count has {len(self.second)} of {LEAST_NUCLEI} nuclei.")
-        return prompts
+        return prompts + [
+            f"Only {field.counted_share:.0%} of the tumour outlined in {field.slide.name} has been counted."
+            for field in self.fields
+            if field.counted_share < 0.99
+        ]
 
     @property
     def state(self) -> str:
@@ -186,6 +192,7 @@ class IshResult:
         if (ratio := tally.ratio_interval) and (mean := tally.her2_interval):
             lines.append(f"{tally.her2:,} HER2 and {tally.cen17:,} CEN17 signals.")
             lines.append("95% intervals: ratio {} to {}, HER2 a nucleus {} to {}.".format(*map(cut, ratio + mean)))
+        lines += [f"{field.slide.name}: {field.reason}" for field in self.fields if field.reason and self.group]
         if self._repeats and self.group:
             lines.append(self._repeats)
         if self.populations:

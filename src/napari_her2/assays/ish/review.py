@@ -19,7 +19,7 @@ from napari_her2.assays.ish.result import FieldResult, IshResult, SecondCount
 from napari_her2.assays.ish.tally import Tally
 from napari_her2.assays.review import Review
 from napari_her2.cases.database import Database
-from napari_her2.cases.edits import Edit, EditLog, author
+from napari_her2.cases.edits import Edit, EditLog
 from napari_her2.cases.runs import Run, list_runs, model_of
 from napari_her2.cases.slides import SlideRecord, list_slides
 from napari_her2.errors import Her2Error
@@ -27,6 +27,7 @@ from napari_her2.geometry.regions import Point, polygons
 from napari_her2.guidelines.her2 import COARSEST_ISH_MPP, ULTRALOW, Score, score_details
 
 MOST_COPIES = 200
+_NONE_COUNTS = "None of its nuclei can be counted."
 
 
 class IshReview(Review[IshResult]):
@@ -147,7 +148,7 @@ class IshReview(Review[IshResult]):
         if not observer.strip():
             raise Her2Error("Give the second observer's name first.")
         self.refresh()
-        if is_first_observer(observer, self.log.edits, author()):
+        if is_first_observer(observer, self.log.edits, self._counters()):
             raise Her2Error(f"{observer.strip()} is the first observer: the second count must be another person's.")
 
     def unfinished(self) -> str | None:
@@ -161,8 +162,11 @@ class IshReview(Review[IshResult]):
     def _differs_from_format_1(self) -> bool:
         skips = {skip for field in self.result.fields for skip in field.nuclei.values()}
         seconds = sum(edit.kind == SECOND for edit in self.log.edits)
-        return bool(skips & {SkipReason.REPEATED, SkipReason.TOO_COARSE}) or seconds > len(
-            [*independent_counts(self.log.edits)]
+        held_back = self.result.group is None
+        return (
+            held_back
+            or bool(skips & {SkipReason.REPEATED, SkipReason.TOO_COARSE})
+            or seconds > len([*independent_counts(self.log.edits)])
         )
 
     def _refresh(self) -> None:
@@ -216,6 +220,10 @@ class IshReview(Review[IshResult]):
         grown = choice.get("population") == "all" and nuclei.amplified.sum() > choice["amplified"]
         return choice["population"] if choice.get("runs") == self._basis["runs"] and not grown else None
 
+    def _counters(self) -> set[str]:
+        """Who ran the first count. Format 1 does not say."""
+        return {name for field in self._fields.values() for name in field.authors}
+
     def _now(self, nucleus: Nucleus) -> Nucleus:
         """An edit replaces a nucleus, so the caller's may be out of date."""
         if (current := self.nucleus_at(nucleus.slide_id, nucleus.point)) is None:
@@ -268,13 +276,17 @@ class IshReview(Review[IshResult]):
         gaps = shapely.union_all([run.gaps for run in standing]) & (slide.canvas if area is None else area)
         problem = "Part of it cannot be read." if polygons(gaps) else None
         problem = problem if standing else "Its count has not finished." if every else "It has not been counted."
+        untouched = area is None and not any(nucleus.decided for nucleus in nuclei)
+        if standing and untouched and not problem and all(nucleus.skip for nucleus in nuclei):
+            problem = f"{standing[-1].outcome.get('reason', _NONE_COUNTS)} Correct it, or take it out of the case."
         if _is_too_coarse(slide):
             problem = f"Its pixels of {slide.mpp:.3g} µm are too coarse to count signals in."
             nuclei = dict.fromkeys(nuclei, SkipReason.TOO_COARSE)
         last = standing[-1] if standing else None
+        share = (area & field.seen).area / area.area if area and area.area else 1
         reason = problem or (last.outcome.get("reason") if last and not nuclei else None)
-        facts = (last.settings["kit"], model_of(last), last.outcome["nucleus_px"]) if last else (None, None, None)
-        return FieldResult(slide, nuclei, area, field.colours, reason, problem is None, *facts)
+        kit, model, width = (last.settings["kit"], model_of(last), last.outcome["nucleus_px"]) if last else (None,) * 3
+        return FieldResult(slide, nuclei, area, field.colours, reason, problem is None, kit, model, width, share)
 
     def _picked(self, slide_id: int) -> set[Nucleus]:
         """Those that were included while outside the invasive tumour, and not lassoed out since."""

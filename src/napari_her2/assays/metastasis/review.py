@@ -75,12 +75,14 @@ class SlideReview(Review[SlideResult]):
 
     def set_category(self, category: Category | None) -> None:
         """Override the slide's category, as the rule of 200 cells may require; None goes back to measuring."""
+        if category not in (None, *Category):
+            raise Her2Error(f"'{category}' is not a category: give {', '.join(Category)}.")
         details = {"category": category and Category(category), "measured": self.result.measured}
         self._record(Edit("category", details=details))
 
     def set_node(self, node: str | None, deposit: Deposit | None = None) -> None:
         """Name the node that a deposit lies in or, without one, that the whole slide is of."""
-        self._record(Edit("node", deposit and deposit.parts, details={"node": (node or "").strip() or None}))
+        self._record(Edit("node", deposit and deposit.parts, details={"node": str(node or "").strip() or None}))
 
     def set_sentinel(self, sentinel: bool) -> None:
         self._record(Edit("sentinel", details={"sentinel": bool(sentinel)}))
@@ -114,6 +116,19 @@ class SlideReview(Review[SlideResult]):
     def _statement(self) -> list[Any]:
         return [self.result.category, self.result.complete]
 
+    def _differs_from_format_1(self) -> bool:
+        return self._override_is_outdated()
+
+    def _override_is_outdated(self) -> bool:
+        """Whether a person has drawn or accepted tumour since they lowered the category, which must not hide it."""
+        marked = False
+        for edit in reversed(self.log.edits):
+            if edit.kind == "category":
+                given, measured = (Category(edit.details[key] or Category.NEGATIVE) for key in ("category", "measured"))
+                return marked and bool(edit.details["category"]) and given.rank < measured.rank
+            marked = marked or (edit.kind in ("add", "accept", "import") and bool(edit.outline))
+        return False
+
     def _refresh(self) -> None:
         slide = slide_record(self._database, self._slide_id)
         runs = list_runs(self._database, slide, ASSAY)
@@ -135,7 +150,7 @@ class SlideReview(Review[SlideResult]):
 
         found = self._finder.find(*_thresholds(standing, self.sensitivity))
         deposits = tuple(deposit for deposit in found if deposit.counted)
-        override = {} if self._only_run else self.log.last("category")
+        override = {} if self._only_run or self._override_is_outdated() else self.log.last("category")
         candidates = found[len(deposits) :]
         result = SlideResult(
             slide,
