@@ -21,8 +21,10 @@ from synthetic.node import blob
 
 from napari_her2 import count_signals, open_case, open_slide
 from napari_her2.assays.ish.nucleus import Probe
+from napari_her2.assays.metastasis.stored import Overruling, SegmentationOutcome, SegmentationSettings
 from napari_her2.cases.edits import Edit
 from napari_her2.cases.runs import finish_run, start_run
+from napari_her2.geometry.regions import EMPTY
 from napari_her2.gui.launch import dock_panel
 from napari_her2.gui.panel.dock import Panel
 from napari_her2.gui.viewer.tools import Tool
@@ -41,7 +43,7 @@ def with_strokes(case: Case, slide: Slide) -> None:
     for index in range(COUNT):
         path = random.uniform(20_000, 40_000, 2) + random.normal(0, 60, (12, 2)).cumsum(axis=0)
         stroke = shapely.LineString(path).buffer(48, 6)
-        log.append(Edit("add", stroke, stroke) if index % 3 else Edit("remove", stroke, shapely.Polygon()))
+        log.append(Edit("add" if index % 3 else "remove", Overruling(), stroke, stroke if index % 3 else EMPTY))
 
 
 def with_deposits(case: Case, slide: Slide) -> None:
@@ -51,9 +53,9 @@ def with_deposits(case: Case, slide: Slide) -> None:
         case.add_slide(slide),
         "metastasis",
         None,
-        {"model": "none", "model_checksum": "", "confident_score": 0.9},
+        SegmentationSettings(confident_score=0.9, candidate_score=0.9),
     )
-    finish_run(case.database, run, {"tissue_mm2": 1.0, "other_scenes": 0}, findings)
+    finish_run(case.database, run, SegmentationOutcome(tissue_mm2=1), findings)
 
 
 def milliseconds(action: Callable[[], object], draw: bool = False) -> float:
@@ -89,9 +91,11 @@ def paint(panel: Panel) -> dict[str, float]:
 
 
 def recount(panel: Panel) -> dict[str, float]:
-    nuclei = list(panel.ish.review.result.fields[0].nuclei)
+    nuclei = list(panel.pages["ish"].review.result.fields[0].nuclei)
     panel.workspace.look_at(nuclei[0].bounds)
-    edits = [partial(panel.ish.edit, lambda review, n=n: review.set_count(n, Probe.HER2, 9)) for n in nuclei[:10]]
+    edits = [
+        partial(panel.pages["ish"].edit, lambda review, n=n: review.set_count(n, Probe.HER2, 9)) for n in nuclei[:10]
+    ]
     return {"nuclei": len(nuclei), "edit": statistics.median(map(milliseconds, edits))}
 
 
@@ -102,7 +106,7 @@ def measure(slide: Slide, fill: Callable[[Case, Slide], None], folder: Path) -> 
     panel = dock_panel(viewer)
     times = {"open": milliseconds(partial(panel.files.open_paths, [case.folder]))}
     QTest.qWait(2000)
-    page, edit = (panel.ish, recount) if fill is with_nuclei else (panel.nodes, paint)
+    page, edit = (panel.pages["ish"], recount) if fill is with_nuclei else (panel.pages["metastasis"], paint)
     times |= edit(panel)
     times["undo"] = statistics.median(milliseconds(page.undo.click) for _ in range(5))
     viewer.close()

@@ -32,7 +32,7 @@ def through_the_panel(verb: str, path: str, kit: str) -> dict[str, float]:
     figures = {"panel_s": seconds(lambda: (panels.append(dock_panel(viewer)), QApplication.processEvents()))}
     running, shown = panels[0].running, []
     panels[0].files.open_paths([Path(path)])
-    running.kit.follow(kit)
+    panels[0].pages["ish"].kit.follow(kit)
     ready = time.perf_counter() + 3
     wait(lambda: time.perf_counter() > ready)
     began = time.perf_counter()

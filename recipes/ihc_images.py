@@ -5,10 +5,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 from PIL import Image
-from synthetic.ihc import cell_walls, counterstain, cytoplasm, membranes
+from synthetic.ihc import cell_walls, counterstain, cytoplasm, membrane_strength, membranes
 from synthetic.texture import clouds, fibres
 
-from napari_her2.stains.deconvolution import membrane_strength, mix, unmix
+from napari_her2.stains.deconvolution import mix, unmix
 from napari_her2.stains.density import glass_colour, optical_density
 from napari_her2.training.augment import blurred, spread
 from napari_her2.training.sampling import TrainingImage

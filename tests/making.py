@@ -7,9 +7,11 @@ import shapely
 import tifffile
 
 from napari_her2 import open_case, open_slide
+from napari_her2.assays.metastasis.stored import SegmentationOutcome, SegmentationSettings
 from napari_her2.cases.runs import finish_run, start_run
 
-SETTINGS = {"model": "made-up", "model_checksum": "0" * 64, "confident_score": 0.9, "candidate_score": 0.6}
+MODEL = {"model": "made-up", "model_checksum": "0" * 64}
+SETTINGS = SegmentationSettings(**MODEL, confident_score=0.9, candidate_score=0.6)
 QUADRANTS = np.array([[(200, 30, 30), (30, 200, 30)], [(30, 30, 200), (200, 200, 30)]], np.uint8)
 
 
@@ -73,7 +75,7 @@ def bar(x, y, length):
 def record_run(case, slide, findings, area=None, gaps=None):
     """Enter a finished run, as if a model had found `findings`."""
     run = start_run(case.database, case.add_slide(slide, "metastasis"), "metastasis", area, SETTINGS)
-    finish_run(case.database, run, {"tissue_mm2": 10.0, "other_scenes": 0}, findings, gaps)
+    finish_run(case.database, run, SegmentationOutcome(tissue_mm2=10), findings, gaps)
     return case.review(slide)
 
 

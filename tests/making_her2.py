@@ -2,9 +2,11 @@
 
 import numpy as np
 import shapely
-from making import SETTINGS, empty_slide
+from making import MODEL, empty_slide
 
 from napari_her2 import open_case, open_slide
+from napari_her2.assays.ihc.stored import GradingOutcome, GradingSettings
+from napari_her2.assays.ish.stored import CountOutcome, CountSettings
 from napari_her2.cases.predictions import Prediction, encode
 from napari_her2.cases.runs import finish_run, start_run
 from napari_her2.geometry.frames import Grid
@@ -24,9 +26,9 @@ def record_count(case, slide, counts, colours=("red", "green"), shift=0, flaws=N
         for probe, count in enumerate(pair):
             places = [(x - 22 + 4 * n, y - 10 + 20 * probe, probe) for n in range(count if count <= 12 else 1)]
             findings += [(shapely.Point(place), 1 if count <= 12 else count) for place in places]
-    settings = SETTINGS | {"kit": "dako", "probes": colours, "channels": (0, 1, 2)}
+    settings = CountSettings(**MODEL, kit="dako", probes=colours, channels=(0, 1, 2))
     run = start_run(case.database, case.add_slide(slide, "ish"), "ish", None, settings)
-    finish_run(case.database, run, {"nucleus_px": 80, "flaws": flaws or {}}, findings, gaps)
+    finish_run(case.database, run, CountOutcome(nucleus_px=80, flaws=flaws or {}), findings, gaps)
     return case.ish_review()
 
 
@@ -58,14 +60,14 @@ def graded_slide(folder, labels, name="ihc.tif"):
     slide = open_slide(empty_slide(folder / name, 16 * labels.shape[1], 16 * labels.shape[0]))
     grid = Grid(16, *labels.shape[::-1])
     run = start_run(
-        case.database, case.add_slide(slide, "ihc"), "ihc", None, SETTINGS | {"prediction": name, "outputs": OUTPUTS}
+        case.database,
+        case.add_slide(slide, "ihc"),
+        "ihc",
+        None,
+        GradingSettings(**MODEL, prediction=name, outputs=OUTPUTS),
     )
     store = Prediction(case.database, name, grid, 1, len(OUTPUTS), 64)
     store.write(grid.box, encode(np.moveaxis(soft_targets(OUTPUTS)[labels], 2, 0)))
     chunks = [tile[:2] for tile in grid.box.tiles(64)]
-    finish_run(
-        case.database,
-        run,
-        {"tissue_mm2": 1, "other_scenes": 0, "grid": [16, grid.width, grid.height], "chunks": chunks},
-    )
+    finish_run(case.database, run, GradingOutcome(tissue_mm2=1, grid=(16, grid.width, grid.height), chunks=chunks))
     return case, slide, case.ihc_review(slide)

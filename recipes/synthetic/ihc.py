@@ -117,3 +117,15 @@ def draw_ihc(nests: dict[float, Mask], tissue: Mask, seed: int = 0, cytoplasmic:
     noise = 0.006 * random.standard_normal(tissue.shape, np.float32)
     planes = [blurred(haematoxylin * spread(0.45, 0.8, random), 0.8) + noise, blurred(dab, 0.6), noise]
     return mix(np.asarray(cv2.merge(planes), np.float32))
+
+
+def membrane_strength(dab: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Measure how strong the thin lines of DAB are around each place, in an image at 1 µm per pixel.
+
+    It is an upper quantile over a few cells, so it falls both as membranes grow faint and as they break up.
+    Even brown in cytoplasm or nuclei adds nothing.
+    """
+    smooth = cv2.GaussianBlur(dab, (0, 0), 0.6)
+    lines = cv2.morphologyEx(smooth, cv2.MORPH_TOPHAT, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (7, 7)))
+    crests = cv2.dilate(np.clip(lines * 150, 0, 255).astype(np.uint8), np.ones((4, 4), np.uint8))
+    return np.asarray(cv2.medianBlur(crests, 21) / 150, np.float32)

@@ -6,15 +6,25 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from napari_her2.errors import Her2Error
     from napari_her2.inference.model import load_model
-    from napari_her2.results.analyses import count_signals, grade_ihc, segment_metastases
+    from napari_her2.results.analyses import analyse, count_signals, grade_ihc, segment_metastases
     from napari_her2.results.case import open_case
     from napari_her2.slides.opening import open_slide
 
 __version__ = "0.4.0"
-__all__ = ["Her2Error", "count_signals", "grade_ihc", "load_model", "open_case", "open_slide", "segment_metastases"]
+__all__ = [
+    "Her2Error",
+    "analyse",
+    "count_signals",
+    "grade_ihc",
+    "load_model",
+    "open_case",
+    "open_slide",
+    "segment_metastases",
+]
 
 _HOMES = {
     "Her2Error": "errors",
+    "analyse": "results.analyses",
     "count_signals": "results.analyses",
     "grade_ihc": "results.analyses",
     "load_model": "inference.model",

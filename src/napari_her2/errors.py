@@ -14,6 +14,8 @@ def reason(error: OSError) -> str:
 
 def fault(error: Exception) -> str:
     """Say what is wrong with malformed data, given the error that reading it raised."""
+    if hasattr(error, "errors"):  # pydantic's own text runs over many lines, and ends with a link
+        return ": ".join([*map(str, error.errors()[0]["loc"]), error.errors()[0]["msg"]])
     return f"{error} is missing" if isinstance(error, KeyError) else str(error)
 
 

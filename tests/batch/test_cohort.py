@@ -87,9 +87,9 @@ def test_a_client_that_dies_loses_no_finished_work(batch, tmp_path, sample, monk
         patch.setattr("napari_her2.batch.cohort.file_result", lambda *_: signal.raise_signal(signal.SIGINT))
         with pytest.raises(KeyboardInterrupt):
             batch(row)
-    finished = open_case(next(tmp_path.glob("out/.unfinished/*"))).ish_review()._basis["runs"]
+    finished = open_case(next(tmp_path.glob("out/.unfinished/*"))).ish_review().run_times
     assert open_case(tmp_path / "out/A").to_json()["her2_status"] == "not_assessable"
-    assert (batch(row), open_case(tmp_path / "out/A").ish_review()._basis["runs"]) == (["done"], finished)
+    assert (batch(row), open_case(tmp_path / "out/A").ish_review().run_times) == (["done"], finished)
 
 
 def test_the_old_assays_result_does_not_stand_when_the_new_assay_fails(batch, tmp_path, sample):

@@ -97,7 +97,10 @@ def test_a_case_of_format_1_is_upgraded_by_the_first_write_and_says_the_same(tmp
     for each in (case, open_case(tmp_path / "new", create=True)):
         with each.database.reading() as connection:
             schemas.append(
-                [[*map(tuple, connection.execute(f"PRAGMA {q}"))] for q in ("user_version", "table_info(slides)")]
+                [
+                    [*map(tuple, connection.execute(f"PRAGMA {q}"))]
+                    for q in ("user_version", "table_info(slides)", "table_info(listed)")
+                ]
             )
     assert (open_case(case.folder).to_json(), schemas[0]) == (before, schemas[1])
 

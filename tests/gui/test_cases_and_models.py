@@ -15,7 +15,7 @@ def test_a_correction_is_learnt_adopted_and_can_be_gone_back_from(panel, tmp_pat
     slide = write_tiff(tmp_path / "a.tif", draw_node(1280, 1024, [blob(640, 512, 420, 320)]), mpp=0.5)
     panel.files.open_paths([slide])
     analyse(panel)
-    before = panel.nodes.review.result.tumour_mm2
+    before = panel.pages["metastasis"].review.result.tumour_mm2
     press(panel, Qt.Key.Key_N)
     press(panel, Qt.Key.Key_R)
     panel.tabs.setCurrentWidget(panel.models)
@@ -26,7 +26,7 @@ def test_a_correction_is_learnt_adopted_and_can_be_gone_back_from(panel, tmp_pat
     click(panel.models.adopt)
     assert segment_metastases(slide, model=chosen_model("metastasis")).tumour_mm2 < 0.5 * before
     analyse(panel)
-    assert panel.nodes.review.result.coverage.model.startswith("metastasis-1")
+    assert panel.pages["metastasis"].review.result.coverage.model.startswith("metastasis-1")
     panel.models.picker.setCurrentIndex(0)
     panel.models.picker.activated.emit(0)
     assert (chosen_model("metastasis"), "PatchCamelyon" in panel.models.card.toPlainText()) == ("metastasis", True)

@@ -14,14 +14,14 @@ from napari_her2.gui.widgets import dialogs
 
 
 def test_a_slide_has_no_tools_until_it_is_analysed_or_taken_as_a_node(panel, tmp_path):
-    assert (panel.start.isVisible(), panel.nodes.isVisible()) == (True, False)
+    assert (panel.start.isVisible(), panel.pages["metastasis"].isVisible()) == (True, False)
     panel.files.open_paths([empty_slide(tmp_path / "a.tif", 2000, 2000)])
     press(panel, Qt.Key.Key_B)
     assert (panel.start.isVisible(), panel.drawing.tool, panel.tabs.isTabVisible(1)) == (True, Tool.MOVE, False)
     click(panel.start.by_hand)
     press(panel, Qt.Key.Key_B)
     drag(panel, (500, 500), (900, 500))
-    assert (panel.nodes.isVisible(), len(panel.nodes.review.result.deposits)) == (True, 1)
+    assert (panel.pages["metastasis"].isVisible(), len(panel.pages["metastasis"].review.result.deposits)) == (True, 1)
     panel.files.open_paths([empty_slide(tmp_path / "b.tif", 2000, 2000)])
     assert (panel.start.isVisible(), panel.drawing.tool) == (True, Tool.MOVE)
 

@@ -1,9 +1,11 @@
+import json
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 import shapely
+import tifffile
 from making_her2 import counted_field, graded_slide, middle, patches, shares
 from PIL import Image
 from qtpy.QtCore import Qt, QTimer
@@ -24,16 +26,16 @@ def magenta(viewer):
 def test_grading_points_out_the_control_and_one_key_each_settles_the_score(panel, sample):
     panel.files.open_paths([sample.with_name("synthetic-ihc.tif")])
     analyse(panel, "ihc")
-    review = panel.ihc.review
-    assert "possible control: piece 2 (3+)" in panel.ihc.details.text()
+    review = panel.pages["ihc"].review
+    assert "possible control: piece 2 (3+)" in panel.pages["ihc"].details.text()
     press(panel, Key.Key_N)
     press(panel, Key.Key_R)
     for _ in range(20):
         if review.result.needs_review:
             press(panel, Key.Key_2)
-    assert "Nothing that is left" in panel.ihc.details.text()
-    click(panel.ihc.confirm)
-    click(panel.ihc.reviewed)
+    assert "Nothing that is left" in panel.pages["ihc"].details.text()
+    click(panel.pages["ihc"].confirm)
+    click(panel.pages["ihc"].reviewed)
     assert (panel.headline.text(), panel.stage.text()) == (
         "Reviewed: 2+, equivocal (ISH is next).",
         "HER2 needs ISH, reviewed. IHC 2+ is equivocal.",
@@ -50,7 +52,7 @@ def test_one_equivocal_patch_lies_on_its_pixels_and_shows_at_any_zoom(panel, vie
     assert [columns.min(), rows.min(), columns.max(), rows.max()] == pytest.approx(
         [v for p in corners for v in (p.x(), p.y())], abs=2
     )
-    click(panel.ihc.legend.switches[25])
+    click(panel.pages["ihc"].legend.switches[25])
     assert not len(magenta(viewer)[0])
 
 
@@ -70,10 +72,10 @@ def test_outlining_and_brushing_change_the_score(panel, tmp_path):
     press(panel, Key.Key_X)
     drag(panel, (-5, -5), (500, -5), (500, 165), (-5, 165))
     assert panel.headline.text() == "Provisional: 0, negative."
-    panel.ihc.paint.setCurrentIndex(panel.ihc.paint.findData("1+"))
+    panel.pages["ihc"].paint.setCurrentIndex(panel.pages["ihc"].paint.findData("1+"))
     press(panel, Key.Key_B)
     drag(panel, (0, 300), (400, 300), (400, 400), (0, 400), (0, 500), (400, 500))
-    assert panel.ihc.review.result.score == "1+"
+    assert panel.pages["ihc"].review.result.score == "1+"
 
 
 def test_counting_asks_for_the_kit_in_a_real_dialog(panel, sample, tmp_path):
@@ -112,20 +114,20 @@ def test_the_wrong_stain_is_refused_without_a_question(panel):
 @pytest.fixture
 def review(panel, tmp_path):
     panel.files.open_paths([counted_field(tmp_path, [(7, 4)] * 21)[0].folder])
-    return panel.ish.review
+    return panel.pages["ish"].review
 
 
 def test_clicks_and_keys_correct_a_count(panel, review):
     x, y = middle(12)
     drag(panel, (x, y))
-    assert panel.ish.lists.gallery.currentIndex().row() == 12
+    assert panel.pages["ish"].lists.gallery.currentIndex().row() == 12
     press(panel, Key.Key_1)
     drag(panel, (x, y + 28))
     press(panel, Key.Key_2)
     drag(panel, (x - 22, y + 10))
-    assert panel.ish.lists.gallery.currentIndex().data() == "8 / 3"
-    panel.ish.counts[0].setValue(20)
-    QTest.keyClick(panel.ish.counts[0], Key.Key_Return)
+    assert panel.pages["ish"].lists.gallery.currentIndex().data() == "8 / 3"
+    panel.pages["ish"].counts[0].setValue(20)
+    QTest.keyClick(panel.pages["ish"].counts[0], Key.Key_Return)
     assert review.result.tally.her2 == 20 * 7 + 20
     press(panel, Key.Key_R)
     assert "20 nuclei" in panel.headline.text()
@@ -135,28 +137,48 @@ def test_clicks_and_keys_correct_a_count(panel, review):
 
 
 def test_the_second_observer_is_offered_only_nuclei_in_the_invasive_tumour(panel, review):
-    panel.ish.edit(lambda review: review.outline_area(1, shapely.Point(middle(3)).buffer(10)))
-    panel.ish.blind("B")
-    assert panel.ish.lists.gallery.model().rowCount() == 1
+    panel.pages["ish"].edit(lambda review: review.outline_area(1, shapely.Point(middle(3)).buffer(10)))
+    panel.pages["ish"].blind("B")
+    assert panel.pages["ish"].lists.gallery.model().rowCount() == 1
 
 
 def test_the_second_observer_sees_nothing_of_the_first_count(panel, review, monkeypatch):
-    panel.ish.edit(lambda review: review.set_ihc("2+"))
+    panel.pages["ish"].edit(lambda review: review.set_ihc("2+"))
     monkeypatch.setattr(dialogs, "ask_text", lambda *_: "B")
     panel.tabs.setCurrentIndex(1)
-    click(panel.totals.second)
-    assert panel.ish.isVisible()
+    click(panel.pages["ish"].section[1].second)
+    assert panel.pages["ish"].isVisible()
     press(panel, Key.Key_Z, CONTROL)
     press(panel, Key.Key_N)
     for _ in range(20):
         shown = " ".join(label.text() for label in panel.findChildren(QLabel) if label.isVisible())
         assert (
             "group" in shown or "ratio" in shown,
-            panel.ish.lists.gallery.currentIndex().data(),
-            panel.ish.counts[0].value(),
+            panel.pages["ish"].lists.gallery.currentIndex().data(),
+            panel.pages["ish"].counts[0].value(),
         ) == (False, "", 0)
-        for box, count in zip(panel.ish.counts, (8, 5), strict=True):
+        for box, count in zip(panel.pages["ish"].counts, (8, 5), strict=True):
             box.setValue(count)
         press(panel, Key.Key_A)
-    click(panel.ish.end)
+    click(panel.pages["ish"].end)
     assert (review.result.status, review.result.second_tally.her2, review.result.tally.her2) == ("positive", 160, 147)
+
+
+def test_the_labels_layer_holds_each_nucleus_with_its_counts_and_can_be_saved(panel, viewer, tmp_path):
+    panel.files.open_paths([counted_field(tmp_path, [(7, 4)] * 299 + [(3, 1)])[0].folder])
+    page, layer = panel.pages["ish"], panel.workspace.active.overlay.layer
+    x, y = middle(299)
+    assert (layer.data[0][y, x], layer.data[0][y + 50, x + 50]) == (300, 0)
+    page.edit(lambda review: review.set_count(review.result.counted[-1], 0, 9))
+    assert layer.features.iloc[-1].tolist() == [300, 9, 1, True, ""]
+    panel.workspace.look_at((x - 60, y - 60, x + 60, y + 60))
+    canvas_pixels(viewer)
+    assert "her2: 9" in layer._get_tooltip_text(layer.data_to_world((y, x)), world=True)
+    for name in ("a.tif", "a.geojson"):
+        layer.save(str(tmp_path / name), plugin="napari-her2")
+    assert tifffile.imread(tmp_path / "a.tif")[y, x] == 300
+    assert len(json.loads((tmp_path / "a.geojson").read_text())["features"]) == 300
+    page.edit(lambda review: review.draw(1, shapely.Point(x + 50, y + 50).buffer(20)))
+    assert layer.data[0][y + 50, x + 50] == 301
+    page.blind("B")
+    assert list(layer.features) == ["index"]

@@ -13,7 +13,7 @@ from qtpy.QtWidgets import QApplication
 from using import CONTROL, PLAIN, SHIFT, choose, click, drag, drop, press, wait_until
 
 from napari_her2 import open_case, open_slide
-from napari_her2.annotations.reading import Meaning
+from napari_her2.annotations.meanings import Meaning
 from napari_her2.gui.widgets import dialogs
 
 Key = Qt.Key
@@ -30,13 +30,19 @@ def review(panel, tmp_path):
 def test_one_key_each_steps_accepts_and_rejects(panel, review):
     press(panel, Key.Key_N)
     assert shapely.box(*panel.workspace.viewport.bounds()).covers(review.result.deposits[0].outline)
-    assert (f"{panel.nodes.measured.size_mm:.3f} mm", panel.stage.text()) == ("2.500 mm", "Nodes: pN1a, provisional.")
+    assert (f"{panel.pages['metastasis'].measured.size_mm:.3f} mm", panel.stage.text()) == (
+        "2.500 mm",
+        "Nodes: pN1a, provisional.",
+    )
     press(panel, Key.Key_R)
-    assert (f"{panel.nodes.measured.size_mm:.3f} mm", panel.stage.text()) == ("0.424 mm", "Nodes: pN1mi, provisional.")
+    assert (f"{panel.pages['metastasis'].measured.size_mm:.3f} mm", panel.stage.text()) == (
+        "0.424 mm",
+        "Nodes: pN1mi, provisional.",
+    )
     press(panel, Key.Key_A)
     press(panel, Key.Key_A)
     assert [(find.size_mm, find.decided) for find in review.result.finds] == [(0.424, True), (0.141, True)]
-    click(panel.nodes.reviewed)
+    click(panel.pages["metastasis"].reviewed)
     assert panel.headline.text().startswith("Reviewed: Micrometastasis")
     for _ in range(4):
         press(panel, Key.Key_Z, CONTROL)
@@ -92,11 +98,11 @@ def test_eraser_lassos_delete_and_checked(panel, review):
 
 
 def test_nodes_sentinel_category_and_sensitivity(panel, review):
-    QTest.keyClicks(panel.staging.slide_node.native, "level I")
-    QTest.keyClick(panel.staging.slide_node.native, Key.Key_Return)
-    panel.staging.sentinel.value = True
-    panel.staging.category.value = "micro"
-    panel.nodes.sensitivity.setValue(3)
+    QTest.keyClicks(panel.pages["metastasis"].section[1].slide_node.native, "level I")
+    QTest.keyClick(panel.pages["metastasis"].section[1].slide_node.native, Key.Key_Return)
+    panel.pages["metastasis"].section[1].sentinel.value = True
+    panel.pages["metastasis"].section[1].category.value = "micro"
+    panel.pages["metastasis"].sensitivity.setValue(3)
     assert (review.result.node, panel.stage.text()) == ("level I", "Nodes: pN1mi(sn), provisional.")
     assert (len(review.result.deposits), len(review.log.edits)) == (3, 4)
 
@@ -180,7 +186,7 @@ def test_neither_a_held_key_nor_a_stray_wheel_changes_more_than_was_meant(viewer
     assert len(review.log.edits) == 1
     for key in (Key.Key_A, Key.Key_A, Key.Key_R, Key.Key_R):
         press(panel, key)
-    for control in (panel.staging.category.native, panel.nodes.sensitivity):
+    for control in (panel.pages["metastasis"].section[1].category.native, panel.pages["metastasis"].sensitivity):
         turn = QWheelEvent(
             QPointF(5, 5),
             QPointF(5, 5),

@@ -6,9 +6,9 @@ import pytest
 from making import write_tiff
 from using import analyse, canvas_pixels, click, drag, on_screen, wait_until
 
+from napari_her2.gui.assays.metastasis import labels as node_labels
 from napari_her2.gui.launch import dock_panel
 from napari_her2.gui.panel.running import Scope
-from napari_her2.gui.viewer.overlay import Label
 from napari_her2.gui.viewer.tools import Tool
 from napari_her2.gui.widgets import dialogs
 from napari_her2.inference.runner import Runner
@@ -65,12 +65,12 @@ def test_the_sample_brings_the_panel_and_the_mask_lies_on_its_tumour_at_every_zo
 def test_the_mask_fills_in_while_it_runs_and_cancelling_leaves_no_result(panel, sample, gate):
     panel.files.open_paths([sample])
     click(panel.running.buttons["metastasis"])
-    wait_until(lambda: label_at(panel, 1250, 1050) == Label.TUMOUR)
-    assert label_at(panel, 2350, 1550) == Label.NOT_ANALYSED
+    wait_until(lambda: label_at(panel, 1250, 1050) == node_labels.TUMOUR)
+    assert label_at(panel, 2350, 1550) == node_labels.NOT_ANALYSED
     assert 0 < panel.running.bar.value() < panel.running.bar.maximum()
     assert panel.running.status.text().endswith("left")
     assert not panel.running.buttons["metastasis"].isEnabled()
-    click(panel.nodes.tools[Tool.BRUSH])
+    click(panel.pages["metastasis"].tools[Tool.BRUSH])
     drag(panel, (1000, 1000), (1500, 1000))
     assert panel.notice.text().startswith("Wait until")
     click(panel.running.cancel)
@@ -97,12 +97,12 @@ def test_the_current_view_and_a_drawn_region(panel, sample):
     drag(panel, (1800, 600), (2400, 600), (2400, 1000), (1800, 1000))
     analyse(panel)
     assert panel.headline.text() == "No deposit in the part analysed. Not assessable: only a region of it was analysed."
-    assert (label_at(panel, 2000, 800), label_at(panel, 1250, 1050)) == (0, Label.NOT_ANALYSED)
+    assert (label_at(panel, 2000, 800), label_at(panel, 1250, 1050)) == (0, node_labels.NOT_ANALYSED)
     panel.running.scope.value = Scope.VIEW
     panel.workspace.viewport.fit((2150, 1350, 2550, 1750))
     analyse(panel)
     assert panel.headline.text().startswith("Provisional: At least isolated tumour cells")
-    assert (label_at(panel, 2000, 800), label_at(panel, 2350, 1550)) == (0, Label.TUMOUR)
+    assert (label_at(panel, 2000, 800), label_at(panel, 2350, 1550)) == (0, node_labels.TUMOUR)
 
 
 def test_a_missing_pixel_size_is_asked_for_once(viewer, panel, tmp_path, benign_pixels, monkeypatch):

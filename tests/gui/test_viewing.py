@@ -10,12 +10,14 @@ from qtpy.QtTest import QTest
 from using import LEFT, PLAIN, canvas_pixels, click, drop, on_screen, press, wait_until
 
 from napari_her2.gui.launch import dock_panel
-from napari_her2.gui.reader import SLIDE_EXTENSIONS, get_reader
+from napari_her2.gui.reader import get_reader
 from napari_her2.gui.viewer.guards import take_over_window
+from napari_her2.slides.opening import SLIDE_EXTENSIONS
 
 
 def add_tumour(panel, region):
-    panel.nodes.edit(lambda review: review.add(region))
+    click(panel.start.by_hand)
+    panel.pages["metastasis"].edit(lambda review: review.add(region))
 
 
 def test_the_manifest_offers_the_reader_for_every_extension(tmp_path):

@@ -173,7 +173,7 @@ def test_a_copy_of_a_field_adds_no_nuclei(count, tmp_path, ten_nuclei, name, cha
     both = count(saved(tmp_path / name, change(ten_nuclei)), tmp_path / "case", kit="dako")
     assert 10 <= alone.tally.nuclei <= both.tally.nuclei == both.automatic.nuclei < 20
     assert both.tally.nuclei - alone.tally.nuclei <= (name == "slide.png")  # its caption bar moves the image's edge
-    assert (both.status, f"in {name} are also in another image" in both.verdict.comment) == ("not_assessable", True)
+    assert (both.status, "are also in another image" in both.verdict.comment) == ("not_assessable", True)
 
 
 def test_overlapping_fields_count_each_nucleus_once_and_other_fields_add_up(count, tmp_path):

@@ -195,3 +195,19 @@ def test_a_block_given_as_0_plus_is_noted_as_ultralow(tmp_path):
     case, _, review = counted_field(tmp_path, [(2, 2)] * 20)
     review.set_ihc("0+")
     assert (review.result.ihc, case.summary().her2) == ("0", ("negative", "HER2-ultralow."))
+
+
+def test_while_a_second_observer_counts_the_first_count_cannot_be_changed(tmp_path):
+    case, _, review = counted_field(tmp_path, [(5, 3)] * 20)
+    review.set_ihc("2+")
+    review.blind("colleague")
+    other = open_case(case.folder).ish_review()
+    other.count_again(nucleus := other.result.counted[0], (5, 3), "colleague")
+    with pytest.raises(Her2Error, match="End the second count"):
+        other.set_included(nucleus, False)
+    for _ in range(2):
+        other.undo()
+    assert (other.blinded, other.result.second, other.result.ihc) == (True, (), "2+")
+    review.blind(None)
+    other.set_included(nucleus, False)
+    assert other.result.tally.nuclei == 19

@@ -9,7 +9,7 @@ from napari_her2.assays.ish.nucleus import Probe
 from napari_her2.progress import finish
 from napari_her2.reports import report
 from napari_her2.reports.exporting import FORMS, export_cases
-from napari_her2.reports.tables import COLUMNS
+from napari_her2.reports.tables import table_columns
 
 
 def tables(case, folder):
@@ -58,8 +58,8 @@ def test_every_column_is_documented(pytestconfig):
     text = (pytestconfig.rootpath / "docs" / "exchange.md").read_text("utf-8")
     names = {
         name.removeprefix("automatic_").removeprefix("second_").removeprefix("amplified_")
-        for columns in COLUMNS.values()
-        for name in columns.split()
+        for columns in table_columns().values()
+        for name in columns
     }
     assert {name for name in names if f"`{name}`" not in text} == set()
 

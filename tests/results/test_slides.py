@@ -10,6 +10,7 @@ from making import bar, empty_slide, record_run, reviewed_slide, square, write_t
 from making_her2 import counted_field, graded_slide, record_count, shares
 
 from napari_her2 import Her2Error, count_signals, grade_ihc, load_model, open_case, open_slide, segment_metastases
+from napari_her2.cases.activity import Activity
 from napari_her2.progress import finish
 from napari_her2.retraining.gathering import gather
 
@@ -105,9 +106,16 @@ def test_the_first_edit_claims_a_slide_against_other_assays_and_for_retraining(t
 
 def test_tumour_drawn_while_a_slide_is_being_graded_keeps_the_slide(tmp_path, sample):
     case, slide = open_case(tmp_path / "case", create=True), open_slide(sample.with_name("synthetic-ihc.tif"))
-    grade_ihc(
-        slide, case, progress=lambda _: case.review(slide).log.edits or case.review(slide).add(square(0, 0, 1000))
-    )
+    elsewhere = open_case(case.folder)
+    elsewhere.database.activity = Activity()  # as in another program
+
+    def draw(progress):
+        with pytest.raises(Her2Error, match="Wait until"):
+            case.review(slide).add(square(0, 0, 1000))
+        if not elsewhere.review(slide).log.edits:
+            elsewhere.review(slide).add(square(0, 0, 1000))
+
+    grade_ihc(slide, case, progress=draw)
     assert (case.stage().at_least, case.summary().ihc) == ("pN1mi", [])
 
 

@@ -1,22 +1,25 @@
 """The area of invasive tumour, which only a person can give."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import shapely
 
-from napari_her2.cases.edits import Edit
+from napari_her2.cases.edits import Edit, Placed
 from napari_her2.cases.slides import SlideRecord
 from napari_her2.geometry.regions import EMPTY, valid_area
 
 INVASIVE, EXCLUDED = "invasive", "excluded"
+AREA_EDITS = {INVASIVE: Placed, EXCLUDED: Placed}
 INVASIVE_COLOUR = (0, 114, 178)
 
 
-def area_edit(slide: SlideRecord, region: shapely.Geometry, invasive: bool) -> Edit:
-    return Edit(INVASIVE if invasive else EXCLUDED, slide.clip(region), slide_id=slide.id)
+def area_edit(slide: SlideRecord, region: shapely.Geometry, invasive: bool) -> Edit[Placed]:
+    """The edit that marks a region as invasive tumour, or as something that must not count."""
+    return Edit(INVASIVE if invasive else EXCLUDED, Placed(), slide.clip(region), slide_id=slide.id)
 
 
-def invasive_area(slide: SlideRecord, edits: Iterable[Edit]) -> shapely.Geometry | None:
+def invasive_area(slide: SlideRecord, edits: Iterable[Edit[Any]]) -> shapely.Geometry | None:
     """What counts: what was outlined, or everything if nothing was, less what was excluded. None if nothing is drawn.
 
     The later of two outlines wins where they meet, but an outline around an excluded part keeps that part out.

@@ -8,6 +8,8 @@ from napari_her2.geometry.regions import Point
 
 
 class QueueEntry(Protocol):
+    """Something on a slide that needs a look."""
+
     @property
     def point(self) -> Point:
         """A point inside it."""
@@ -15,14 +17,15 @@ class QueueEntry(Protocol):
     @property
     def decided(self) -> bool: ...
 
-    def holds(self, point: Point) -> bool: ...
+    def holds(self, point: Point) -> bool:
+        """Whether it is the entry that a point stands for."""
 
 
 Item = TypeVar("Item", bound=QueueEntry)
 
 
 class ReviewQueue(Generic[Item]):
-    """The place in the queue is a point on the slide, so it outlasts edits, new runs and restarts."""
+    """The user's place among the entries. It is a point on the slide, so it outlasts edits, runs and restarts."""
 
     def __init__(self, database: Database, name: str, entries: Callable[[], Sequence[Item]]) -> None:
         self._database, self._name = database, name
@@ -37,9 +40,11 @@ class ReviewQueue(Generic[Item]):
         return self.at(self.place) if self.place else None
 
     def at(self, point: Point) -> Item | None:
+        """The entry at a point, if there is one."""
         return next((entry for entry in self.entries() if entry.holds(point)), None)
 
     def go_to(self, entry: Item | None) -> None:
+        """Make an entry the current one, and remember it in the case."""
         self.place = entry.point if entry else None
         self._database.set_bookmark(self._name, self.place)
 

@@ -13,6 +13,7 @@ from distributed import Client, KilledWorker, LocalCluster, as_completed
 from distributed.system import MEMORY_LIMIT
 
 from napari_her2.annotations.meanings import Meanings
+from napari_her2.assays.registry import ASSAYS
 from napari_her2.batch.entries import Entry, Outcome
 from napari_her2.batch.membership import Membership
 from napari_her2.batch.storing import SCRATCH, enter, file_result, give_ihc_score, plan, remove_stale_scratch
@@ -22,10 +23,10 @@ from napari_her2.inference.model import load_model
 from napari_her2.networks.cards import find_model
 from napari_her2.progress import Progress, Work
 from napari_her2.results.case import open_case
-from napari_her2.results.requests import TASKS
 from napari_her2.slides.opening import open_slide
 
 _MEMORY_A_WORKER = 2_500_000_000
+"""In bytes: a run on a giant slide takes 1.5 GB."""
 _MOST_WORKERS = 8
 
 
@@ -38,7 +39,10 @@ def run_cohort(
     device: str = "auto",
     meanings: Meanings | None = None,
 ) -> Work[list[Outcome]]:
-    """Each of `model_files` takes the place of the bundled model for its task. `meanings` is for the regions' files."""
+    """Analyse the entries into cases under `out`, and say what became of each.
+
+    Each of `model_files` takes the place of the bundled model for its task. `meanings` is for the regions' files.
+    """
     if workers is not None and (workers < 1 or scheduler):
         raise Her2Error("Give either a number of workers, from 1, or a scheduler.")
     out, models = out.resolve(), _models(model_files, "cpu" if scheduler else device)
@@ -57,7 +61,7 @@ def run_cohort(
                 remarks[entry].append("It was taken out of the case by hand, and stays out until it is added by hand.")
             else:
                 remarks[entry] += [*case.record(slide).notes, membership.take_over(entry, slide)]
-                model, again = models[TASKS[entry.assay]], membership.is_new(entry)
+                model, again = models[ASSAYS[entry.assay].task], membership.is_new(entry)
                 jobs.append(plan(case, entry, slide, out, model, device, meanings or {}, again))
         except Her2Error as error:
             states[entry] = "failed"
@@ -95,8 +99,11 @@ def _identify(entries: list[Entry]) -> Work[dict[Entry, str | None]]:
 
 def _models(files: tuple[str, ...], device: str) -> Mapping[str, tuple[str, str]]:
     chosen: dict[str, tuple[str, str]] = {}
-    for name in (*TASKS.values(), *files):
+    tasks = dict.fromkeys(assay.task for assay in ASSAYS.values())
+    for name in (*tasks, *files):
         model = load_model(name, device)
+        if model.card.task not in tasks:
+            raise ModelError(f"The model {model.name} is made for {model.card.task}, which no assay uses.")
         if name in files and chosen.get(model.card.task, (model.card.task,))[0] != model.card.task:
             raise ModelError(f"Two of the models given are for {model.card.task}.")
         chosen[model.card.task] = (str(find_model(name).resolve()) if name in files else name, model.checksum)

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from napari_her2.assays.ish.probes import group_channel_files
+from napari_her2.assays.registry import ASSAYS
 from napari_her2.errors import ManifestError
 from napari_her2.guidelines.kits import Kit
+from napari_her2.slides.channels import group_channel_files
 
 _UNFIT = re.compile(r'[<>:"/\\|?*\x00-\x1f]|^\.|[. ]$|^(con|prn|aux|nul|com\d|lpt\d) *(\.|$)', re.IGNORECASE)
 _LONGEST_NAME = 200
@@ -68,11 +69,12 @@ def checked(entries: list[Entry]) -> list[Entry]:
         if entry.ihc and (other := scores.setdefault(entry.case, entry)).ihc != entry.ihc:
             raise ManifestError(f"{entry.source}: the case already has the IHC score {other.ihc} ({other.source}).")
     fields: dict[str, list[Path]] = {}
-    for entry in (entry for entry in entries if entry.assay == "ish"):
+    with_kits = {name for name, assay in ASSAYS.items() if assay.needs_kit}
+    for entry in (entry for entry in entries if entry.assay in with_kits):
         fields.setdefault(entry.case, []).append(entry.paths[0])
     together = {group[0]: tuple(group) for paths in fields.values() for group in group_channel_files(paths)}
     return [
         replace(entry, paths=together.get(entry.paths[0], entry.paths), ihc=scores.get(entry.case, entry).ihc)
         for entry in entries
-        if entry.assay != "ish" or entry.paths[0] in together
+        if entry.assay not in with_kits or entry.paths[0] in together
     ]

@@ -5,17 +5,16 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from napari_her2.assays.ish.probes import group_channel_files
+from napari_her2.assays.registry import ASSAYS
 from napari_her2.batch.entries import Cohort, Entry, checked
 from napari_her2.batch.manifest import entry_of
 from napari_her2.cases.database import FILE_NAME, PREDICTIONS, is_case
 from napari_her2.errors import ManifestError, reason
+from napari_her2.slides.channels import group_channel_files
 from napari_her2.slides.omezarr import is_zarr
 from napari_her2.slides.opening import SLIDE_EXTENSIONS, is_slide_folder
 from napari_her2.slides.vendors import detect_vendor
 
-_WORDS = {"ish": "[fdsc]?ish", "ihc": "ihc|her2", "metastasis": r"nodes?|s?ln|lymph|metastas[ie]s"}
-"""In this order, as an ISH image may well have HER2 in its name."""
 _NO_SLIDE = re.compile(
     r".*\.(txt|md|rtf|log|csv|tsv|xlsx?|ods|docx?|odt|pptx?|pdf|html?|xml|(geo)?json(\.gz|\.zip)?|ya?ml|ini|db|lnk|url"
     r"|md5|sha\d*|ndpa|annotations|qpdata|qpproj|groovy|py|sh|bat|safetensors)|readme|licen[cs]e|dicomdir",
@@ -26,7 +25,7 @@ _MOST_NAMED = 20
 
 
 def read_folder(folder: Path, defaults: dict[str, str]) -> Cohort:
-    """The stain cannot tell HER2 from another antibody, or a node from a primary, so a name or a default must."""
+    """List a folder's slides. Their names or a default must give the assay: a stain cannot tell HER2 from ER."""
     entries, folder = [], folder.absolute()
     try:
         files = list(_files(folder))
@@ -39,10 +38,10 @@ def read_folder(folder: Path, defaults: dict[str, str]) -> Cohort:
         parts = path.relative_to(folder).parts
         case = parts[0] if parts[1:] or tops[parts[0]] > 1 else first[path].stem
         named = (
-            assay
+            name
             for part in (*parts[::-1], folder.name)
-            for assay, words in _WORDS.items()
-            if re.search(rf"(?<![a-z])({words})(?![a-z])", part.lower())
+            for name, each in reversed(ASSAYS.items())  # an ISH image may well have HER2 in its name
+            if re.search(rf"(?<![a-z])({each.name_words or name})(?![a-z])", part.lower())
         )
         if assay := defaults.get("assay") or next(named, None):
             entries.append(entry_of({"case": case, "path": str(path), "assay": assay}, defaults, folder, path.name))

@@ -7,10 +7,11 @@ import re
 import unicodedata
 from pathlib import Path
 
+from napari_her2.assays.registry import ASSAYS, find_assay
 from napari_her2.batch.entries import Cohort, Entry, checked
 from napari_her2.errors import Her2Error, ManifestError, reason
 from napari_her2.geometry.units import require_plausible
-from napari_her2.guidelines.her2 import given_score
+from napari_her2.guidelines.her2 import IHC_SCORE, given_score
 from napari_her2.guidelines.kits import choose_kit
 
 REQUIRED = ("case", "path", "assay")
@@ -20,30 +21,26 @@ _COLUMNS = {
     "assay": "assay(type)?|stain|test",
     "mpp": "mpp|pixelsize(um|μm)?|(um|μm|microns?)(per)?(px|pixel)",
     "kit": "(ish|fish|dish|probe)?kit",
-    "ihc": "(her2)?(ihc|immunohistochemistry)(her2)?(score|result|grade|status)?|her2score|scoreihc",
+    IHC_SCORE: "(her2)?(ihc|immunohistochemistry)(her2)?(score|result|grade|status)?|her2score|scoreihc",
     "node": "(lymph)?node(id|name|no|number)?",
     "roi": "(roi|region)(file|path)?",
     "her2": "her2(colou?r|channel)?",
     "cen17": "ce[np]17(colou?r|channel)?",
 }
 """The headings of each column, in small letters and without spaces or punctuation."""
-_ASSAYS = {
-    "metastasis": "metastas[ie]s|(sentinel)?(lymph)?nodes?|s?ln",
-    "ihc": "(her2)?(ihc|immunohistochemistry)(her2)?",
-    "ish": "(her2)?(f|dd?|s|c)?ish(her2)?",
-}
 MAX_BYTES = 20_000_000
 _TITLE_ROWS = 20
+"""The header must be among so many first lines."""
 
 
 def read_manifest(path: Path, defaults: dict[str, str]) -> Cohort:
-    """`defaults` fill the cells that are empty. Paths start from the manifest's folder."""
+    """Read a table of slides. `defaults` fill the cells that are empty. Paths start from the manifest's folder."""
     rows, ignored = _rows(path)
     entries = [entry_of(cells, defaults, path.absolute().parent, f"{path.name}, row {n}") for n, cells in rows.items()]
     if not entries:
         raise ManifestError(f"{path.name} lists no slide.")
     notes = [f"These columns of {path.name} are ignored: {', '.join(ignored)}."] * bool(ignored)
-    unused = [entry.source for entry in entries if entry.node and entry.assay != "metastasis"]
+    unused = [entry.source for entry in entries if entry.node and ASSAYS[entry.assay].review.listed_column != "node"]
     return Cohort(checked(entries), notes + [f"{source}: only a node slide takes a node's name." for source in unused])
 
 
@@ -54,8 +51,7 @@ def entry_of(cells: dict[str, str], defaults: dict[str, str], folder: Path, sour
         cells = defaults | cells
         if missing := [name for name in REQUIRED if name not in cells]:
             raise ManifestError(f"The {missing[0]} is empty.")
-        if (assay := _spelt(cells["assay"], _ASSAYS)) is None:
-            raise ManifestError(f"'{cells['assay']}' is not an assay: give {', '.join(_ASSAYS)}.")
+        assay = find_assay(cells["assay"])
         if re.fullmatch(r"0|[0-3] *\+" if "cen17" in cells else r"[0-3] *\+?", cells.get("her2", "")):
             raise ManifestError(
                 "The column 'her2' is for the probe's colour, or with 'cen17' its channel, and not for IHC."
@@ -66,11 +62,11 @@ def entry_of(cells: dict[str, str], defaults: dict[str, str], folder: Path, sour
         return Entry(
             unicodedata.normalize("NFC", cells["case"]),
             (slide,),
-            assay,
+            assay.name,
             source,
             own_mpp,
-            choose_kit(*map(cells.get, ("kit", "her2", "cen17"))) if assay == "ish" else None,
-            given_score(cells["ihc"].removesuffix(".0")) if "ihc" in cells else None,
+            choose_kit(*map(cells.get, ("kit", "her2", "cen17"))) if assay.needs_kit else None,
+            given_score(cells[IHC_SCORE].removesuffix(".0")) if IHC_SCORE in cells else None,
             cells.get("node"),
             roi if "roi" in cells else None,
             default_mpp,
@@ -86,15 +82,17 @@ def _number(text: str) -> float:
         raise ManifestError(f"'{text}' is not a pixel size in microns.") from None
 
 
-def _spelt(text: str, spellings: dict[str, str]) -> str | None:
+def _spelt(text: str) -> str | None:
     plain = re.sub(r"\(.*\)|[\W_]", "", text.casefold())
-    return next((name for name, pattern in spellings.items() if re.fullmatch(pattern, plain)), None)
+    return next((name for name, pattern in _COLUMNS.items() if re.fullmatch(pattern, plain)), None)
 
 
 def _columns(headings: list[str], file: str) -> list[str | None]:
     """What each column holds. Beside a column that bears the plain name, one that is spelt otherwise is not read."""
-    plain = {heading.lower() for heading in headings} - {"ihc"}  # an IHC score that is ignored could flip the status
-    spelt = ((heading.lower(), _spelt(heading, _COLUMNS)) for heading in headings)
+    plain = {heading.lower() for heading in headings} - {
+        IHC_SCORE
+    }  # an IHC score that is ignored could flip the status
+    spelt = ((heading.lower(), _spelt(heading)) for heading in headings)
     columns = [None if name in plain and heading != name else name for heading, name in spelt]
     for name in _COLUMNS:
         if len(twins := [f"'{h}'" for h, column in zip(headings, columns, strict=True) if column == name]) > 1:
@@ -143,4 +141,4 @@ def _table(text: str, name: str) -> tuple[list[list[str]], int]:
 
 
 def _is_header(cells: list[str]) -> bool:
-    return {_spelt(cell, _COLUMNS) for cell in cells}.issuperset(REQUIRED)
+    return {_spelt(cell) for cell in cells}.issuperset(REQUIRED)

@@ -2,22 +2,25 @@
 
 import hashlib
 import shutil
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 import shapely
 
 from napari_her2.annotations.meanings import Meanings
+from napari_her2.assays.review import Review
 from napari_her2.batch.entries import Entry
 from napari_her2.batch.membership import Membership
 from napari_her2.batch.worker import Job
 from napari_her2.cases.copying import copy_run
-from napari_her2.cases.runs import COHORT, Run, list_runs, start_run
+from napari_her2.cases.runs import Run, RunSettings, list_runs, start_run
 from napari_her2.cases.slides import SlideRecord, add_placeholder, was_taken_out
 from napari_her2.cases.tidying import remove_superseded_predictions
 from napari_her2.errors import CaseError, Her2Error
+from napari_her2.guidelines.her2 import IHC_SCORE
 from napari_her2.results.analyses import region_of
-from napari_her2.results.case import Case, open_case
+from napari_her2.results.case import Case, assay_of, open_case
 from napari_her2.slides.opening import open_slide
 from napari_her2.slides.slide import Slide
 
@@ -53,7 +56,7 @@ def enter(case: Case, entry: Entry, membership: Membership) -> Slide | None:
             why = "It was listed for this case, but refused; running the batch again says why."
             add_placeholder(case.database, entry.paths, entry.assay or None, why)
         raise
-    case.database.set_bookmark(f"manifest mpp {slide.identity}", stated)
+    case.database.set_listed(f"mpp {slide.identity}", stated)
     return record.calibrated(slide)
 
 
@@ -72,7 +75,8 @@ def plan(
     With `again`, no earlier run will do: a slide that comes back into a case has lost its stored prediction.
     """
     record = case.record(slide)
-    earlier = [run for run in list_runs(case.database, record, entry.assay) if COHORT in run.settings]
+    runs = list_runs(case.database, record, entry.assay).finished
+    earlier = [run for run in runs if run.settings.cohort]
     try:
         roi = entry.roi and hashlib.sha256(entry.roi.read_bytes()).hexdigest()
     except OSError as error:
@@ -83,12 +87,9 @@ def plan(
         _set_aside(case, record, entry, earlier)
         raise
     key = _digest((slide.identity, slide.channels, entry.assay, record.mpp, entry.kit, roi, model[1]))
-    if area is not None and any(
-        run.finished and run.area is None and COHORT not in run.settings
-        for run in list_runs(case.database, record, entry.assay)
-    ):
+    if area is not None and any(run.area is None and not run.settings.cohort for run in runs):
         raise Her2Error("The whole slide has been analysed in this case, and a region does not replace that result.")
-    if earlier and not again and (earlier[-1].settings[COHORT], record.assay) == (key, entry.assay):
+    if earlier and not again and (earlier[-1].settings.cohort, record.assay) == (key, entry.assay):
         before = earlier[-1].area
         if area is None or (before is not None and area.equals(before)):  # a file's classes can be read another way
             _name_node(case, record, entry)
@@ -104,8 +105,7 @@ def file_result(job: Job, out: Path) -> str | None:
     finished = [
         (theirs, run)
         for theirs in scratch.slides
-        for run in list_runs(scratch.database, theirs, job.entry.assay)
-        if run.finished
+        for run in list_runs(scratch.database, theirs, job.entry.assay).finished
     ]
     if not finished:
         raise CaseError("The worker's result is not in the output folder, which all workers must share.")
@@ -114,17 +114,16 @@ def file_result(job: Job, out: Path) -> str | None:
     _name_node(case, case.record(theirs), job.entry)
     remove_superseded_predictions(case.database)
     shutil.rmtree(job.scratch, ignore_errors=True)
-    return f"Not assessable. {run.outcome['reason']}" if "reason" in run.outcome else None
+    return f"Not assessable. {run.outcome.reason}" if run.outcome.reason else None
 
 
 def give_ihc_score(case: Case, score: str | None) -> str | None:
     """Enter the list's IHC score for the case's ISH. Says so if another score, or none, is used."""
-    if not any(record.assay == "ish" for record in case.slides):
-        return score and f"The IHC score {score} is not used: it is for ISH, and the case has none."
-    review = case.ish_review()
-    _offer(case, "manifest ihc", score, review.given_ihc, review.set_ihc)
-    if score and review.given_ihc != score:
-        return f"The IHC score {score} is not used, as the case's own was set to {review.given_ihc or 'none'}."
+    record = next((each for each in case.slides if assay_of(each).review.listed_column == IHC_SCORE), None)
+    if score and record is None:
+        return f"The IHC score {score} is not used: it is for ISH, and the case has none."
+    if score and record and (held := _offer(case, IHC_SCORE, score, case.any_review(record))) != score:
+        return f"The IHC score {score} is not used, as the case's own was set to {held or 'none'}."
     return None
 
 
@@ -137,31 +136,36 @@ def remove_stale_scratch(out: Path, cases: Collection[str], wanted: Collection[P
 
 def _pixel_size(case: Case, slide: Slide, entry: Entry, stated: float | None) -> float | None:
     """What to set it to; None leaves the case's own, such as one that a person has corrected."""
-    known, before = case.find(slide), case.database.bookmark(f"manifest mpp {slide.identity}")
+    known, before = case.find(slide), case.database.listed(f"mpp {slide.identity}")
     if known is None or known.mpp is None or (entry.mpp and stated != before):
         return stated
     return (stated or slide.file_mpp) if known.mpp == before else None
 
 
-def _set_aside(case: Case, record: SlideRecord, entry: Entry, earlier: list[Run]) -> None:
+def _set_aside(case: Case, record: SlideRecord, entry: Entry, earlier: list[Run[Any, Any]]) -> None:
     """The result of the old request must not stand if the new one fails."""
     if earlier or record.assay != entry.assay:
         for assay in dict.fromkeys([entry.assay, record.assay or entry.assay]):
-            start_run(case.database, record, assay, None, {COHORT: ""})
+            start_run(case.database, record, assay, None, RunSettings(cohort=""))
 
 
 def _name_node(case: Case, record: SlideRecord, entry: Entry) -> None:
-    if entry.node and record.assay == entry.assay == "metastasis" and record.claimed:
-        review = case.review(record)
-        _offer(case, f"manifest node {record.id}", entry.node, review.result.node, review.set_node)
+    if (
+        entry.node
+        and record.assay == entry.assay
+        and record.claimed
+        and assay_of(record).review.listed_column == "node"
+    ):
+        _offer(case, f"node {record.id}", entry.node, case.any_review(record))
 
 
-def _offer(case: Case, name: str, value: str | None, current: str | None, change: Callable[[str], None]) -> None:
-    """Enter a listed value, unless a person has changed it in the case. An empty cell takes nothing back."""
-    if value and value != (before := case.database.bookmark(name)):
-        if current == before:
-            change(value)
-        case.database.set_bookmark(name, value)
+def _offer(case: Case, name: str, value: str, review: Review[Any]) -> str | None:
+    """Enter a listed value, unless a person has changed it in the case. Returns the value that the case then holds."""
+    if value != (before := case.database.listed(name)):
+        if review.listed == before:
+            review.set_listed(value)
+        case.database.set_listed(name, value)
+    return review.listed
 
 
 def _digest(inputs: object) -> str:

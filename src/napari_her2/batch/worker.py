@@ -11,18 +11,21 @@ import torch
 from dask.system import CPU_COUNT
 from distributed import get_client, get_worker
 
+from napari_her2.assays.base import Request
+from napari_her2.assays.registry import find_assay
 from napari_her2.batch.entries import Entry
 from napari_her2.cases.runs import list_runs
 from napari_her2.inference.model import Model, load_model
 from napari_her2.progress import finish
 from napari_her2.results.case import open_case
-from napari_her2.results.requests import Request
 from napari_her2.results.running import run
 from napari_her2.slides.opening import open_slide
 
 
 @dataclass(frozen=True)
 class Job:
+    """All that a worker needs to analyse one slide."""
+
     entry: Entry
     key: str
     """Stands for all that the result depends on."""
@@ -35,12 +38,12 @@ class Job:
 
 
 def analyse(job: Job) -> None:
-    """What an earlier attempt left in the scratch case is taken up."""
+    """Analyse a slide into its scratch case, taking up what an earlier attempt left there."""
     entry, device = job.entry, _take_share(job.device)
     slide, case = open_slide(entry.paths, job.mpp), open_case(job.scratch, create=True)
-    if (record := case.find(slide)) and any(done.finished for done in list_runs(case.database, record, entry.assay)):
+    if (record := case.find(slide)) and list_runs(case.database, record, entry.assay).finished:
         return
-    request = Request(entry.assay, slide, job.area, entry.kit)
+    request = Request(find_assay(entry.assay), slide, job.area, entry.kit)
     finish(run(case, request, _model(job.model, job.checksum, device)))
 
 

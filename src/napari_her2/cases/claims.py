@@ -10,8 +10,9 @@ from typing import NamedTuple
 from napari_her2.errors import CaseError
 
 _LIVE = "FROM edits WHERE state = 'live'"
-_OF_SLIDE = "slide_id = :slide AND NOT (assay = 'ish' AND area IS NULL)"
-"""What is said of a whole case's ISH is stored with any one of its fields, and says nothing of that field."""
+OF_WHOLE_CASE = "assay = 'ish' AND area IS NULL"
+"""The edits that concern all a case's ISH. Each is stored with any one of its fields, and says nothing of that one."""
+_OF_SLIDE = f"slide_id = :slide AND NOT ({OF_WHOLE_CASE})"
 
 
 class Claim(NamedTuple):
@@ -25,7 +26,8 @@ def claim_on(connection: sqlite3.Connection, slide_id: int) -> Claim:
     """Where the slide stands now."""
     (assay,) = connection.execute("SELECT assay FROM slides WHERE id = ?", [slide_id]).fetchone()
     values = {"slide": slide_id, "assay": assay}
-    succeeded = """SELECT 1 FROM runs WHERE slide_id = :slide AND assay = :assay AND outcome NOT LIKE '%"reason":%'"""
+    succeeded = """SELECT 1 FROM runs WHERE slide_id = :slide AND assay = :assay
+        AND CASE WHEN json_valid(outcome) THEN json_extract(outcome, '$.reason') IS NULL END"""
     if connection.execute(succeeded, values).fetchone():
         return Claim(assay, True)
     # In format 1 a slide that was outlined by hand can be listed under no assay, or under one that was cancelled.
@@ -66,21 +68,22 @@ def claim_by_edit(connection: sqlite3.Connection, slide_id: int, assay: str) -> 
     _set_assay(connection, slide_id, assay)
 
 
-def claim_by_run(connection: sqlite3.Connection, run_id: int, outcome: dict[str, object]) -> None:
+def claim_by_run(connection: sqlite3.Connection, run_id: int, inconclusive: bool) -> None:
     """A slide goes to the assay that last succeeded on it, so a click on the wrong button is put right by the next."""
     slide_id, assay = connection.execute("SELECT slide_id, assay FROM runs WHERE id = ?", [run_id]).fetchone()
     claim = claim_on(connection, slide_id)
-    if "reason" in outcome or has_work(connection, slide_id):  # another program may have edited it meanwhile
+    if has_work(connection, slide_id):  # another program may have edited it meanwhile
         return
     if claim.claimed and claim.assay != assay:
-        if outcome.get("inconclusive"):
+        if inconclusive:
             return
         withdraw_reviews(connection)
     _set_assay(connection, slide_id, assay)
 
 
-def release(connection: sqlite3.Connection, slide_id: int) -> None:
-    """List a slide under no assay, unless one has claimed it."""
+def release(connection: sqlite3.Connection, run_id: int) -> None:
+    """List a run's slide under no assay, unless one has claimed it."""
+    (slide_id,) = connection.execute("SELECT slide_id FROM runs WHERE id = ?", [run_id]).fetchone()
     if not claim_on(connection, slide_id).claimed:
         _set_assay(connection, slide_id, None)
 

@@ -1,14 +1,13 @@
 """Bringing the work on a slide from one case into another."""
 
-import json
 import shutil
 import sqlite3
 from typing import Any
 
-from napari_her2.cases.claims import claim_by_run, withdraw_reviews
+from napari_her2.cases.claims import OF_WHOLE_CASE, claim_by_run, withdraw_reviews
 from napari_her2.cases.database import Database
 from napari_her2.cases.predictions import store_path
-from napari_her2.cases.runs import COHORT, Run
+from napari_her2.cases.runs import Run, RunSettings
 from napari_her2.cases.slides import SlideRecord
 
 
@@ -19,31 +18,32 @@ def copy_work(source: Database, theirs: SlideRecord, target: Database, ours: Sli
             return
         new.execute("UPDATE slides SET mpp = ?, assay = ? WHERE id = ?", [theirs.mpp, theirs.assay, ours.id])
         signed = new.execute("SELECT 1 FROM edits WHERE kind = 'reviewed' AND state = 'live'").fetchone()
-        # What was said of a whole case's ISH, such as its colours, is stored with any one of its fields.
-        shared = theirs.assay == "ish" and not _rows(new, "edits", "assay", "ish")
-        query = "SELECT * FROM edits WHERE slide_id = ? OR (? AND assay = 'ish' AND area IS NULL) ORDER BY id"
+        shared = None if _rows(new, "edits", "assay", theirs.assay or "") else theirs.assay
+        query = f"SELECT * FROM edits WHERE slide_id = ? OR (assay = ? AND {OF_WHOLE_CASE}) ORDER BY id"
         for edit in map(dict, old.execute(query, [theirs.id, shared]).fetchall()):
             _insert(new, "edits", edit | {"id": None, "slide_id": ours.id})
         if signed:  # or the case's result would change and still read as reviewed
             withdraw_reviews(new, ours.id)
         for run in _rows(old, "runs", "slide_id", theirs.id):
-            _copy_store(source, target, json.loads(run["settings"]), replace=False)
+            _copy_store(source, target, RunSettings.read(run["settings"]), replace=False)
             _copy_rows(old, new, run | {"slide_id": ours.id})
 
 
-def copy_run(source: Database, run: Run, target: Database, ours: SlideRecord, key: str) -> None:
+def copy_run(source: Database, run: Run[Any, Any], target: Database, ours: SlideRecord, key: str) -> None:
     """Add a finished run to a case as a cohort's run for the request `key`."""
     with target.explained():
         _copy_store(source, target, run.settings, replace=True)
     with source.reading() as old, target.writing() as new:
         (row,) = _rows(old, "runs", "id", run.id)
-        run_id = _copy_rows(old, new, row | {"slide_id": ours.id, "settings": json.dumps(run.settings | {COHORT: key})})
-        claim_by_run(new, run_id, run.outcome)
+        (settings,) = new.execute("SELECT json_set(?, '$.cohort', ?)", [row["settings"], key]).fetchone()
+        run_id = _copy_rows(old, new, row | {"slide_id": ours.id, "settings": settings})
+        if run.outcome.reason is None:
+            claim_by_run(new, run_id, run.outcome.inconclusive)
 
 
-def _copy_store(source: Database, target: Database, settings: dict[str, Any], replace: bool) -> None:
+def _copy_store(source: Database, target: Database, settings: RunSettings, replace: bool) -> None:
     """Stores of one name hold the same prediction, though perhaps different parts of it."""
-    old, new = (store_path(database, str(settings.get("prediction"))) for database in (source, target))
+    old, new = (store_path(database, str(settings.prediction)) for database in (source, target))
     if replace or not new.exists():
         # `copytree` also copies permissions, which many shares refuse and which would keep a copy read-only.
         for file in (path for path in old.rglob("*") if path.is_file()):

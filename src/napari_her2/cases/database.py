@@ -8,9 +8,11 @@ from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 from shapely.errors import ShapelyError
 
+from napari_her2.cases.activity import Activity
 from napari_her2.errors import MALFORMED, CaseError, fault, reason
 
 FILE_NAME = "case.sqlite"
@@ -18,6 +20,8 @@ PREDICTIONS = "predictions"
 FORMAT_VERSION = 2
 _APPLICATION_ID = int.from_bytes(b"HER2")
 _WAIT_S = 20
+"""How long a write waits for another program's to end."""
+_ACTIVITIES = WeakValueDictionary[Path, Activity]()
 _CAUSES = {
     sqlite3.SQLITE_FULL: "the disk is full",
     sqlite3.SQLITE_READONLY: "its folder is read-only",
@@ -30,10 +34,12 @@ _CAUSES = {
 
 
 def is_case(folder: Path) -> bool:
+    """Whether a folder holds a case."""
     return os.path.isfile(folder / FILE_NAME)  # noqa: PTH113 - unlike Path.is_file, it never raises
 
 
 def now() -> str:
+    """The time as the case stores it."""
     return datetime.now(UTC).isoformat(timespec="microseconds")
 
 
@@ -45,6 +51,7 @@ class Database:
 
     def __init__(self, folder: Path, create: bool = False) -> None:
         self.folder = folder.resolve()
+        self.activity = _ACTIVITIES.setdefault(self.folder, Activity())
         if create:
             with self.explained():
                 self.folder.mkdir(parents=True, exist_ok=True)
@@ -61,6 +68,7 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
+        """One consistent view of the case, within which its rows are parsed."""
         with self.explained(), self.interpreting(), closing(self._connect()) as connection:
             connection.execute("BEGIN")
             yield connection
@@ -88,7 +96,7 @@ class Database:
 
     @contextmanager
     def interpreting(self) -> Iterator[None]:
-        """SQLite keeps no checksums, so damage inside a row shows only when the row is put to use."""
+        """Wrap the parsing of rows, and nothing else: what fails there is damage, and elsewhere a fault of ours."""
         try:
             yield
         except (*MALFORMED, ShapelyError) as error:
@@ -103,8 +111,20 @@ class Database:
         return None
 
     def set_bookmark(self, name: str, value: Any) -> None:
+        """Note where the user is, if the case can be written to."""
         with suppress(CaseError), self.writing() as connection:  # a read-only case can still be looked through
             connection.execute("REPLACE INTO bookmarks VALUES (?, ?)", [name, json.dumps(value)])
+
+    def listed(self, name: str) -> Any:
+        """What a cohort's list last gave under this name; None if it has given nothing."""
+        with self.writing() as connection, self.interpreting():  # which upgrades a case of format 1
+            row = connection.execute("SELECT value FROM listed WHERE name = ?", [name]).fetchone()
+            return row and json.loads(row["value"])
+
+    def set_listed(self, name: str, value: Any) -> None:
+        """Note what a cohort's list gives now."""
+        with self.writing() as connection:
+            connection.execute("REPLACE INTO listed VALUES (?, ?)", [name, json.dumps(value)])
 
     def _connect(self) -> sqlite3.Connection:
         path = self.folder / FILE_NAME
@@ -140,4 +160,9 @@ def _upgrade(connection: sqlite3.Connection) -> None:
     if connection.execute("PRAGMA user_version").fetchone()[0] == 1:
         connection.execute("ALTER TABLE slides ADD COLUMN file_mpp REAL")
         connection.execute("ALTER TABLE slides ADD COLUMN note TEXT")
+        connection.execute("CREATE TABLE listed (name TEXT PRIMARY KEY, value TEXT NOT NULL)")
+        connection.execute(
+            "INSERT INTO listed SELECT substr(name, 10), value FROM bookmarks WHERE name LIKE 'manifest %'"
+        )
+        connection.execute("DELETE FROM bookmarks WHERE name LIKE 'manifest %'")
         connection.execute("PRAGMA user_version = 2")

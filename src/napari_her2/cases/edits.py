@@ -1,17 +1,18 @@
 """The ordered log of a person's edits to one assay."""
 
 import getpass
-import json
 import os
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any, Generic, TypeVar
 
 import shapely
+from pydantic import BeforeValidator
 
 from napari_her2.cases.claims import claim_by_edit
-from napari_her2.cases.columns import facts, geometry
 from napari_her2.cases.database import Database, now
+from napari_her2.cases.stored import Stored, geometry
 from napari_her2.errors import Her2Error
 
 _OF_SLIDE = "slide_id = :slide AND assay = :assay"
@@ -21,47 +22,69 @@ _OF_CASE = (
 """An edit without an area concerns the case, and outlasts the slide that it was made on."""
 
 
+class Details(Stored):
+    """What an edit says besides its place. Each kind of edit has a class of details."""
+
+    def fits(self, area: shapely.Geometry | None, outline: shapely.Geometry | None) -> bool:
+        """Whether an edit with these details has the geometry that it needs."""
+        return True
+
+
+class Placed(Details):
+    """The details of an edit that speaks for an area."""
+
+    def fits(self, area: shapely.Geometry | None, outline: shapely.Geometry | None) -> bool:
+        return area is not None
+
+
+RunTimes = Annotated[list[str], BeforeValidator(lambda times: [time for time in times if time is not None])]
+"""Runs, by when they finished. Format 1 also lists unfinished ones, as null."""
+SomeDetails = TypeVar("SomeDetails", bound=Details)
+
+
 @dataclass(frozen=True)
-class Edit:
-    """The assay gives `kind` its meaning."""
+class Edit(Generic[SomeDetails]):
+    """One thing that a person did. The assay gives `kind` its meaning."""
 
     kind: str
+    details: SomeDetails
     area: shapely.Geometry | None = None
     """The place that the edit speaks for."""
     outline: shapely.Geometry | None = None
     """What the person says is there."""
-    details: dict[str, Any] = field(default_factory=dict)
-    slide_id: int = field(default=0, compare=False)
+    slide_id: int = 0
     """Needed only in a log over several slides."""
-    author: str = field(default="", compare=False)
-    time: str = field(default="", compare=False)
+    author: str = ""
+    time: str = ""
 
 
 class EditLog:
     """Every change is on the disk when its call returns. No row is ever deleted."""
 
-    def __init__(self, database: Database, slide_id: int | None, assay: str) -> None:
+    def __init__(
+        self, database: Database, slide_id: int | None, assay: str, kinds: Mapping[str, type[Details]]
+    ) -> None:
         """Without `slide_id`, one log runs over all the case's slides of the assay."""
-        self._database, self._ours = database, _OF_CASE if slide_id is None else _OF_SLIDE
+        self._database, self._ours, self._kinds = database, _OF_CASE if slide_id is None else _OF_SLIDE, kinds
         self._key: dict[str, Any] = {"slide": slide_id, "assay": assay}
-        self._ids: list[int] = []
-        self.edits: list[Edit] = []
+        self.ids: list[int] = []
+        self.edits: list[Edit[Any]] = []
         """Those in force, oldest first, as of the last `refresh`."""
         self.can_redo = False
 
-    def append(self, edit: Edit) -> None:
+    def append(self, edit: Edit[Any]) -> None:
+        """Store an edit, which claims its slide and drops whatever could be redone."""
         values: dict[str, Any] = self._key | {
             "on": self._key["slide"] or edit.slide_id,
             "kind": edit.kind,
             "author": author(),
             "time": now(),
-            "details": json.dumps(edit.details),
+            "details": edit.details.text(),
             "area": shapely.to_wkb(edit.area),
             "outline": shapely.to_wkb(edit.outline),
         }
         try:  # an edit that cannot be read back would lock its author out of the case
-            facts(values["details"])
-            geometry([values["area"], values["outline"]])
+            self._parse(values | {"slide_id": values["on"]})
         except ValueError as error:
             raise Her2Error(f"That edit cannot be kept: {error}.") from error
         with self._database.writing() as connection:
@@ -75,40 +98,42 @@ class EditLog:
             )
 
     def undo(self) -> None:
+        """Take back the last edit, whoever made it."""
         self._switch("max", "live", "undone")
 
     def redo(self) -> None:
+        """Bring back the edit that was last undone."""
         self._switch("min", "undone", "live")
 
-    def refresh(self) -> int:
-        """Catch up with the disk, whoever wrote to it. Returns how many of the edits held before still stand."""
+    def refresh(self) -> None:
+        """Catch up with the disk, whoever wrote to it."""
         with self._database.reading() as connection:
             query = f"SELECT id FROM edits WHERE {self._ours} AND state = :state ORDER BY id"
             ids = [row[0] for row in connection.execute(query, self._key | {"state": "live"})]
             self.can_redo = connection.execute(query, self._key | {"state": "undone"}).fetchone() is not None
-            kept = len(os.path.commonprefix([ids, self._ids]))
+            kept = len(os.path.commonprefix([ids, self.ids]))
             rows = connection.execute(
                 f"SELECT * FROM edits WHERE {self._ours} AND state = 'live' AND id > :last ORDER BY id",
                 self._key | {"last": ids[kept - 1] if kept else 0},
             )
-            self.edits[kept:] = [
-                Edit(
-                    row["kind"],
-                    geometry(row["area"]),
-                    geometry(row["outline"]),
-                    facts(row["details"]),
-                    row["slide_id"],
-                    str(row["author"]),
-                    datetime.fromisoformat(row["time"]).isoformat(timespec="microseconds"),
-                )
-                for row in rows
-            ]
-        self._ids = ids
-        return kept
+            self.edits[kept:] = list(map(self._parse, rows))
+        self.ids = ids
 
-    def last(self, kind: str) -> dict[str, Any]:
-        """The details of the latest edit of a kind that concerns the whole slide; empty if there is none."""
-        return next((edit.details for edit in reversed(self.edits) if edit.kind == kind and edit.area is None), {})
+    def of(self, details: type[SomeDetails]) -> list[Edit[SomeDetails]]:
+        """The edits in force that have this class of details."""
+        return [edit for edit in self.edits if isinstance(edit.details, details)]
+
+    def last(self, details: type[SomeDetails]) -> SomeDetails | None:
+        """The latest details of this class that concern the whole slide."""
+        return next((edit.details for edit in reversed(self.of(details)) if edit.area is None), None)
+
+    def _parse(self, row: Mapping[str, Any]) -> Edit[Any]:
+        details = self._kinds[row["kind"]].read(row["details"])
+        area, outline = geometry(row["area"]), geometry(row["outline"])
+        if not details.fits(area, outline):
+            raise ValueError(f"an edit of the kind '{row['kind']}' lacks its outline")
+        time = datetime.fromisoformat(row["time"]).isoformat(timespec="microseconds")
+        return Edit(row["kind"], details, area, outline, row["slide_id"], str(row["author"]), time)
 
     def _switch(self, end: str, old: str, new: str) -> None:
         with self._database.writing() as connection:

@@ -22,14 +22,17 @@ _STEPS = 254
 
 
 def encode(probabilities: NDArray[np.float32]) -> NDArray[np.uint8]:
+    """Probabilities as they are stored."""
     return (probabilities * _STEPS + 1.5).astype(np.uint8)
 
 
 def decode(values: NDArray[np.uint8]) -> NDArray[np.float32]:
+    """Stored values as probabilities. What was not computed reads as 0."""
     return np.asarray((np.maximum(values, 1) - 1) / np.float32(_STEPS), np.float32)
 
 
 def prediction_name(slide: Slide, model_checksum: str) -> str:
+    """The name of the store for all that a prediction depends on."""
     # The identity samples a file, so its time of change guards against an edit between the samples.
     changed = [path.stat().st_mtime_ns for path in slide.content or slide.paths]
     inputs = (slide.identity, changed, slide.mpp, model_checksum, __version__)
@@ -60,13 +63,16 @@ class Prediction:
         self._chunks = path.joinpath("0", "c", *"0" * len(planes))
 
     def has_chunk(self, chunk: Box) -> bool:
+        """Whether a chunk has been written, without reading it."""
         return (self._chunks / str(chunk.top // self._chunk) / str(chunk.left // self._chunk)).exists()
 
     def write(self, box: Box, values: NDArray[np.uint8]) -> None:
+        """Store the values of a whole chunk."""
         with self._database.explained():
             self._array[..., *box.slices] = values
 
     def snapshot(self) -> Level:
+        """A reader of the store as it is now."""
         return self.stored(self._database, self._name, self.grid, self._classes, self._chunk)
 
     @staticmethod
@@ -81,6 +87,7 @@ class Prediction:
 
 
 def store_path(database: Database, name: str) -> Path:
+    """Where the store of this name lies in a case."""
     return database.folder / PREDICTIONS / Path(f"{name}.zarr").name
 
 

@@ -1,50 +1,110 @@
 """Runs of a model on a slide, and what they found."""
 
-import json
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import shapely
+from pydantic import model_validator
 
 from napari_her2 import __version__
 from napari_her2.cases.claims import claim_by_run, list_under, release
-from napari_her2.cases.columns import facts, geometry, number
 from napari_her2.cases.database import Database, now
 from napari_her2.cases.slides import SlideRecord
+from napari_her2.cases.stored import LARGEST, Number, Stored, Whole, geometry
 
 Finding = tuple[shapely.Geometry, float]
 """An outline and its score."""
-COHORT = "cohort"
-"""The setting that marks a run made for a cohort, and says what was asked for."""
+
+
+class RunSettings(Stored):
+    """What every run records of how it was made. An assay adds its own settings."""
+
+    model: str = ""
+    model_checksum: str = ""
+    device: str = ""
+    precision: str = ""
+    prediction: str | None = None
+    """The name of its store of probabilities, if it has one."""
+    cohort: str | None = None
+    """Marks a run that was made for a cohort, and stands for all that was asked for."""
+
+    @property
+    def model_label(self) -> str:
+        """The model's name and the start of its checksum."""
+        return f"{self.model} {self.model_checksum[:12]}"
+
+
+class RunOutcome(Stored):
+    """How a run ended. An assay adds what it measures, and lists in `measured` what a success cannot lack."""
+
+    measured: ClassVar[tuple[str, ...]] = ()
+    reason: str | None = None
+    """Why the slide is not assessable; None for a success."""
+    wrong_assay: bool = False
+    """It was refused as being of another stain."""
+    inconclusive: bool = False
+    """It found too little to take the slide from another assay."""
+    tissue_mm2: Number | None = None
+    other_scenes: Whole = 0
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if self.reason is None and (missing := [name for name in self.measured if getattr(self, name) is None]):
+            raise ValueError(f"a run lacks its {missing[0]}")
+        return self
+
+
+Settings = TypeVar("Settings", bound=RunSettings)
+Outcome = TypeVar("Outcome", bound=RunOutcome)
 
 
 @dataclass(frozen=True)
-class Run:
+class Run(Generic[Settings, Outcome]):
+    """A finished run."""
+
     id: int
     area: shapely.Geometry | None
     """None for the whole slide."""
     mpp: float
-    settings: dict[str, Any]
-    finished: str | None
+    settings: Settings
+    finished: str
     """When; this also tells the run from any other, in whichever case it is."""
-    outcome: dict[str, Any]
+    outcome: Outcome
     gaps: shapely.Geometry | None
 
 
-def model_of(run: Run) -> str:
-    """The name of the run's model and the start of its checksum."""
-    return f"{run.settings['model']} {run.settings['model_checksum'][:12]}"
+@dataclass(frozen=True)
+class RunHistory:
+    """The runs of one assay on one slide, oldest first."""
+
+    finished: list[Run[Any, Any]]
+    unfinished: dict[int, RunSettings]
+    """By their ids. They give no result, but their predictions can be taken up."""
+
+    @property
+    def interrupted(self) -> bool:
+        """Whether the last one has not finished."""
+        return max(self.unfinished, default=0) > max((run.id for run in self.finished), default=0)
+
+    def standing(self, mpp: float | None, only: int | None = None) -> list[Run[Any, Any]]:
+        """The runs that make the result: the last one over the whole slide, or failing that all those on regions.
+
+        A run at another pixel size saw the tissue at the wrong scale, and no longer counts. `only` picks one by its id.
+        """
+        usable = [run for run in self.finished if run.mpp == mpp and only in (None, run.id)]
+        return [run for run in usable if run.area is None][-1:] or usable
 
 
 def start_run(
-    database: Database, slide: SlideRecord, assay: str, area: shapely.Geometry | None, settings: dict[str, Any]
+    database: Database, slide: SlideRecord, assay: str, area: shapely.Geometry | None, settings: RunSettings
 ) -> int:
+    """Enter an unfinished run, and return its id."""
     with database.writing() as connection:
         list_under(connection, slide.id, assay, slide.name)
         cursor = connection.execute(
             "INSERT INTO runs (slide_id, assay, area, mpp, settings, software, started) VALUES (?, ?, ?, ?, ?, ?, ?)",
-            [slide.id, assay, shapely.to_wkb(area), slide.mpp or 0, json.dumps(settings), __version__, now()],
+            [slide.id, assay, shapely.to_wkb(area), slide.mpp or 0, settings.text(), __version__, now()],
         )
         return int(cursor.lastrowid or 0)
 
@@ -52,10 +112,11 @@ def start_run(
 def finish_run(
     database: Database,
     run_id: int,
-    outcome: dict[str, Any],
+    outcome: RunOutcome,
     findings: Iterable[Finding] = (),
     gaps: shapely.Geometry | None = None,
-) -> None:
+) -> int:
+    """Store all that a run found in one step, and return its id. `gaps` is the tissue that it could not read."""
     findings = list(findings)
     outlines = shapely.to_wkb([outline for outline, _ in findings])
     rows = [(run_id, outline, score) for outline, (_, score) in zip(outlines, findings, strict=True)]
@@ -63,44 +124,47 @@ def finish_run(
         connection.executemany("INSERT INTO findings (run_id, outline, score) VALUES (?, ?, ?)", rows)
         connection.execute(
             "UPDATE runs SET finished = ?, outcome = ?, gaps = ? WHERE id = ?",
-            [now(), json.dumps(outcome), shapely.to_wkb(gaps), run_id],
+            [now(), outcome.text(), shapely.to_wkb(gaps) if gaps and gaps.area else None, run_id],
         )
-        claim_by_run(connection, run_id, outcome)
-        if outcome.get("wrong_assay"):
-            release(connection, connection.execute("SELECT slide_id FROM runs WHERE id = ?", [run_id]).fetchone()[0])
+        if outcome.reason is None:
+            claim_by_run(connection, run_id, outcome.inconclusive)
+        elif outcome.wrong_assay:
+            release(connection, run_id)
+    return run_id
 
 
-def list_runs(database: Database, slide: SlideRecord, assay: str) -> list[Run]:
-    """Oldest first, unfinished ones included. A cohort's run takes the place of its earlier ones."""
+def refuse_run(database: Database, run_id: int, reason: str, wrong_assay: bool = False) -> int:
+    """End a run as not assessable, and return its id."""
+    return finish_run(database, run_id, RunOutcome(reason=reason, wrong_assay=wrong_assay))
+
+
+def list_runs(
+    database: Database,
+    slide: SlideRecord,
+    assay: str,
+    settings: type[RunSettings] = RunSettings,
+    outcome: type[RunOutcome] = RunOutcome,
+) -> RunHistory:
+    """Read a slide's runs, the finished ones as the given types. A cohort's run takes the place of its earlier ones."""
     with database.reading() as connection:
-        rows = connection.execute("SELECT * FROM runs WHERE slide_id = ? AND assay = ? ORDER BY id", [slide.id, assay])
-        runs = [
-            Run(
-                row["id"],
-                geometry(row["area"]),
-                row["mpp"],
-                facts(row["settings"]),
-                row["finished"],
-                facts(row["outcome"] or "{}"),
-                geometry(row["gaps"]),
-            )
-            for row in rows
-        ]
-    superseded = [run.id for run in runs if COHORT in run.settings][:-1]
-    return [run for run in runs if run.id not in superseded]
+        query = "SELECT * FROM runs WHERE slide_id = ? AND assay = ? ORDER BY id"
+        rows = connection.execute(query, [slide.id, assay]).fetchall()
+        read = {row["id"]: (settings if row["finished"] else RunSettings).read(row["settings"]) for row in rows}
+        superseded = [run_id for run_id, each in read.items() if each.cohort is not None][:-1]
+        history = RunHistory([], {})
+        for row in (row for row in rows if row["id"] not in superseded):
+            if row["finished"]:
+                area, gaps, ended = geometry(row["area"]), geometry(row["gaps"]), outcome.read(row["outcome"])
+                history.finished.append(Run(row["id"], area, row["mpp"], read[row["id"]], row["finished"], ended, gaps))
+            else:
+                history.unfinished[row["id"]] = read[row["id"]]
+        return history
 
 
-def standing_runs(runs: list[Run], mpp: float | None) -> list[Run]:
-    """The runs that make the result: the last one over the whole slide, or failing that all those on regions.
-
-    A run at another pixel size saw the tissue at the wrong scale, and no longer counts.
-    """
-    usable = [run for run in runs if run.finished and run.mpp == mpp]
-    return [run for run in usable if run.area is None][-1:] or usable
-
-
-def read_findings(database: Database, run: Run) -> list[Finding]:
+def read_findings(database: Database, run: Run[Any, Any]) -> list[Finding]:
+    """What a run found, in the order in which it was stored."""
     with database.reading() as connection:
         rows = connection.execute("SELECT * FROM findings WHERE run_id = ? ORDER BY rowid", [run.id]).fetchall()
-        outlines = geometry([row["outline"] for row in rows])
-        return [(outline, number(row["score"])) for outline, row in zip(outlines, rows, strict=True)]
+        if not all(abs(row["score"]) < LARGEST for row in rows):
+            raise ValueError("a score is out of range")
+        return list(zip(geometry([row["outline"] for row in rows]), (row["score"] for row in rows), strict=True))

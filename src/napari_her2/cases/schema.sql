@@ -46,6 +46,10 @@ CREATE TABLE edits (
     outline BLOB
 );
 CREATE INDEX edits_of_slide ON edits (slide_id, assay, state);
+CREATE TABLE listed (  -- what a cohort's list last said, to tell that from what a person has changed since
+    name TEXT PRIMARY KEY,
+    value TEXT NOT NULL
+);
 CREATE TABLE bookmarks (
     name TEXT PRIMARY KEY,
     value TEXT NOT NULL

@@ -89,6 +89,7 @@ class SlideRecord:
         return self.calibrated(slide)
 
     def calibrated(self, slide: Slide) -> Slide:
+        """The open slide with the pixel size that the case remembers, provided that it is this one."""
         if slide.identity != self.identity:
             raise SlideError(f"{slide.name} is a different slide from the case's {self.name}.")
         return slide if slide.mpp == self.mpp else slide.with_mpp(self.mpp)

@@ -8,6 +8,7 @@ from napari_her2.errors import Her2Error
 
 
 def main(arguments: list[str] | None = None) -> None:
+    """Run a command, or else open the viewer. A user's mistake ends it with one sentence and the status 1."""
     # Going through all that torch and napari import, again and again and once more at the end, takes about a second.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from napari_her2.cli import output
-from napari_her2.cli.options import Device, Json, NotTumour, Skip, Tumour, meanings_of
+from napari_her2.cli.options import Device, Json, NotTumour, SkipClass, Tumour, meanings_of
 from napari_her2.progress import finish
 
 
@@ -21,7 +21,7 @@ def batch(
     mpp: Annotated[float | None, typer.Option(help="Microns per pixel of the slides that give none.")] = None,
     tumour: Tumour = None,
     not_tumour: NotTumour = None,
-    skip: Skip = None,
+    skip: SkipClass = None,
     model: Annotated[list[str] | None, typer.Option(help="A model file, in place of its task's bundled one.")] = None,
     device: Device = "auto",
     as_json: Json = False,

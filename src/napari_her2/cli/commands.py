@@ -16,7 +16,7 @@ from napari_her2.cli.options import (
     Mpp,
     NotTumour,
     Roi,
-    Skip,
+    SkipClass,
     Slides,
     Tumour,
     meanings_of,
@@ -73,16 +73,13 @@ def segment(
     roi: Roi = None,
     tumour: Tumour = None,
     not_tumour: NotTumour = None,
-    skip: Skip = None,
+    skip: SkipClass = None,
     model: ModelName = "metastasis",
     device: Device = "auto",
     as_json: Json = False,
 ) -> None:
     """Find and measure metastases on H&E slides of lymph nodes."""
-    case, results = analyse_slides(
-        "metastasis", files, folder, mpp, roi, meanings_of(tumour, not_tumour, skip), model, device
-    )
-    output.print_nodes(results, case.stage(), as_json)
+    analyse_slides("metastasis", files, folder, mpp, roi, meanings_of(tumour, not_tumour, skip), model, device, as_json)
 
 
 @app.command()
@@ -93,15 +90,13 @@ def grade(
     roi: Roi = None,
     tumour: Tumour = None,
     not_tumour: NotTumour = None,
-    skip: Skip = None,
+    skip: SkipClass = None,
     model: ModelName = "ihc",
     device: Device = "auto",
     as_json: Json = False,
 ) -> None:
     """Grade HER2 IHC slides."""
-    output.print_grades(
-        analyse_slides("ihc", files, folder, mpp, roi, meanings_of(tumour, not_tumour, skip), model, device)[1], as_json
-    )
+    analyse_slides("ihc", files, folder, mpp, roi, meanings_of(tumour, not_tumour, skip), model, device, as_json)
 
 
 @app.command()
@@ -118,7 +113,7 @@ def count(
     roi: Annotated[Path | None, typer.Option(help="A file that outlines the invasive tumour.")] = None,
     tumour: Tumour = None,
     not_tumour: NotTumour = None,
-    skip: Skip = None,
+    skip: SkipClass = None,
     model: ModelName = "nuclei",
     device: Device = "auto",
     as_json: Json = False,
@@ -128,6 +123,7 @@ def count(
 
     choose_kit(kit, her2, cen17)
 
+    from napari_her2.assays.registry import ASSAYS
     from napari_her2.results.analyses import count_signals
 
     with output.progress_bar(folder.name) as report:
@@ -147,7 +143,7 @@ def count(
             device=device,
             progress=report,
         )
-    output.print_count(result, as_json)
+    output.print_results(ASSAYS["ish"], [result], None, as_json)
 
 
 @app.command()
@@ -158,23 +154,19 @@ def annotate(
     mpp: Mpp = None,
     tumour: Tumour = None,
     not_tumour: NotTumour = None,
-    skip: Skip = None,
+    skip: SkipClass = None,
     assay: Annotated[str | None, typer.Option(help="metastasis, ihc or ish, for a slide not yet analysed.")] = None,
     as_json: Json = False,
 ) -> None:
     """Bring in outlines from another program: deposits on a node slide, and else the invasive tumour."""
-    from napari_her2.results.case import open_case
+    from napari_her2.results.case import assay_of, open_case
     from napari_her2.slides.opening import open_slide
 
     opened = open_slide(slide, mpp)
     case = open_case(folder, create=True)
     typer.echo(case.annotate(opened, file, meanings_of(tumour, not_tumour, skip), assay).summary(), err=True)
-    if (record := case.record(opened)).assay == "ish":
-        output.print_count(case.ish_review().result, as_json)
-    elif record.assay == "ihc":
-        output.print_grades([case.ihc_review(record).result], as_json)
-    else:
-        output.print_nodes([case.review(record).result], case.stage(), as_json)
+    record = case.record(opened)
+    output.print_in_case(case, assay_of(record), [case.any_review(record).result], as_json)
 
 
 @app.command()

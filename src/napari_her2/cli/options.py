@@ -17,10 +17,10 @@ Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
 CaseFolder = Annotated[Path, typer.Option("--case", help="The case's folder; made if it does not exist.")]
 Tumour = Annotated[list[str] | None, typer.Option(metavar="CLASS", help="A class of outline that is tumour.")]
 NotTumour = Annotated[list[str] | None, typer.Option(metavar="CLASS", help="A class of outline that is not.")]
-Skip = Annotated[list[str] | None, typer.Option(metavar="CLASS", help="A class of outline to pass over.")]
+SkipClass = Annotated[list[str] | None, typer.Option(metavar="CLASS", help="A class of outline to pass over.")]
 
 
-def meanings_of(tumour: Tumour, not_tumour: NotTumour, skip: Skip) -> "Meanings":
+def meanings_of(tumour: Tumour, not_tumour: NotTumour, skip: SkipClass) -> "Meanings":
     """The three options for classes of outline as one mapping."""
     from napari_her2.annotations.meanings import Meaning
 

@@ -3,34 +3,31 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from typer import echo
 
 if TYPE_CHECKING:
-    from napari_her2.assays.ihc.result import IhcResult
-    from napari_her2.assays.ish.result import IshResult
-    from napari_her2.assays.metastasis.result import SlideResult
-    from napari_her2.assays.metastasis.staging import Stage
-    from napari_her2.cases.slides import SlideRecord
+    from napari_her2.assays.base import Assay, Conclusion, Result
     from napari_her2.networks.cards import ModelCard
     from napari_her2.progress import Progress
+    from napari_her2.results.case import Case
     from napari_her2.results.summary import Summary
     from napari_her2.slides.slide import Slide
 
-_LISTED = 10
-
 
 def print_json(value: dict[str, Any]) -> None:
+    """Print one JSON object."""
     echo(json.dumps(value, indent=2, allow_nan=False))
 
 
 def print_slide(slide: Slide, as_json: bool) -> None:
+    """Print what a slide's file says about it."""
     from napari_her2.geometry.units import contradiction
 
-    facts = {
+    stated = {
         "path": str(slide.path),
         "format": slide.format,
         "width": slide.width,
@@ -47,74 +44,47 @@ def print_slide(slide: Slide, as_json: bool) -> None:
         "other_scenes": slide.other_scenes,
     }
     if as_json:
-        return print_json(facts)
-    for name, value in (facts | {"mpp": f"{slide.mpp:.4g} µm" if slide.mpp else "unknown"}).items():
+        return print_json(stated)
+    for name, value in (stated | {"mpp": f"{slide.mpp:.4g} µm" if slide.mpp else "unknown"}).items():
         if value:
             echo(f"{name:13}{', '.join(map(str, value)) if isinstance(value, list) else value}")
     return None
 
 
-def print_notes(slides: Iterable[SlideRecord], as_json: bool) -> None:
-    """JSON holds them too, but whoever pipes that into a file must still be told."""
-    for slide in slides:
-        for note in slide.notes:
+def print_results(assay: Assay[Any], results: Sequence[Result], conclusion: Conclusion | None, as_json: bool) -> None:
+    """Print some of an assay's results, and what all of the case's say together."""
+    for slide in (slide for result in results for slide in result.models):
+        for note in slide.notes:  # JSON holds them too, but whoever pipes that into a file must still be told
             echo(f"Note on {slide.name}: {note}", err=as_json)
-
-
-def print_nodes(results: Sequence[SlideResult], stage: Stage, as_json: bool) -> None:
-    print_notes((result.slide for result in results), as_json)
     if as_json:
-        return print_json({"slides": [result.to_json() for result in results], **stage.to_json()})
+        return print_json(assay.to_json(results, conclusion))
     for result in results:
-        echo(f"{result.slide.name}{f' ({result.status})' if result.category else ''}: {result.headline()}")
-        for kind, finds in (("deposit", result.deposits), ("candidate", result.candidates)):
-            for find in finds[:_LISTED]:
-                x, y = find.point
-                echo(f"  {kind:10}{find.size_mm:7.3f} mm  score {find.score:.2f}  at x {x:.0f}, y {y:.0f}")
-            if len(finds) > _LISTED:
-                echo(f"  and {len(finds) - _LISTED} more; --json lists them all")
-        if result.more_candidates:
-            echo(f"  Further candidates, which come up as these are decided: {result.more_candidates}.")
-    echo(f"Case: {stage.headline()}")
-    return None
-
-
-def print_grades(results: list[IhcResult], as_json: bool) -> None:
-    from napari_her2.results.summary import graded_json
-
-    print_notes((result.slide for result in results), as_json)
-    if as_json:
-        return print_json(graded_json(results))
-    for result in results:
-        echo(f"{result.slide.name}{f' ({result.state})' if result.score else ''}: {result.headline()}")
-        shares = ", ".join(f"{label} {share:.1%}" for label, share in (result.fractions or {}).items())
-        own = [f"By the model alone: {result.automatic_label}."] if result.uncorrected and result.patches else []
-        for line in [f"Of the tumour: {shares}."] * bool(result.score) + own + result.details():
+        echo(f"{result.name}{f' ({result.review_state})' * result.assessable}: {result.headline()}")
+        for line in result.lines():
             echo(f"  {line}")
+    if conclusion:
+        echo(f"Case: {conclusion.headline()}")
     return None
 
 
-def print_count(result: IshResult, as_json: bool) -> None:
-    print_notes((field.slide for field in result.fields), as_json)
-    if as_json:
-        return print_json(result.to_json())
-    echo(f"ISH{f' ({result.state})' if result.group else ''}: {result.headline()}")
-    for line in filter(None, [result.verdict.comment, *result.prompts, *result.facts()]):
-        echo(f"  {line}")
-    return None
+def print_in_case(case: Case, assay: Assay[Any], results: Sequence[Result], as_json: bool) -> None:
+    """The same, with the conclusion taken from the case."""
+    print_results(assay, results, assay.conclude(case.results(assay.name), case.slides), as_json)
 
 
 def print_summary(summary: Summary) -> None:
-    if summary.nodes or not (summary.ihc or summary.ish):
-        print_nodes(summary.nodes, summary.stage, as_json=False)
-    print_grades(summary.ihc, as_json=False)
-    if summary.ish:
-        print_count(summary.ish, as_json=False)
+    """Print all of a case's results as text."""
+    from napari_her2.assays.registry import ASSAYS
+
+    for name, results in summary.results.items():
+        if results or not summary.slides:
+            print_results(ASSAYS[name], results, summary.conclusion(name), as_json=False)
     if summary.ihc or summary.ish:
         echo(summary.her2_headline())
 
 
 def print_models(cards: dict[str, ModelCard], parameters: dict[str, int | None], as_json: bool) -> None:
+    """Print the models' cards, and the size of each architecture."""
     if as_json:
         listed = [
             {"name": name, **card.model_dump(mode="json", exclude={"settings"}), "classes": card.reported_classes}
@@ -131,6 +101,7 @@ def print_models(cards: dict[str, ModelCard], parameters: dict[str, int | None],
 
 
 def print_figures(figures: dict[str, Any], indent: str = "") -> None:
+    """Print nested figures as an indented list."""
     for name, value in figures.items():
         if isinstance(value, dict) and any(isinstance(item, dict) for item in value.values()):
             echo(f"{indent}{name}:")
@@ -147,7 +118,7 @@ def print_figures(figures: dict[str, Any], indent: str = "") -> None:
 
 @contextmanager
 def progress_bar(name: str) -> Iterator[Callable[[Progress], None]]:
-    """A bar on a terminal; in a log, one line."""
+    """Show progress as a bar on a terminal, and in a log as one line."""
     from rich import console, progress
 
     stderr = console.Console(stderr=True)

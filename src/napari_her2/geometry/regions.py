@@ -71,6 +71,14 @@ def rasterise(regions: Iterable[shapely.Geometry], box: Box, step: float) -> NDA
     return canvas.view(np.bool_)
 
 
+def rasterise_labels(outlines: NDArray[Any], labels: Iterable[int], box: Box, step: float) -> NDArray[np.uint16]:
+    """As `rasterise`, for small polygons that reach into `box`, each of which is filled with its own label."""
+    canvas = np.zeros(box.shape, np.uint16)
+    for rings, label in zip(_rings_of(outlines, box, step), labels, strict=True):
+        cv2.fillPoly(canvas, rings, (label,), shift=_SUBPIXEL_BITS)
+    return canvas
+
+
 def rasterise_exactly(region: shapely.Geometry, box: Box, step: float) -> NDArray[np.bool_]:
     """Mark the pixels of `box`, on a grid of `step`, whose centres lie in `region`."""
     inside, doubtful = np.zeros(box.shape, np.uint8), np.ones(box.shape, np.uint8)
@@ -94,6 +102,10 @@ def _fixed_point_rings(regions: Iterable[shapely.Geometry], box: Box, step: floa
     far = (np.abs(shapely.bounds(parts).reshape(-1, 4) - window) > 20_000 * step).any(axis=1)
     if far.any():
         parts = np.array([*parts[~far], *polygons(shapely.intersection(parts[far], shapely.box(*window)))], object)
+    return _rings_of(parts, box, step)
+
+
+def _rings_of(parts: NDArray[Any], box: Box, step: float) -> list[list[NDArray[np.int32]]]:
     rings, owners = shapely.get_rings(parts, return_index=True)
     points = shapely.get_coordinates(rings) / step - (box.left + 0.5, box.top + 0.5)
     fixed = np.split(np.rint(points * 2**_SUBPIXEL_BITS).astype(np.int32), shapely.get_num_points(rings).cumsum())

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 
 def launch(paths: list[Path]) -> None:
+    """Open a window with these slides or cases, and return when it is closed."""
     if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"} & set(os.environ):
         raise Her2Error("There is no display to open the viewer on; the other commands work without one.")
     try:

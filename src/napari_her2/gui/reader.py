@@ -1,33 +1,24 @@
 """napari's reader and samples. It imports little, so that a slide is on screen before the panel loads."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import napari
 from napari.utils.notifications import show_warning
 
-from napari_her2.cases.database import FILE_NAME, is_case
 from napari_her2.errors import SlideError
 from napari_her2.gui import samples
 from napari_her2.gui.launch import dock_panel
+from napari_her2.gui.paths import case_folder, is_ours
 from napari_her2.gui.viewer.guards import after_next_layer_is_drawn
 from napari_her2.gui.viewer.layers import LayerData, SlideSource, image_layers, share_unit, unit_of
 from napari_her2.slides.display import Display
-from napari_her2.slides.opening import SLIDE_EXTENSIONS, is_slide_folder, open_slide
-
-
-def case_folder(path: Path) -> Path | None:
-    folder = path.parent if path.name == FILE_NAME else path
-    return folder if is_case(folder) else None
-
-
-def is_ours(path: Path) -> bool:
-    return bool(case_folder(path)) or (
-        is_slide_folder(path) if path.is_dir() else path.suffix.lower() in SLIDE_EXTENSIONS
-    )
+from napari_her2.slides.opening import open_slide
 
 
 def get_reader(path: str | list[str]) -> Callable[[str | list[str]], list[LayerData]] | None:
+    """napari's question of whether this plugin can open some paths."""
     return read if all(map(is_ours, _paths(path))) else None
 
 
@@ -55,20 +46,7 @@ def read(path: str | list[str]) -> list[LayerData]:
     return [layer for source in sources for layer in image_layers(source, unit)]
 
 
-def synthetic_node() -> list[LayerData]:
-    return read(str(samples.NODE.path))
-
-
-def synthetic_ihc() -> list[LayerData]:
-    return read(str(samples.IHC.path))
-
-
-def synthetic_fish() -> list[LayerData]:
-    return read(str(samples.FISH.path))
-
-
-def synthetic_dish() -> list[LayerData]:
-    return read(str(samples.DISH.path))
+synthetic_node, synthetic_ihc, synthetic_fish, synthetic_dish = (partial(read, str(s.path)) for s in samples.SAMPLES)
 
 
 def _paths(path: str | list[str]) -> list[Path]:

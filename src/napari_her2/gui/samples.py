@@ -7,6 +7,8 @@ _FOLDER = Path(__file__).parents[1] / "sample_data"
 
 
 class Sample(NamedTuple):
+    """A bundled image, with its kit if it is of ISH."""
+
     title: str
     path: Path
     kit: str | None = None
@@ -20,4 +22,5 @@ SAMPLES = (NODE, IHC, FISH, DISH)
 
 
 def kit_of_sample(path: Path) -> str | None:
+    """The kit of a bundled image; None for any other file."""
     return next((sample.kit for sample in SAMPLES if sample.path.resolve() == path.resolve()), None)

@@ -7,6 +7,8 @@ from napari_her2.errors import Her2Error
 
 LEAST_NUCLEI = 20
 COARSEST_ISH_MPP = 0.4  # in coarser pixels, neighbouring signals cannot be told apart
+IHC_SCORE = "ihc"
+"""The key under which a block's IHC score is listed in a manifest, stored with its ISH and printed."""
 ULTRALOW = "0+"  # a score of 0 with some membrane staining: negative, but it bears on treatment
 
 
@@ -34,14 +36,6 @@ GIVEN_SCORES = (Score.ZERO.value, ULTRALOW, Score.ONE.value, Score.TWO.value, Sc
 def given_score(text: object) -> str:
     """Read a pathologist's score, with or without its plus, as one of `GIVEN_SCORES`."""
     return ULTRALOW if str(text).strip() == ULTRALOW else Score.of(text).value
-
-
-def score_details(given: object) -> dict[str, object]:
-    """Give the details that an edit stores for a person's score. None means that the score was taken back."""
-    return {
-        "score": None if given is None else Score.of(given),
-        "ultralow": given is not None and given_score(given) == ULTRALOW,
-    }
 
 
 class Status(StrEnum):

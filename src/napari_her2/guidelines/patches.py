@@ -10,6 +10,7 @@ from napari_her2.errors import Her2Error
 
 CLASSES = ("background", "0", "1+", "1.5", "2+", "2.5+", "3+")
 OTHER = "other"  # a further output that a grader may have: tissue that is not tumour
+FOCUS = 20  # how many touching patches make a focus
 EQUIVOCAL_BELOW = 0.7  # the confidence under which a patch between two neighbouring scores is equivocal
 
 

@@ -9,11 +9,10 @@ from functools import partial
 from typing import TypeVar
 
 import numpy as np
-import shapely
 import torch
 from numpy.typing import NDArray
 
-from napari_her2.geometry.frames import Box, Grid
+from napari_her2.geometry.frames import Box
 from napari_her2.geometry.pyramid import Pixels
 from napari_her2.inference.devices import limit_threads
 from napari_her2.inference.resampling import CELL, Resampled
@@ -37,13 +36,6 @@ class Block:
 def every_cell(image: Resampled) -> NDArray[np.bool_]:
     """Make a mask of cells that selects the whole image."""
     return np.ones(image.grid.box.scaled(1 / CELL).shape, bool)
-
-
-def squares_to_run(grid: Grid, cells: NDArray[np.bool_], area: shapely.Geometry | None, side: int) -> list[Box]:
-    """The squares of `side` pixels that hold any of `cells` and reach into `area`."""
-    squares = [box.clipped(grid.box) for box in grid.box.tiles(side) if cells[box.scaled(1 / CELL).slices].any()]
-    shapely.prepare(area)
-    return [box for box in squares if area is None or area.intersects(shapely.box(*grid.bounds(box)))]
 
 
 def run_blocks(

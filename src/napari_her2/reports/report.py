@@ -7,26 +7,21 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from napari_her2 import __version__
-from napari_her2.assays.ihc.exchange import GRADE_COLOURS
-from napari_her2.assays.ish.plot import counts_plot
-from napari_her2.assays.ish.tally import cut
+from napari_her2.assays.registry import ASSAYS
 from napari_her2.cases.slides import SlideRecord
 from napari_her2.errors import SlideError
 from napari_her2.guidelines.comments import group_comment
-from napari_her2.reports import pictures
+from napari_her2.pictures.canvas import Canvas
 from napari_her2.results.case import Case
 from napari_her2.slides.display import Display
 from napari_her2.writing import replacing
 
-_GALLERY = 40
-_LISTED = 15
-
 
 def write_report(case: Case, path: Path) -> None:
+    """Write the report, in which each assay fills in its own section."""
     summary = case.summary()
 
     @cache
@@ -36,40 +31,30 @@ def write_report(case: Case, path: Path) -> None:
         except SlideError:
             return None
 
-    def drawn(draw: Callable[[Display, Any], Any]) -> Callable[[SlideRecord, Any], Any]:
-        return lambda record, subject: draw(shown, subject) if (shown := display(record)) else None
+    def draw(picture: Callable[[Display, Any], Canvas], record: SlideRecord, subject: Any) -> Canvas | None:
+        return picture(shown, subject) if (shown := display(record)) else None
 
-    counted = summary.ish.counted if summary.ish else []
     page = _template().render(
         name=case.folder.name,
         summary=summary,
-        slides={record.id: record for record in case.slides},
-        gallery=[counted[index] for index in np.linspace(0, len(counted) - 1, min(_GALLERY, len(counted)), dtype=int)],
-        plot=summary.ish and counts_plot(summary.ish.tally, 330, 250),
-        comment=summary.ish and group_comment(summary.ish.group, summary.ish.status),
+        assays=ASSAYS,
+        slides={record.id: record for record in summary.slides},
+        draw=draw,
+        group_comment=group_comment,
         editors=_editors(case),
-        colours={grade.label: colour for grade, colour in GRADE_COLOURS.items()},
-        listed=_LISTED,
-        cut=cut,
         when=_when,
         written=_when(datetime.now().isoformat()),
         version=__version__,
-        **{
-            draw.__name__: drawn(draw)
-            for draw in (pictures.nodes_picture, pictures.ihc_picture, pictures.field_picture, pictures.portrait)
-        },
     )
     with replacing(path) as partial:
         partial.write_text(page, "utf-8", "replace")  # a file's name need not be Unicode
 
 
-def _editors(case: Case) -> dict[str, str]:
-    """Who made how many of the corrections that stand, for each thing that can be reviewed."""
-    reviews = {"ISH" if record.assay == "ish" else record.name: case.any_review(record) for record in case.slides}
-    counts = {
-        name: Counter(e.author for e in review.log.edits if e.kind != "reviewed") for name, review in reviews.items()
-    }
-    return {name: ", ".join(f"{count} by {author}" for author, count in made.items()) for name, made in counts.items()}
+def _editors(case: Case) -> list[str]:
+    """Who made how many of the corrections that stand, in the order of the summary's signatures."""
+    logs = (review.log.edits for assay in ASSAYS for review in case.reviews(assay))
+    counts = (Counter(edit.author for edit in edits if edit.kind != "reviewed") for edits in logs)
+    return [", ".join(f"{count} by {author}" for author, count in made.items()) for made in counts]
 
 
 def _when(time: str) -> str:
@@ -78,5 +63,5 @@ def _when(time: str) -> str:
 
 @cache
 def _template() -> Any:
-    loader = PackageLoader("napari_her2.reports", ".")
-    return Environment(loader=loader, autoescape=True, undefined=StrictUndefined).get_template("report.html")
+    environment = Environment(loader=PackageLoader("napari_her2", "."), autoescape=True, undefined=StrictUndefined)
+    return environment.get_template("reports/report.html")

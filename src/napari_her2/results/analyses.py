@@ -11,14 +11,11 @@ import shapely
 
 from napari_her2.annotations.meanings import Meanings
 from napari_her2.annotations.reading import read_region
-from napari_her2.assays import ish, metastasis
-from napari_her2.assays.ihc import ASSAY as IHC
+from napari_her2.assays.base import Request
 from napari_her2.assays.ihc.result import IhcResult
-from napari_her2.assays.ihc.review import IhcReview
-from napari_her2.assays.ish.probes import group_channel_files
 from napari_her2.assays.ish.result import IshResult
-from napari_her2.assays.metastasis.result import SlideResult
-from napari_her2.assays.metastasis.review import SlideReview
+from napari_her2.assays.metastasis.result import NodeResult
+from napari_her2.assays.registry import find_assay
 from napari_her2.errors import Her2Error, SlideError
 from napari_her2.geometry.regions import valid_area
 from napari_her2.guidelines.her2 import given_score
@@ -26,8 +23,8 @@ from napari_her2.guidelines.kits import choose_kit
 from napari_her2.inference.model import Model, load_model
 from napari_her2.progress import Progress, finish
 from napari_her2.results.case import Case, open_case
-from napari_her2.results.requests import Request
-from napari_her2.results.running import check, run
+from napari_her2.results.running import check, remark, result_of, run
+from napari_her2.slides.channels import group_channel_files
 from napari_her2.slides.opening import SlidePath, open_slide
 from napari_her2.slides.slide import Slide
 
@@ -36,55 +33,40 @@ Region: TypeAlias = shapely.Geometry | tuple[float, float, float, float] | Named
 Report: TypeAlias = Callable[[Progress], object]
 
 
-def segment_metastases(
+def analyse(
+    assay: str,
     slide: Slide | SlidePath,
     case: Case | Named | None = None,
     *,
     roi: Region | None = None,
     meanings: Meanings | None = None,
     mpp: float | None = None,
-    model: Model | Named = "metastasis",
+    model: Model | Named | None = None,
     device: str = "auto",
     progress: Report | None = None,
-) -> SlideResult:
-    """Find and measure the tumour on an H&E slide of lymph nodes, with the case's corrections applied.
+) -> Any:
+    """Run the assay of this name on a slide, and return its result with the case's corrections applied.
 
     Without a case nothing is kept. `roi` limits the run to a geometry or a (left, top, right, bottom) in
     level-0 pixels, or to the outlines in a file; the result then speaks for that region alone. `meanings`
     says of further classes in that file whether they are "tumour", "not tumour" or to "skip".
     """
-    slide = _opened(slide, mpp)
-    request, model = Request(metastasis.ASSAY, slide, region_of(slide, roi, meanings)), _loaded(model, device)
+    chosen, slide = find_assay(assay), (slide if isinstance(slide, Slide) else open_slide(slide)).with_mpp(mpp)
+    request, model = Request(chosen, slide, region_of(slide, roi, meanings)), _loaded(model or chosen.task, device)
     with _working_in(case) as case:
-        result: SlideResult = analyse(case, request, model, progress)
-        return result
+        return result_of(case, request, finish(run(case, request, model), progress))
 
 
-def grade_ihc(
-    slide: Slide | SlidePath,
-    case: Case | Named | None = None,
-    *,
-    roi: Region | None = None,
-    meanings: Meanings | None = None,
-    mpp: float | None = None,
-    model: Model | Named = "ihc",
-    device: str = "auto",
-    progress: Report | None = None,
-) -> IhcResult:
-    """Grade a HER2 IHC slide, with the case's corrections applied. The arguments are those of `segment_metastases`."""
-    slide = _opened(slide, mpp)
-    request, model = Request(IHC, slide, region_of(slide, roi, meanings)), _loaded(model, device)
-    with _working_in(case) as case:
-        result: IhcResult = analyse(case, request, model, progress)
-        return result
+def segment_metastases(slide: Slide | SlidePath, case: Case | Named | None = None, **options: Any) -> NodeResult:
+    """Find and measure the tumour on an H&E slide of lymph nodes. The options are those of `analyse`."""
+    result: NodeResult = analyse("metastasis", slide, case, **options)
+    return result
 
 
-def analyse(case: Case, request: Request, model: Model, progress: Report | None) -> Any:
-    """Segment or grade. The result for a region is that of this run alone."""
-    run_id, graded = finish(run(case, request, model), progress), request.assay == IHC
-    if request.area is None:
-        return (case.ihc_review if graded else case.review)(request.slide).result
-    return (IhcReview if graded else SlideReview)(case.database, case.record(request.slide).id, run_id).result
+def grade_ihc(slide: Slide | SlidePath, case: Case | Named | None = None, **options: Any) -> IhcResult:
+    """Grade a HER2 IHC slide. The options are those of `analyse`."""
+    result: IhcResult = analyse("ihc", slide, case, **options)
+    return result
 
 
 def count_signals(
@@ -111,25 +93,24 @@ def count_signals(
     """
     probes, score = choose_kit(kit, her2, cen17, counterstain), None if ihc is None else given_score(ihc)
     slides = open_fields(images, mpp)
-    areas, model = [region_of(slide, roi, meanings) for slide in slides], _loaded(model, device)
+    assay, model = find_assay("ish"), _loaded(model, device)
     requests = [
-        Request(ish.ASSAY, *pair, probes, nucleus_px, outlines_tumour=True) for pair in zip(slides, areas, strict=True)
+        Request(assay, s, region_of(s, roi, meanings), probes, nucleus_px, outlines_tumour=True) for s in slides
     ]
-    for request in requests:
-        check(request, model)
+    check(None, requests, model)
     with _working_in(case) as case:
-        case.add_slides(slides, ish.ASSAY)  # so that an interrupted call leaves no case that looks complete
+        case.add_slides(slides, assay.name)  # so that an interrupted call leaves no case that looks complete
         if score and score != case.ish_review().given_ihc:
             case.ish_review().set_ihc(score)
         for request in requests:
             finish(run(case, request, model), progress)
-        if refused := [request for request in requests if case.record(request.slide).assay != ish.ASSAY]:
-            raise Her2Error(f"{refused[0].slide.name}: {refused[0].remark(case)}")
+        if refused := [request for request in requests if case.record(request.slide).assay != assay.name]:
+            raise Her2Error(f"{refused[0].slide.name}: {remark(case, refused[0])}")
         return case.ish_review().result
 
 
 def open_fields(images: Slide | SlidePath | Sequence[Slide | SlidePath], mpp: float | None = None) -> list[Slide]:
-    """Each image once, with files of single channels put together."""
+    """Open each image once, with files of single channels put together."""
     listed = [images] if isinstance(images, Slide | str | PathLike) else images
     slides = [image.with_mpp(mpp) for image in listed if isinstance(image, Slide)]
     paths = [Path(image) for image in listed if not isinstance(image, Slide)]
@@ -140,15 +121,12 @@ def open_fields(images: Slide | SlidePath | Sequence[Slide | SlidePath], mpp: fl
 
 
 def region_of(slide: Slide, roi: Region | None, meanings: Meanings | None = None) -> shapely.Geometry | None:
+    """The part of a slide that `roi` stands for; None is all of it."""
     if isinstance(roi, str | PathLike):
         return read_region(Path(roi), slide.grids[0].box, slide.scanned[:2], meanings)
     return (
         None if roi is None else slide.part(valid_area(roi if isinstance(roi, shapely.Geometry) else shapely.box(*roi)))
     )
-
-
-def _opened(slide: Slide | SlidePath, mpp: float | None) -> Slide:
-    return (slide if isinstance(slide, Slide) else open_slide(slide)).with_mpp(mpp)
 
 
 def _loaded(model: Model | Named, device: str) -> Model:

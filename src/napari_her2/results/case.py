@@ -3,41 +3,42 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from napari_her2.annotations.meanings import Meanings
 from napari_her2.annotations.reading import Corrections
-from napari_her2.assays import ihc, ish, metastasis
-from napari_her2.assays.ihc.exchange import export_grades
+from napari_her2.assays.base import Assay
 from napari_her2.assays.ihc.review import IhcReview
-from napari_her2.assays.ish.exchange import export_nuclei
 from napari_her2.assays.ish.review import IshReview
-from napari_her2.assays.metastasis.exchange import export_geojson, export_mask
-from napari_her2.assays.metastasis.result import SlideResult
-from napari_her2.assays.metastasis.review import SlideReview
-from napari_her2.assays.metastasis.staging import Stage, stage
+from napari_her2.assays.metastasis.result import NodeResult
+from napari_her2.assays.metastasis.review import NodeReview
+from napari_her2.assays.metastasis.staging import Stage
+from napari_her2.assays.registry import ASSAYS, assay_of_unassigned, find_assay
 from napari_her2.assays.review import Review
 from napari_her2.cases.copying import copy_work
 from napari_her2.cases.database import Database
 from napari_her2.cases.slides import SlideRecord, add_slides, list_slides, remove_slide
 from napari_her2.errors import CaseError, SlideError
-from napari_her2.guidelines.her2 import Score
-from napari_her2.results.importing import import_outlines
+from napari_her2.results.importing import read_for_slide
 from napari_her2.results.summary import Summary
 from napari_her2.slides.opening import open_slide
 from napari_her2.slides.slide import Slide
 from napari_her2.writing import require_absent, staged
 
 
+def assay_of(record: SlideRecord) -> Assay[Any]:
+    """The assay among whose results a slide is shown."""
+    return assay_of_unassigned() if record.assay is None else find_assay(record.assay)
+
+
 class Case:
+    """One patient's slides, with their results and corrections. Every change is saved at once."""
+
     def __init__(self, database: Database) -> None:
         self.database = database
-        self._reviews: dict[int, SlideReview] = {}
-        self._ihc_reviews: dict[int, IhcReview] = {}
-        self._ish_review: IshReview | None = None
+        self._reviews: dict[tuple[str, int | None], Review[Any]] = {}
 
     @property
     def folder(self) -> Path:
@@ -48,9 +49,11 @@ class Case:
         return list_slides(self.database)
 
     def find(self, slide: Slide | SlideRecord) -> SlideRecord | None:
+        """The case's record of a slide with this content, if it has one."""
         return next((record for record in self.slides if record.identity == slide.identity), None)
 
     def record(self, slide: Slide | SlideRecord) -> SlideRecord:
+        """The same for a slide that must be in the case."""
         if (record := self.find(slide)) is None:
             raise CaseError(f"{slide.name} is not part of the case {self.folder.name}.")
         return record
@@ -88,9 +91,9 @@ class Case:
         self, slides: Sequence[Slide], assay: str | None = None, others: Collection[str | None] = ()
     ) -> list[SlideRecord]:
         """The same for several, of which all are entered or none."""
-        records = add_slides(self.database, slides, assay, others)
-        for record in records:
-            if review := self._reviews.get(record.id) or self._ihc_reviews.get(record.id):
+        records = add_slides(self.database, slides, assay and find_assay(assay).name, others)
+        for (_, slide_id), review in self._reviews.items():
+            if slide_id in [record.id for record in records]:
                 review.refresh()
         return records
 
@@ -104,61 +107,77 @@ class Case:
         """Enter a slide with a copy of the work done on it in another case."""
         copy_work(other.database, other.record(slide), self.database, self.add_slide(slide))
 
-    def review(self, slide: Slide | SlideRecord) -> SlideReview:
+    def review(self, slide: Slide | SlideRecord) -> NodeReview:
         """A node slide's current result, and the means to correct it."""
-        return self._review(self.record(slide).id)
+        return cast(NodeReview, self.review_in(ASSAYS["metastasis"], self.record(slide)))
 
     def ihc_review(self, slide: Slide | SlideRecord) -> IhcReview:
         """The same for a HER2 IHC slide."""
-        return self._ihc_review(self.record(slide).id)
+        return cast(IhcReview, self.review_in(ASSAYS["ihc"], self.record(slide)))
 
     def ish_review(self) -> IshReview:
         """The same for all the case's ISH fields together."""
-        if self._ish_review is None:
-            self._ish_review = IshReview(self.database, self._confirmed_ihc)
-        else:
-            self._ish_review.refresh()
-        return self._ish_review
+        return cast(IshReview, self.review_in(ASSAYS["ish"], None))
 
     def any_review(self, record: SlideRecord) -> Review[Any]:
-        """That of the slide's own assay."""
-        if record.assay == ish.ASSAY:
-            return self.ish_review()
-        return self._ihc_review(record.id) if record.assay == ihc.ASSAY else self._review(record.id)
+        """The same for a slide of whichever assay."""
+        return self.review_in(assay_of(record), record)
+
+    def review_in(self, assay: Assay[Any], record: SlideRecord | None) -> Review[Any]:
+        """A slide's review under a given assay, brought up to date. One that pools its slides needs none named."""
+        key = assay.name, None if assay.pooled or record is None else record.id
+        if key in self._reviews:
+            self._reviews[key].refresh()
+        else:
+            self._reviews[key] = assay.review(self.database, *key, results_of=self.results)
+        return self._reviews[key]
+
+    def reviews(self, assay: str) -> list[Review[Any]]:
+        """One for each slide of an assay, or one for them all if it pools them."""
+        chosen = find_assay(assay)
+        records = [record for record in self.slides if assay_of(record) is chosen]
+        return [self.review_in(chosen, record) for record in records[: 1 if chosen.pooled else None]]
+
+    def results(self, assay: str) -> list[Any]:
+        """The results of those reviews."""
+        return [review.result for review in self.reviews(assay)]
 
     def annotate(
         self, slide: Slide, path: str | PathLike[str], meanings: Meanings | None = None, assay: str | None = None
     ) -> Corrections:
-        """Bring in a file of outlines as one correction: deposits on a node slide, and else the invasive tumour."""
-        return import_outlines(self, slide, Path(path), meanings, assay)
+        """Bring in a file of outlines as one correction: deposits on a node slide, and else the invasive tumour.
 
-    def node_results(self) -> list[SlideResult]:
-        """Slides that no assay has claimed yet are among them, so a case is not pN0 while one is waiting."""
-        return [self._review(record.id).result for record in self.slides if record.assay in (None, metastasis.ASSAY)]
+        `assay` is needed only where neither the case nor the stain says what the slide is.
+        """
+        chosen, corrections = read_for_slide(self.calibrated(slide), self.find(slide), Path(path), meanings, assay)
+        record = self.add_slide(slide, chosen.name)
+        self.review_in(chosen, record).import_outlines(record, corrections, Path(path).name)
+        return corrections
+
+    def node_results(self) -> list[NodeResult]:
+        """Slides that no assay has been tried on are among them, so a case is not pN0 while one is waiting."""
+        return self.results("metastasis")
 
     def stage(self) -> Stage:
         """The pN stage from all the node slides."""
-        return stage(self.node_results(), self._unknown())
+        return cast(Stage, ASSAYS["metastasis"].conclude(self.node_results(), self.slides))
 
     def summary(self) -> Summary:
-        slides = self.slides
-        nodes = [self._review(record.id) for record in slides if record.assay in (None, metastasis.ASSAY)]
-        graded = [self._ihc_review(record.id) for record in slides if record.assay == ihc.ASSAY]
-        counted = self.ish_review() if any(record.assay == ish.ASSAY for record in slides) else None
-        marks = [(review.result.slide.name, review.signature) for review in nodes]
-        marks += [(review.result.slide.name, review.signature) for review in graded]
-        marks += [("ISH", counted.signature)] if counted else []
-        results = [r.result for r in nodes], [r.result for r in graded], counted.result if counted else None
-        return Summary(*results, marks, self._unknown())
+        """All the case's results as they are now."""
+        reviews = {assay: self.reviews(assay) for assay in ASSAYS}
+        results = {assay: [review.result for review in each] for assay, each in reviews.items()}
+        signatures = [(review.result.name, review.signature) for each in reviews.values() for review in each]
+        return Summary(self.slides, results, signatures)
 
     def to_json(self) -> dict[str, Any]:
+        """As `napari-her2 show --json` prints it."""
         return {"case": str(self.folder), **self.summary().to_json()}
 
     def export(
         self, folder: str | PathLike[str], geojson: bool = True, masks: bool = True, overwrite: bool = False
     ) -> list[Path]:
         """Write each slide's outlines, and each node slide's mask, into `folder`."""
-        writers = self.exports(geojson, masks)
+        writers = self.exports(["geojson"] * geojson + ["masks"] * masks)
         paths = [Path(folder) / name for name in writers]
         require_absent([] if overwrite else paths)
         with staged(Path(folder)) as partial_folder:
@@ -166,51 +185,15 @@ class Case:
                 write(partial_folder / name)
         return paths
 
-    def exports(self, geojson: bool, masks: bool) -> dict[str, Callable[[Path], None]]:
-        """The name of each file of outlines or mask, with what writes it."""
-        summary, stems = self.summary(), Counter(record.path.stem.casefold() for record in self.slides)
+    def exports(self, forms: Collection[str]) -> dict[str, Callable[[Path], None]]:
+        """The name of each file of outlines or mask in these forms, with what writes it."""
+        stems = Counter(record.path.stem.casefold() for record in self.slides)
 
-        def name(slide: SlideRecord, suffix: str) -> str:
-            # Not plain SLIDE.geojson, which is what people call their own outlines.
-            return slide.path.stem + f"-{slide.identity[:8]}" * (stems[slide.path.stem.casefold()] > 1) + suffix
+        def stem(slide: SlideRecord) -> str:
+            return slide.path.stem + f"-{slide.identity[:8]}" * (stems[slide.path.stem.casefold()] > 1)
 
-        writers: dict[str, Callable[[Path], None]] = {}
-        for result in summary.nodes:
-            if geojson:
-                writers[name(result.slide, ".metastases.geojson")] = partial(export_geojson, result)
-            if masks and result.slide.mpp:
-                writers[name(result.slide, ".metastases.ome.tif")] = partial(export_mask, result)
-        if geojson:
-            writers |= {name(graded.slide, ".her2.geojson"): partial(export_grades, graded) for graded in summary.ihc}
-        if geojson and (counted := summary.ish):
-            writers |= {name(f.slide, ".nuclei.geojson"): partial(export_nuclei, counted, f) for f in counted.fields}
-        return writers
-
-    def _unknown(self) -> list[str]:
-        """The slides that were tried as IHC or ISH without success, and so may be of nodes after all."""
-        unclaimed = (record for record in self.slides if not record.claimed and not record.is_placeholder)
-        return [record.name for record in unclaimed if record.assay not in (None, metastasis.ASSAY)]
-
-    def _confirmed_ihc(self) -> Score | None:
-        """Where slides of several blocks differ, only a person knows which block the ISH is of."""
-        scores = {
-            self._ihc_review(record.id).result.confirmed_score for record in self.slides if record.assay == ihc.ASSAY
-        }
-        return scores.pop() if len(scores) == 1 else None
-
-    def _ihc_review(self, slide_id: int) -> IhcReview:
-        if slide_id in self._ihc_reviews:
-            self._ihc_reviews[slide_id].refresh()
-        else:
-            self._ihc_reviews[slide_id] = IhcReview(self.database, slide_id)
-        return self._ihc_reviews[slide_id]
-
-    def _review(self, slide_id: int) -> SlideReview:
-        if slide_id in self._reviews:
-            self._reviews[slide_id].refresh()
-        else:
-            self._reviews[slide_id] = SlideReview(self.database, slide_id)
-        return self._reviews[slide_id]
+        files = (file for name, assay in ASSAYS.items() for each in self.results(name) for file in assay.exports(each))
+        return {stem(file.slide) + file.suffix: file.write for file in files if file.form in forms}
 
 
 def open_case(folder: str | PathLike[str], create: bool = False) -> Case:

@@ -1,64 +1,49 @@
-"""Outlines from another program as corrections: deposits on a node slide, and else the area of invasive tumour."""
-
-from __future__ import annotations
+"""Reading another program's outlines for the assay that a slide is of."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-import shapely
+from typing import Any
 
 from napari_her2.annotations.meanings import Meanings
 from napari_her2.annotations.reading import Corrections, read_corrections
-from napari_her2.assays import ihc, ish, metastasis
+from napari_her2.assays.base import Assay
+from napari_her2.assays.registry import ASSAYS, assay_of_unassigned, find_assay
 from napari_her2.cases.slides import SlideRecord
 from napari_her2.errors import AnnotationError, UnknownAssayError
-from napari_her2.geometry.regions import valid_area
 from napari_her2.inference.tissue import find_tissue
 from napari_her2.progress import finish
 from napari_her2.slides.brightfield import Brightfield
 from napari_her2.slides.slide import Slide
 from napari_her2.stains.recognition import looks_like_h_and_e
 
-if TYPE_CHECKING:
-    from napari_her2.results.case import Case
-
-_ASSAYS = (metastasis.ASSAY, ihc.ASSAY, ish.ASSAY)
 _CAMERA_MPP = 0.25
 """Only for telling the stain of a photograph that gives no pixel size."""
 
 
-def import_outlines(case: Case, slide: Slide, path: Path, meanings: Meanings | None, assay: str | None) -> Corrections:
-    """One edit. `assay` is needed only where neither the case nor the stain says what the slide is."""
-    known = case.find(slide)
-    assay = assay or _assay_of(case.calibrated(slide), known)
-    if assay not in _ASSAYS:
-        raise UnknownAssayError(f"'{assay}' is not an assay: give {', '.join(_ASSAYS)}.")
-    if known and known.claimed and known.assay != assay:
+def read_for_slide(
+    slide: Slide, known: SlideRecord | None, path: Path, meanings: Meanings | None, assay: str | None
+) -> tuple[Assay[Any], Corrections]:
+    """Choose the assay and read the file, refusing all that is wrong before the case is changed."""
+    chosen = find_assay(assay) if assay else _evident_assay(slide, known)
+    if known and known.claimed and known.assay != chosen.name:
         raise AnnotationError(f"{slide.name} belongs to another assay ({known.assay}) in this case.")
-    nodes = assay == metastasis.ASSAY
-    corrections = read_corrections(path, slide.grids[0].box, slide.scanned[:2], meanings, as_region=not nodes)
-    if nodes:
-        case.calibrated(slide).require_mpp()
-        if not corrections.area.area:
-            raise AnnotationError(f"Every outline in {path.name} is of a class that is ignored.")
-        case.review(case.add_slide(slide, assay)).import_outlines(corrections.area, corrections.tumour, path.name)
-    else:
-        record = case.add_slide(slide, assay)
-        outside = valid_area(shapely.union_all([corrections.area, corrections.ignored])) - corrections.tumour
-        case.any_review(record).import_area(record, corrections.tumour, outside)
-    return corrections
+    as_tumour = chosen.review.outlines_are_tumour
+    corrections = read_corrections(path, slide.grids[0].box, slide.scanned[:2], meanings, as_region=not as_tumour)
+    if as_tumour and slide.require_mpp() and not corrections.area.area:
+        raise AnnotationError(f"Every outline in {path.name} is of a class that is ignored.")
+    return chosen, corrections
 
 
-def _assay_of(slide: Slide, known: SlideRecord | None) -> str:
-    if known and known.assay and (known.claimed or known.assay == metastasis.ASSAY):
-        return known.assay
+def _evident_assay(slide: Slide, known: SlideRecord | None) -> Assay[Any]:
+    listed = find_assay(known.assay) if known and known.assay else None
+    if known and listed and (known.claimed or listed.holds_unassigned):
+        return listed
     if not _may_be_her2(slide):
-        return metastasis.ASSAY
-    if known and known.assay:
-        return known.assay
+        return assay_of_unassigned()
+    if listed:
+        return listed
     raise UnknownAssayError(
         f"{slide.name} is not H&E and has not been analysed, so its outlines may be deposits or the invasive tumour: "
-        f"say which with --assay ({', '.join(_ASSAYS)})."
+        f"say which with --assay ({', '.join(ASSAYS)})."
     )
 
 

@@ -64,10 +64,12 @@ def remembered_files(identity: str) -> list[Path]:
 
 
 def cases_in(folder: Path) -> list[Path]:
+    """The cases that lie directly in a folder."""
     return sorted(path.parent for path in folder.glob(f"*/{FILE_NAME}"))
 
 
 def models_folder() -> Path:
+    """Where the panel keeps the models that it has retrained."""
     return cases_folder() / "models"
 
 

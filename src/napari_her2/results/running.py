@@ -1,37 +1,53 @@
-"""Carrying out a request. This is where torch comes in."""
+"""Carrying out a request in a case, whatever its assay."""
 
-from napari_her2.assays import ihc, ish
-from napari_her2.assays.ihc import grading
-from napari_her2.assays.ish import counting
-from napari_her2.assays.metastasis import segmenting
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from napari_her2.assays.base import Request
+from napari_her2.cases.runs import list_runs
 from napari_her2.cases.tidying import remove_superseded_predictions
-from napari_her2.guidelines.kits import choose_kit
-from napari_her2.inference.model import Model
 from napari_her2.progress import Work
 from napari_her2.results.case import Case
-from napari_her2.results.requests import Request
+
+if TYPE_CHECKING:
+    from napari_her2.inference.model import Model
 
 
-def check(request: Request, model: Model) -> None:
-    """Refuse what can be known to fail before any work starts."""
-    if request.assay == ish.ASSAY:
-        kit = request.kit or choose_kit(None, None, None)
-        counting.check_input(request.slide, kit, model, request.area, request.nucleus_px)
-    else:
-        (grading if request.assay == ihc.ASSAY else segmenting).check_input(request.slide, model)
+def check(case: Case | None, requests: Sequence[Request], model: Model) -> None:
+    """Refuse what can be known to fail, before a case is made or changed."""
+    for request in requests:
+        request.assay.check(replace(request, slide=case.calibrated(request.slide)) if case else request, model)
 
 
 def run(case: Case, request: Request, model: Model) -> Work[int]:
-    """Returns the run's id."""
-    slide, area = case.calibrated(request.slide), request.area
-    if request.assay == ish.ASSAY:
-        kit = request.kit or choose_kit(None, None, None)
-        run_id = yield from counting.count(case.database, slide, kit, model, area, request.nucleus_px)
-        record = case.record(slide)
-        if area is not None and request.outlines_tumour and record.assay == ish.ASSAY:
-            case.ish_review().outline_area(record.id, area)
-    else:
-        analyse = grading.grade if request.assay == ihc.ASSAY else segmenting.segment
-        run_id = yield from analyse(case.database, slide, model, area, request.first)
+    """Analyse one slide into a case, and return the run's id."""
+    request = replace(request, slide=case.calibrated(request.slide))
+    request.assay.check(request, model)
+    with case.database.activity.analysing(request.slide.identity):
+        run_id = yield from request.assay.run(case.database, request, model)
     remove_superseded_predictions(case.database)
     return run_id
+
+
+def result_of(case: Case, request: Request, run_id: int) -> Any:
+    """The slide's result with its corrections. For a region it is that of this run alone, unless fields are pooled."""
+    assay, record = request.assay, case.record(request.slide)
+    if request.area is None or assay.pooled:
+        return case.review_in(assay, record).result
+    return assay.review(case.database, assay.name, record.id, run_id).result
+
+
+def remark(case: Case, request: Request) -> str:
+    """Why the result that the case shows for the slide is not that of the run just made, if it is not."""
+    record = case.record(request.slide)
+    runs = list_runs(case.database, record, request.assay.name).finished
+    if runs and record.assay != request.assay.name:
+        kept = f"That gave no result, so the slide stays with its assay ({record.assay})."
+        return f"Not assessable. {runs[-1].outcome.reason or kept}"
+    whole = any(run.area is None and run.mpp == record.mpp for run in runs)
+    if whole and request.area is not None and not request.assay.pooled:
+        return "The whole slide has been analysed, and a region does not replace that result."
+    return ""

@@ -1,22 +1,25 @@
-"""A case's three assays together, at one moment."""
+"""A case's assays together, at one moment."""
 
 from collections import Counter
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
+from napari_her2.assays.base import Conclusion, Result, review_state
 from napari_her2.assays.ihc.result import IhcResult
 from napari_her2.assays.ish.result import IshResult
-from napari_her2.assays.metastasis.result import SlideResult
-from napari_her2.assays.metastasis.staging import Stage, stage
-from napari_her2.assays.review import review_state
+from napari_her2.assays.metastasis.result import NodeResult
+from napari_her2.assays.metastasis.staging import Stage
+from napari_her2.assays.registry import ASSAYS
 from napari_her2.cases.edits import Edit
 from napari_her2.cases.slides import SlideRecord
 from napari_her2.guidelines.her2 import Score, Status, Verdict, her2_status
 
 
 class WorklistState(StrEnum):
+    """How far a case has come."""
+
     NEEDS_REVIEW = "needs review"
     PROVISIONAL = "provisional"
     INCOMPLETE = "incomplete"
@@ -26,17 +29,33 @@ class WorklistState(StrEnum):
 
 @dataclass(frozen=True)
 class Summary:
-    nodes: list[SlideResult]
-    ihc: list[IhcResult]
-    ish: IshResult | None
-    signatures: list[tuple[str, Edit | None]]
+    """Every result of a case, and the HER2 status that IHC and ISH give together."""
+
+    slides: list[SlideRecord]
+    results: dict[str, list[Any]]
+    """By the name of the assay."""
+    signatures: list[tuple[str, Edit[Any] | None]]
     """Each thing that can be reviewed, with the mark that stands on it."""
-    unknown: list[str]
-    """The IHC and ISH slides that have given no result, and so may be of nodes after all."""
+
+    @property
+    def nodes(self) -> list[NodeResult]:
+        return self.results["metastasis"]
+
+    @property
+    def ihc(self) -> list[IhcResult]:
+        return self.results["ihc"]
+
+    @property
+    def ish(self) -> IshResult | None:
+        return next(iter(self.results["ish"]), None)
 
     @cached_property
     def stage(self) -> Stage:
-        return stage(self.nodes, self.unknown)
+        return cast(Stage, self.conclusion("metastasis"))
+
+    def conclusion(self, assay: str) -> Conclusion | None:
+        """What all the slides of an assay say together."""
+        return ASSAYS[assay].conclude(self.results[assay], self.slides)
 
     @property
     def ihc_score(self) -> Score | None:
@@ -77,26 +96,18 @@ class Summary:
     @property
     def worklist_state(self) -> WorklistState:
         """A case needs review while something in it is undecided, failed or contradictory."""
-        open_status = self.her2 and self.her2.status in (
-            Status.NEEDS_REVIEW,
-            Status.NEEDS_RECOUNT,
-            Status.NOT_ASSESSABLE,
-        )
-        if self.reviewed and not open_status and not any(result.needs_decisions for result in self.nodes):
-            final = self.her2 is None or self.her2.status in (Status.POSITIVE, Status.NEGATIVE)
-            return WorklistState.DONE if final and (self.stage.settled or not self.nodes) else WorklistState.INCOMPLETE
-        nodes = any(
-            result.needs_decisions if result.reviewed else result.candidates or not result.complete
-            for result in self.nodes
-        )
-        ihc = any(not result.reviewed and (result.needs_review or result.score is None) for result in self.ihc)
-        return WorklistState.NEEDS_REVIEW if open_status or nodes or ihc else WorklistState.PROVISIONAL
+        status = self.her2.status if self.her2 else None
+        is_open = status in (Status.NEEDS_REVIEW, Status.NEEDS_RECOUNT, Status.NOT_ASSESSABLE)
+        if is_open or any(result.needs_attention for result in self._every_result):
+            return WorklistState.NEEDS_REVIEW
+        if not self.reviewed:
+            return WorklistState.PROVISIONAL
+        final = status in (None, Status.POSITIVE, Status.NEGATIVE) and (self.stage.settled or not self.nodes)
+        return WorklistState.DONE if final else WorklistState.INCOMPLETE
 
     @property
-    def slides(self) -> list[SlideRecord]:
-        """Those of every assay."""
-        fields = self.ish.fields if self.ish else ()
-        return [*(r.slide for r in self.nodes), *(r.slide for r in self.ihc), *(field.slide for field in fields)]
+    def _every_result(self) -> list[Result]:
+        return [result for results in self.results.values() for result in results]
 
     @property
     def notes(self) -> list[str]:
@@ -108,12 +119,10 @@ class Summary:
 
     @property
     def models(self) -> list[str]:
-        used = [result.coverage.model for result in (*self.nodes, *self.ihc)]  # type: ignore[attr-defined]
-        return list(
-            dict.fromkeys(filter(None, used + [field.model for field in (self.ish.fields if self.ish else ())]))
-        )
+        return list(dict.fromkeys(model for each in self._every_result for model in each.models.values() if model))
 
     def her2_headline(self) -> str:
+        """The combined status in a sentence or two."""
         if self.her2 is None:
             return f"HER2: no status. {self.her2_comment}"
         reviewed = all(result.reviewed for result in self.ihc) and (self.ish is None or self.ish.reviewed)
@@ -122,7 +131,7 @@ class Summary:
         return f"HER2 {self.her2.status.label}{state}.{comment}"
 
     def headline(self) -> str:
-        """A slide without an assay holds back the stage, but does not by itself make this a case of nodes."""
+        """The stage and the HER2 status. A slide without an assay does not by itself make this a case of nodes."""
         parts = [self.her2_headline()] if self.ihc or self.ish else []
         if any(result.slide.assay or result.deposits for result in self.nodes):
             parts.insert(0, f"Nodes: {self.stage.headline()}")
@@ -132,16 +141,14 @@ class Summary:
         return " ".join(parts)
 
     def to_json(self) -> dict[str, Any]:
+        """Each assay's results under its name, null where the case has none, and then what they say together."""
         return {
-            "metastasis": {"slides": [r.to_json() for r in self.nodes], **self.stage.to_json()} if self.nodes else None,
-            "ihc": graded_json(self.ihc) if self.ihc else None,
-            "ish": self.ish and self.ish.to_json(),
+            **{
+                name: ASSAYS[name].to_json(each, self.conclusion(name)) if each else None
+                for name, each in self.results.items()
+            },
             "her2_status": self.her2 and self.her2.status,
             "reason": self.her2_comment,
             "notes": self.notes,
             "reviewed": self.reviewed,
         }
-
-
-def graded_json(results: list[IhcResult]) -> dict[str, Any]:
-    return {"slides": [result.to_json() for result in results], "reviewed": all(result.reviewed for result in results)}

@@ -10,6 +10,7 @@ from pydantic import BaseModel, PositiveFloat, ValidationError
 
 from napari_her2.annotations.reading import read_corrections, read_outlines
 from napari_her2.assays.examples import NOT_ANALYSED, WholeSlideTask, tile_examples
+from napari_her2.assays.registry import ASSAYS, find_assay
 from napari_her2.cases.database import is_case
 from napari_her2.cases.slides import SlideRecord
 from napari_her2.errors import SlideError, TrainingError
@@ -20,7 +21,6 @@ from napari_her2.progress import Progress, Work
 from napari_her2.results.case import Case, open_case
 from napari_her2.results.library import cases_in, remembered_files
 from napari_her2.retraining.folders import Files, image_examples
-from napari_her2.retraining.tasks import tasks_by_assay
 from napari_her2.slides.brightfield import Brightfield
 from napari_her2.slides.opening import SLIDE_EXTENSIONS, open_slide
 from napari_her2.slides.slide import Slide
@@ -54,7 +54,7 @@ class Description(BaseModel):
 
 def find_task(name: str) -> Task:
     """Return the task of this name, which must exist."""
-    tasks = {task.name: task for task in tasks_by_assay().values()}
+    tasks = {task.name: task for assay in ASSAYS.values() if (task := assay.learning())}
     if name not in tasks:
         raise TrainingError(f"There is no task '{name}': choose {', '.join(tasks)}.")
     return tasks[name]
@@ -67,7 +67,7 @@ def require_task(task: str) -> str:
 
 def slides_for(task: Task, case: Case) -> list[SlideRecord]:
     """Return the slides of a case whose assay uses this task's model."""
-    return [record for record in case.slides if tasks_by_assay().get(record.assay or "") is task]
+    return [record for record in case.slides if record.assay and find_assay(record.assay).learning() is task]
 
 
 def gather(task: str, paths: Sequence[Path], mpp: float | None = None) -> Work[DataSet]:

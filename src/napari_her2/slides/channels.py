@@ -2,7 +2,9 @@
 
 import os.path
 import re
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,9 @@ from napari_her2.errors import SlideError
 from napari_her2.geometry.frames import Box
 from napari_her2.slides.level import Level
 from napari_her2.slides.slide import Slide
+from napari_her2.stains.dyes import DYES
+
+_DYE_AT_END = re.compile(rf"(.*?)(?:^|[\W_]+)(?:spectrum|texas|sp)?[\W_]?(?:{'|'.join(DYES.values())})", re.IGNORECASE)
 
 
 def stack_channels(slides: list[Slide]) -> Slide:
@@ -50,3 +55,12 @@ def stack_channels(slides: list[Slide]) -> Slide:
         colours_assumed=False,
         content=tuple(file for slide in slides for file in slide.content or slide.paths),
     )
+
+
+def group_channel_files(paths: Sequence[Path]) -> list[list[Path]]:
+    """Group files into fields: names that differ only in a dye at the end (a_DAPI.tif, a_FITC.tif) are one."""
+    fields: dict[object, list[Path]] = {}
+    for path in dict.fromkeys(paths):
+        named = _DYE_AT_END.fullmatch(path.stem)
+        fields.setdefault((path.parent, named[1]) if named else path, []).append(path)
+    return list(fields.values())

@@ -1,3 +1,1 @@
 """HER2 by immunohistochemistry: grade the patches, apply the corrections, derive the score."""
-
-ASSAY = "ihc"

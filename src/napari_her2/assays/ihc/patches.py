@@ -8,9 +8,9 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
+from napari_her2.assays.ihc.stored import Grading
 from napari_her2.cases.database import Database
 from napari_her2.cases.predictions import NOT_COMPUTED, Prediction, decode
-from napari_her2.cases.runs import Run
 from napari_her2.geometry.frames import Box, Grid
 from napari_her2.geometry.regions import rasterise_exactly
 from napari_her2.guidelines.patches import Grade, seven_classes
@@ -22,7 +22,7 @@ Mask = NDArray[np.bool_]
 
 @dataclass(frozen=True, eq=False)
 class PatchGrades:
-    """Arrays over `box` of a grid whose cells are `step` level-0 pixels wide."""
+    """Each patch's class, as arrays over `box` of a grid whose cells are `step` level-0 pixels wide."""
 
     step: float
     box: Box
@@ -33,6 +33,7 @@ class PatchGrades:
     by_hand: Mask
 
     def copy(self) -> Self:
+        """One that can be relabelled without changing this."""
         arrays: dict[str, Any] = {
             name: getattr(self, name).copy() for name in ("grades", "confidence", "tumour", "by_hand")
         }
@@ -46,6 +47,7 @@ class PatchGrades:
         return box.within(self.box), rasterise_exactly(area, box, self.step)
 
     def mask_of(self, area: shapely.Geometry) -> Mask:
+        """The patches whose middles lie in `area`."""
         mask = np.zeros(self.box.shape, bool)
         window, inside = self.under(area)
         mask[window] = inside
@@ -68,17 +70,17 @@ class PatchGrades:
         self.by_hand[window][inside] = True
 
 
-def read_patches(database: Database, runs: list[Run], equivocal_below: float) -> PatchGrades | None:
+def read_patches(database: Database, runs: list[Grading], equivocal_below: float) -> PatchGrades | None:
     """What some runs on one grid predicted, the later over the earlier. None if their stores have been damaged."""
-    grid = Grid(*runs[-1].outcome["grid"])
-    chunks = [[Box(x, y, x + CHUNK, y + CHUNK).clipped(grid.box) for x, y in run.outcome["chunks"]] for run in runs]
+    grid = Grid(*runs[-1].outcome.grid or ())
+    chunks = [[Box(x, y, x + CHUNK, y + CHUNK).clipped(grid.box) for x, y in run.outcome.chunks or ()] for run in runs]
     lefts, tops, rights, bottoms = zip(*(chunk for some in chunks for chunk in some), strict=True)
     box = Box(min(lefts), min(tops), max(rights), max(bottoms))
     grades, confidence = np.zeros((2, *box.shape), np.uint8)
     patches = PatchGrades(grid.step, box, grades, confidence, *np.zeros((2, *box.shape), bool))
     for run, some in zip(runs, chunks, strict=True):
-        outputs = run.settings["outputs"]
-        stored = Prediction.stored(database, run.settings["prediction"], grid, len(outputs), CHUNK)
+        outputs = run.settings.outputs
+        stored = Prediction.stored(database, run.settings.prediction, grid, len(outputs), CHUNK)
         wanted = np.ones(box.shape, bool) if run.area is None else patches.mask_of(run.area)
         for chunk in some:
             values, window = np.moveaxis(stored.read(chunk).values, 2, 0), chunk.within(box)
@@ -101,13 +103,3 @@ def classify(
     is_tumour = tissue & (tumour >= 0.5)
     grades = np.where(is_tumour, seven[1:].argmax(axis=0) + 1, tissue)
     return grades, np.rint(100 * np.take_along_axis(seven, grades[None], 0)[0]).clip(0, 100), is_tumour
-
-
-@dataclass(frozen=True)
-class GradedBlock:
-    """A part of a run in progress, for display."""
-
-    grid: Grid
-    box: Box
-    values: NDArray[np.uint8]
-    outputs: Sequence[str]

@@ -50,6 +50,7 @@ class Region:
         return self.outline.bounds  # type: ignore[no-any-return]
 
     def holds(self, point: Point) -> bool:
+        """Whether it is the region that a point stands for in the queue."""
         return point == self.point
 
 

@@ -8,13 +8,11 @@ from typing import Any
 import numpy as np
 import shapely
 
+from napari_her2.assays.base import SlideResult
 from napari_her2.assays.ihc.patches import PatchGrades
 from napari_her2.assays.ihc.pieces import Piece
 from napari_her2.assays.ihc.regions import Region, is_settled, open_focus, regions_to_review
 from napari_her2.assays.ihc.scoring import Shares
-from napari_her2.assays.review import review_state
-from napari_her2.cases.coverage import Coverage
-from napari_her2.cases.slides import SlideRecord
 from napari_her2.geometry.units import area_mm2
 from napari_her2.guidelines.her2 import ULTRALOW, Score
 from napari_her2.guidelines.patches import Grade
@@ -29,9 +27,9 @@ _MEANINGS = {Score.ZERO: "negative", Score.ONE: "negative", Score.TWO: "equivoca
 
 
 @dataclass(frozen=True)
-class IhcResult:
-    slide: SlideRecord
-    coverage: Coverage
+class IhcResult(SlideResult):
+    """The HER2 score of one IHC slide, and what it rests on."""
+
     patches: PatchGrades | None
     shares: Shares
     """Of the tumour that counts."""
@@ -42,7 +40,6 @@ class IhcResult:
     """The pathologist's own."""
     final_ultralow: bool = False
     """Whether that is 0+."""
-    reviewed: bool = False
     uncorrected: "Callable[[], IhcResult] | None" = None
     """Gives the result without any edit; None where there has been none."""
 
@@ -127,10 +124,15 @@ class IhcResult:
         return self.shares.paper_score if self.score else None
 
     @property
-    def state(self) -> str:
-        return review_state(self.reviewed)
+    def assessable(self) -> bool:
+        return bool(self.final_score or self.score)
+
+    @property
+    def needs_attention(self) -> bool:
+        return not self.reviewed and (self.needs_review or self.score is None)
 
     def mm2(self, patches: int) -> float | None:
+        """The area of so many patches."""
         return (
             round(area_mm2(patches, self.patches.step * self.slide.mpp), 4) if self.patches and self.slide.mpp else None
         )
@@ -164,16 +166,17 @@ class IhcResult:
             lines.append("The invasive area is not confirmed.")
         return [line for line in lines if line]
 
+    def lines(self) -> list[str]:
+        shares = ", ".join(f"{label} {share:.1%}" for label, share in (self.fractions or {}).items())
+        own = [f"By the model alone: {self.automatic_label}."] if self.uncorrected and self.patches else []
+        return [f"Of the tumour: {shares}."] * bool(self.score) + own + self.details()
+
     def to_json(self) -> dict[str, Any]:
         patches, counted = self.patches, self.shares.grades > 0
         confidence = (
             round(float(np.mean(patches.confidence[counted])) / 100, 3) if patches and self.shares.total else None
         )
-        return {
-            "path": str(self.slide.path),
-            "mpp": self.slide.mpp,
-            "notes": self.slide.notes,
-            "model": self.coverage.model,
+        return super().to_json() | {
             "score": self.score,
             "score_range": self.range,
             "final_score": self.final_score,

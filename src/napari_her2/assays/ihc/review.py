@@ -8,38 +8,37 @@ from typing import Any
 import numpy as np
 import shapely
 
-from napari_her2.assays.ihc import ASSAY
 from napari_her2.assays.ihc.patches import PatchGrades, read_patches
 from napari_her2.assays.ihc.pieces import Piece, find_pieces, judge_pieces
 from napari_her2.assays.ihc.regions import Region
 from napari_her2.assays.ihc.result import IhcResult
-from napari_her2.assays.ihc.scoring import FOCUS, Shares
+from napari_her2.assays.ihc.scoring import Shares
+from napari_her2.assays.ihc.stored import (
+    EDIT_TYPES,
+    NAME,
+    AreaConfirmation,
+    Grading,
+    GradingOutcome,
+    GradingSettings,
+    Relabelling,
+    Thresholds,
+)
 from napari_her2.assays.invasive import EXCLUDED, INVASIVE, area_edit, invasive_area
 from napari_her2.assays.queue import ReviewQueue
 from napari_her2.assays.review import Review
+from napari_her2.assays.scores import GivenScore
 from napari_her2.cases.coverage import Coverage, coverage
-from napari_her2.cases.database import Database
-from napari_her2.cases.edits import Edit, EditLog
-from napari_her2.cases.runs import Run, list_runs, standing_runs
-from napari_her2.cases.slides import SlideRecord, slide_record
+from napari_her2.cases.edits import Edit, Placed
+from napari_her2.cases.slides import SlideRecord
 from napari_her2.errors import Her2Error
-from napari_her2.guidelines.her2 import Score, score_details
-from napari_her2.guidelines.patches import EQUIVOCAL_BELOW, OTHER, Grade
+from napari_her2.guidelines.her2 import Score
+from napari_her2.guidelines.patches import EQUIVOCAL_BELOW, FOCUS, OTHER, Grade
 
 
 class IhcReview(Review[IhcResult]):
-    def __init__(self, database: Database, slide_id: int, only_run: int | None = None) -> None:
-        """With `only_run`, the result is that of one run on a region and speaks for that region alone."""
-        self._database, self._slide_id, self._only_run = database, slide_id, only_run
-        self.log = EditLog(database, slide_id, ASSAY)
-        self.queue = ReviewQueue[Piece | Region](database, f"{ASSAY} {slide_id}", lambda: self.result.queue)
-        self._loaded: object = None
-        self._seen: object = None
-        self._applied = 0
-        self._predicted: PatchGrades | None = None
-        self._patches: PatchGrades | None = None
-        self._pieces: list[Piece] = []
-        self.refresh()
+    """An IHC slide's score, and the means to correct it. Regions are in level-0 pixels."""
+
+    settings_type, outcome_type, edit_types = GradingSettings, GradingOutcome, EDIT_TYPES
 
     def relabel(self, region: shapely.Geometry, label: str) -> None:
         """Give the tissue patches whose middles lie in `region` a class, or "other" for not tumour."""
@@ -47,7 +46,7 @@ class IhcReview(Review[IhcResult]):
             Grade.of(label)
         if self._patches is None:
             raise Her2Error("Grade this slide first.")
-        self._record(Edit("relabel", self.result.slide.clip(region), details={"class": label}))
+        self._record(Edit("relabel", Relabelling.model_validate({"class": label}), self.result.slide.clip(region)))
 
     def outline_area(self, region: shapely.Geometry, invasive: bool = True) -> None:
         """Mark a region as invasive tumour, or as something else."""
@@ -57,30 +56,31 @@ class IhcReview(Review[IhcResult]):
         """Leave a piece out as a control, or count it as the patient's."""
         if not control and (area := self.result.invasive) is not None and not (area & piece.outline).area:
             raise Her2Error("That piece lies outside the invasive area: outline it, or undo what left it out.")
-        self._record(Edit(EXCLUDED if control else "patient", piece.outline))
+        self._record(Edit(EXCLUDED if control else "patient", Placed(), piece.outline))
 
     def confirm_area(self) -> None:
         """State that the tumour which now counts is all invasive."""
         if self.result.suspects:
             raise Her2Error("First decide which pieces of tissue are controls.")
-        self._record(Edit("area confirmed", details={"runs": self._basis["runs"]}))
+        self._record(Edit("area confirmed", AreaConfirmation(runs=self.run_times)))
 
     def set_final_score(self, score: Score | str | None) -> None:
         """Give your own score: 0, 0+, 1+, 2+ or 3+. None goes back to the computed one."""
-        self._record(Edit("score", details=score_details(score)))
+        self._record(Edit("score", GivenScore.of(score)))
 
     def set_thresholds(self, equivocal_below: float = EQUIVOCAL_BELOW, focus: int = FOCUS) -> None:
         """The confidence under which a patch is equivocal, and how many touching patches make a focus."""
         if not 0.5 <= equivocal_below <= 0.99 or focus not in range(1, 10_001):
             raise Her2Error("The confidence must be from 0.5 to 0.99, and a focus from 1 to 10,000 patches.")
-        self._record(Edit("thresholds", details={"doubt": float(equivocal_below), "focus": int(focus)}))
+        self._record(Edit("thresholds", Thresholds(equivocal_below=equivocal_below, focus=focus)))
 
     @property
     def thresholds(self) -> tuple[float, int]:
-        given = self.log.last("thresholds")
-        return given.get("doubt", EQUIVOCAL_BELOW), given.get("focus", FOCUS)
+        """As last given to `set_thresholds`."""
+        given = self.log.last(Thresholds) or Thresholds()
+        return given.equivocal_below, given.focus
 
-    def unfinished(self) -> str | None:
+    def why_not_signable(self) -> str | None:
         result = self.result
         if result.score and not result.area_confirmed:
             return "Confirm the invasive area first: no model here can tell in-situ from invasive carcinoma."
@@ -92,6 +92,11 @@ class IhcReview(Review[IhcResult]):
             return None
         return result.reason or "What is left in the list can change the score: decide it, or give your own score."
 
+    def _begin(self) -> None:
+        self.queue = ReviewQueue[Piece | Region](self._database, f"{NAME} {self._slide_id}", lambda: self.result.queue)
+        self._loaded: object = None
+        self._patches: PatchGrades | None = None
+
     def _statement(self) -> list[Any]:
         return [self.result.score, self.result.final_score, self.result.ultralow]
 
@@ -100,66 +105,55 @@ class IhcReview(Review[IhcResult]):
         lost = not (result.final_score or result.score)
         return lost or (result.ultralow and not result.final_score and result.shares.foci(Grade.ONE) is None)
 
-    def _refresh(self) -> None:
-        slide = slide_record(self._database, self._slide_id)
-        runs = list_runs(self._database, slide, ASSAY)
-        standing = standing_runs([run for run in runs if self._only_run in (None, run.id)], slide.mpp)
-        standing = [run for run in standing if run.outcome.get("grid") in (None, standing[-1].outcome.get("grid"))]
-        kept = self.log.refresh()
-        self._basis = {"runs": [run.finished for run in runs if run.finished], "mpp": slide.mpp}
-        if (slide, len(runs), self._basis) == self._seen and kept == self._applied == len(self.log.edits):
-            return
-        self._seen = (slide, len(runs), self._basis)
-        graded = [run for run in standing if "reason" not in run.outcome]
-        if (self._basis, self.thresholds[0]) != self._loaded:
-            self._loaded, kept = (self._basis, self.thresholds[0]), -1
-            self._predicted = read_patches(self._database, graded, self.thresholds[0]) if graded else None
+    def _derive(self, kept: int) -> IhcResult:
+        (slide,), (history,) = self.slides, self.runs.values()
+        standing: list[Grading] = history.standing(slide.mpp, self._only_run)
+        standing = [run for run in standing if run.outcome.grid in (None, standing[-1].outcome.grid)]
+        graded = [run for run in standing if run.outcome.reason is None]
+        equivocal_below, focus = self.thresholds
+        if reloaded := (self._provenance, equivocal_below) != self._loaded:
+            self._predicted = read_patches(self._database, graded, equivocal_below) if graded else None
             self._pieces = find_pieces(self._predicted) if self._predicted else []
-        earlier = self._predicted if kept < self._applied else self._patches
+            self._loaded = self._provenance, equivocal_below
+        earlier, start = (self._predicted, 0) if reloaded or kept < len(self._applied) else (self._patches, kept)
         self._patches = earlier and earlier.copy()
-        for edit in self.log.edits[0 if kept < self._applied else kept :]:
-            if edit.kind == "relabel" and self._patches:
-                label = edit.details["class"]
-                self._patches.relabel(edit.area, None if label == OTHER else Grade.of(label))
-        self._applied = len(self.log.edits)
-        covered = coverage(slide, standing, runs, "graded")
+        for edit in self.log.edits[start:]:
+            if isinstance(given := edit.details, Relabelling) and self._patches:
+                self._patches.relabel(edit.area, None if given.label == OTHER else Grade.of(given.label))
+        covered = coverage(slide, standing, history, "graded")
         if graded and self._patches is None:
             covered = Coverage("Its stored prediction is missing or damaged, so grade it again.")
-        result = _derive(slide, covered, self._patches, self._pieces, self.log.edits, self.thresholds[1])
-        stated = [edit for edit in self.log.edits if edit.kind in (INVASIVE, EXCLUDED, "patient", "area confirmed")]
-        given = {} if self._only_run else self.log.last("score")
-        final = Score(given["score"]) if given.get("score") else None
-        # Format 1 does not say whether a final 0 is 0+; it was shown as that where there was a stained focus.
-        ultralow = final is Score.ZERO and given.get(
-            "ultralow", result.shares.ultralow and result.shares.foci(Grade.ONE) is not None
-        )
-        self._publish(
-            replace(
-                result,
-                area_confirmed=stated[-1:] == [Edit("area confirmed", details={"runs": self._basis["runs"]})],
-                final_score=final,
-                final_ultralow=bool(ultralow),
-                uncorrected=self._uncorrected(slide, covered, graded) if self.log.edits else None,
-            )
+        result = _score(slide, covered, self._patches, self._pieces, self.log.edits, focus)
+        stated = [e.details for e in self.log.edits if e.kind in (INVASIVE, EXCLUDED, "patient", "area confirmed")]
+        final = (None if self._only_run else self.log.last(GivenScore)) or GivenScore(score=None)
+        ultralow = final.ultralow
+        if ultralow is None and final.score is Score.ZERO:  # 0.3.0 showed a 0 as 0+ where there was a stained focus
+            ultralow = result.shares.ultralow and result.shares.foci(Grade.ONE) is not None
+        return replace(
+            result,
+            area_confirmed=stated[-1:] == [AreaConfirmation(runs=self.run_times)],
+            final_score=final.score,
+            final_ultralow=bool(ultralow),
+            uncorrected=self._uncorrected(slide, covered, graded) if self.log.edits else None,
         )
 
-    def _uncorrected(self, slide: SlideRecord, covered: Coverage, graded: list[Run]) -> Callable[[], IhcResult]:
+    def _uncorrected(self, slide: SlideRecord, covered: Coverage, graded: list[Grading]) -> Callable[[], IhcResult]:
         """The model's own result, which is derived only if somebody asks for it."""
         predicted, pieces, usual = self._predicted, self._pieces, self.thresholds[0] == EQUIVOCAL_BELOW
 
         def derive() -> IhcResult:
             patches = predicted if usual or predicted is None else read_patches(self._database, graded, EQUIVOCAL_BELOW)
-            return _derive(slide, covered, patches, pieces, [], FOCUS)
+            return _score(slide, covered, patches, pieces, [], FOCUS)
 
         return cache(derive)
 
 
-def _derive(
+def _score(
     slide: SlideRecord,
     covered: Coverage,
     patches: PatchGrades | None,
     found: list[Piece],
-    edits: list[Edit],
+    edits: list[Edit[Any]],
     focus: int,
 ) -> IhcResult:
     """The computed score of the patches that count, given what `edits` say of the invasive area and of controls."""
@@ -188,11 +182,11 @@ def _derive(
     return IhcResult(slide, covered, patches, Shares(grades, focus, tissue), tuple(pieces), area)
 
 
-def _is_vouched_for(piece: Piece, pieces: list[Piece], edits: list[Edit]) -> bool:
+def _is_vouched_for(piece: Piece, pieces: list[Piece], edits: list[Edit[Any]]) -> bool:
     """An outline vouches for a piece only if it is not one sweep round several. The latest word holds."""
     for edit in reversed(edits):
         if edit.kind in ("patient", EXCLUDED) and shapely.intersects_xy(edit.area, *piece.point):
-            return edit.kind == "patient"
+            return bool(edit.kind == "patient")
         if edit.kind == INVASIVE and [each for each in pieces if each.outline.intersects(edit.area)] == [piece]:
             return True
     return False

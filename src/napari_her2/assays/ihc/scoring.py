@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 
 from napari_her2.assays.ihc.patches import Mask
 from napari_her2.guidelines.her2 import Score, ihc_score
-from napari_her2.guidelines.patches import Grade
+from napari_her2.guidelines.patches import FOCUS, Grade
 
-FOCUS = 20  # how many touching patches make a focus
 LEAST_PATCHES = 20  # of tumour, or about 30 cells; fewer in much tissue may be stray calls
 
 

@@ -10,21 +10,23 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from napari_her2.assays.ish import ASSAY
+from napari_her2.assays.base import Request
+from napari_her2.assays.invasive import AREA_EDITS, area_edit
 from napari_her2.assays.ish.colours import chromogenic_probes, fluorescent_probes
 from napari_her2.assays.ish.flaws import find_flaws
 from napari_her2.assays.ish.nucleus import Probe, Signal, SkipReason
 from napari_her2.assays.ish.probes import Probes, find_probes
 from napari_her2.assays.ish.signals import find_spots, obscured, without_debris
+from napari_her2.assays.ish.stored import NAME, CountOutcome, CountSettings
 from napari_her2.cases.database import Database
-from napari_her2.cases.edits import author
+from napari_her2.cases.edits import EditLog, author
 from napari_her2.cases.runs import finish_run, start_run
-from napari_her2.cases.slides import add_slide
+from napari_her2.cases.slides import add_slide, slide_record
 from napari_her2.errors import Her2Error, ModelError, PixelSizeError
 from napari_her2.geometry.frames import Box
 from napari_her2.geometry.regions import polygons
 from napari_her2.guidelines.her2 import COARSEST_ISH_MPP, LEAST_NUCLEI
-from napari_her2.guidelines.kits import Kit
+from napari_her2.guidelines.kits import choose_kit
 from napari_her2.inference.model import Model
 from napari_her2.inference.nuclei import WIDTHS, find_nuclei, typical_width
 from napari_her2.progress import Progress, Work
@@ -37,6 +39,7 @@ _LEAST_WIDTH = 18
 _WORKING_WIDTH = 46
 """Images of larger nuclei are reduced before signals are sought."""
 _SURROUNDINGS = 200
+"""In pixels. A region is read with this margin, so that the nuclei on its border are whole."""
 
 
 @dataclass(frozen=True)
@@ -50,10 +53,9 @@ class Count:
     signals: list[Signal] = field(default_factory=list)
 
 
-def check_input(
-    slide: Slide, kit: Kit, model: Model, area: shapely.Geometry | None = None, width: float | None = None
-) -> Probes:
-    """Refuse what can be known to fail before any work starts."""
+def check_input(request: Request, model: Model) -> Probes:
+    """Refuse what can be known to fail before any work starts, and find the kit's probes in the image."""
+    slide, area, width = request.slide, request.slide.part(request.area), request.nucleus_px
     if model.card.task != "nuclei":
         raise ModelError(f"The model {model.name} is not made for finding nuclei.")
     if width is not None and not _LEAST_WIDTH <= width <= WIDTHS[1]:
@@ -67,18 +69,17 @@ def check_input(
             f"That is {megapixels:,.0f} megapixels of {slide.name}, and one count takes {MAX_MEGAPIXELS} at most: "
             "outline a smaller region of invasive tumour."
         )
-    return find_probes(slide, kit)
+    return find_probes(slide, request.kit or choose_kit(None, None, None))
 
 
-def count(
-    database: Database, slide: Slide, kit: Kit, model: Model, area: shapely.Geometry | None, width: float | None = None
-) -> Work[int]:
-    """Count the nuclei in `area`, or all, into the case. `width` is that of a nucleus in pixels, if known."""
-    area = slide.part(area)
-    probes = check_input(slide, kit, model, area, width)
-    settings = model.provenance() | {"kit": kit.name, "probes": probes.names, "channels": probes.channels}
-    settings["author"] = author()
-    run_id = start_run(database, add_slide(database, slide, ASSAY), ASSAY, area, settings)
+def count(database: Database, request: Request, model: Model) -> Work[int]:
+    """Count the nuclei in the request's area, or all, into the case. Returns the run's id."""
+    slide, area, width = request.slide, request.slide.part(request.area), request.nucleus_px
+    probes, kit = check_input(request, model), request.kit.name if request.kit else ""
+    settings = CountSettings(
+        kit=kit, probes=probes.names, channels=probes.channels, author=author(), **model.provenance()
+    )
+    run_id = start_run(database, record := add_slide(database, slide, NAME), NAME, area, settings)
     boxes = _boxes(slide, area)
     findings, flaws, unread, widths = [], [], [], []
     countable = 0
@@ -99,16 +100,17 @@ def count(
         countable += _countable(found, wanted)
         unread.append(shapely.transform(gaps, lambda xy: xy + box[:2]))  # noqa: B023
         widths += [found.width] if found.width else []
-    outcome: dict[str, Any] = {
-        "nucleus_px": float(np.median(widths)) if widths else None,
-        "flaws": {flaw.name: [n for n, has in enumerate(flaws) if has is flaw] for flaw in set(flaws) if flaw},
-    }
-    outcome["inconclusive"] = countable < LEAST_NUCLEI
-    if not flaws:
-        small = widths and max(widths) < _LEAST_WIDTH
-        outcome["reason"] = "Its nuclei are too small to count signals in." if small else "No nucleus was found in it."
-    gaps = shapely.union_all(unread) & (area or shapely.box(*boxes[0]))
-    finish_run(database, run_id, outcome, findings, gaps if gaps.area else None)
+    small = widths and max(widths) < _LEAST_WIDTH
+    lack = "Its nuclei are too small to count signals in." if small else "No nucleus was found in it."
+    outcome = CountOutcome(
+        nucleus_px=float(np.median(widths)) if widths else None,
+        flaws={flaw.name: [n for n, has in enumerate(flaws) if has is flaw] for flaw in set(flaws) if flaw},
+        inconclusive=countable < LEAST_NUCLEI,
+        reason=None if flaws else lack,
+    )
+    finish_run(database, run_id, outcome, findings, shapely.union_all(unread) & (area or shapely.box(*boxes[0])))
+    if area is not None and request.outlines_tumour and slide_record(database, record.id).assay == NAME:
+        EditLog(database, None, NAME, AREA_EDITS).append(area_edit(record, area, invasive=True))
     return run_id
 
 
@@ -147,6 +149,7 @@ def read_field(slide: Slide, box: Box) -> tuple[NDArray[Any], shapely.Geometry]:
 def count_field(
     pixels: NDArray[Any], probes: Probes, model: Model, gaps: shapely.Geometry, mpp: float | None, width: float | None
 ) -> Count:
+    """Find the nuclei and signals in an image. `width` is that of a nucleus in pixels, if a person has given it."""
     channels = probes.channels and [cv2.extractChannel(pixels, index) for index in probes.channels]
     counterstain = channels[2] if channels else pixels
     given, width = width, width or typical_width(model.runner, counterstain)

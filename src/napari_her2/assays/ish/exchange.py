@@ -2,27 +2,77 @@
 
 from pathlib import Path
 
+import cv2
+import shapely
+
+from napari_her2.annotations.masks import write_mask
 from napari_her2.annotations.qupath import feature, write_geojson
 from napari_her2.assays.invasive import INVASIVE_COLOUR
+from napari_her2.assays.ish.nucleus import Nucleus
 from napari_her2.assays.ish.result import FieldResult, IshResult
+from napari_her2.geometry.frames import Box
+from napari_her2.pictures.canvas import Canvas
+from napari_her2.slides.display import Display
+from napari_her2.writing import replacing
 
 COUNTED_COLOUR, SKIPPED_COLOUR = (0, 200, 160), (150, 150, 150)
 PROBE_COLOURS = ((255, 150, 0), (0, 200, 255))
 """Of the marks on HER2 and CEN17, whatever the kit: orange and sky blue, which colour-blind readers tell apart."""
+_PORTRAIT_PX = 150
 
 
 def export_nuclei(result: IshResult, field: FieldResult, path: Path) -> None:
-    origin, metadata = field.slide.origin, {"status": result.state, "case result": result.headline()}
+    """Write an image's nuclei with their counts, and its invasive area, for QuPath."""
+    origin, metadata = field.slide.origin, {"status": result.review_state, "case result": result.headline()}
     features = [
         feature(
             nucleus.outline,
             origin,
             *(("Skipped nucleus", SKIPPED_COLOUR) if skip else ("Counted nucleus", COUNTED_COLOUR)),
             dict(zip(("Number", "HER2", "CEN17"), (nucleus.number, *nucleus.counts), strict=True)),
-            {"status": result.state} | ({"reason": skip.value} if skip else {}),
+            {"status": result.review_state} | ({"reason": skip.value} if skip else {}),
         )
         for nucleus, skip in field.nuclei.items()
     ]
     if field.invasive is not None:
         features.append(feature(field.invasive, origin, "Invasive area", INVASIVE_COLOUR, {}, metadata))
     write_geojson(path, features, metadata)
+
+
+def export_numbers(field: FieldResult, path: Path) -> None:
+    """Write an image of the field's size in which each nucleus has its number."""
+    labels = {nucleus.number: [nucleus.outline] for nucleus in field.nuclei}
+    with replacing(path) as partial:
+        write_mask(
+            partial, Box(0, 0, field.slide.width, field.slide.height), field.slide.mpp, labels, "Nuclei by number."
+        )
+
+
+def field_picture(display: Display, field: FieldResult) -> Canvas:
+    """The part of an image that holds nuclei, with those outlined."""
+    outlines = [nucleus.outline for nucleus in field.nuclei]
+    box = (
+        Box.around(shapely.total_bounds(outlines)).grown(60).clipped(display.slide.scanned)
+        if outlines
+        else display.slide.scanned
+    )
+    canvas = Canvas(display, box)
+    canvas.outline([n.outline for n, skip in field.nuclei.items() if skip], SKIPPED_COLOUR, 1)
+    canvas.outline(
+        [n.outline for n, skip in field.nuclei.items() if not skip], COUNTED_COLOUR, 1 + (len(outlines) < 500)
+    )
+    canvas.outline([field.invasive], INVASIVE_COLOUR)
+    return canvas
+
+
+def portrait(display: Display, nucleus: Nucleus) -> Canvas:
+    """One nucleus, enlarged, with its signals marked."""
+    canvas = Canvas(display, Box.portrait(nucleus.bounds).clipped(display.slide.grids[0].box), _PORTRAIT_PX)
+    canvas.outline([nucleus.outline], COUNTED_COLOUR, 1)
+    for signal in nucleus.signals:
+        (x, y), reach = canvas.place(signal[:2]).tolist(), 8 * (1 + (signal.copies > 1))
+        if signal.probe:
+            cv2.rectangle(canvas.pixels, (x - reach, y - reach), (x + reach, y + reach), PROBE_COLOURS[1], 1)
+        else:
+            cv2.circle(canvas.pixels, (x, y), reach, PROBE_COLOURS[0], 1, cv2.LINE_AA)
+    return canvas

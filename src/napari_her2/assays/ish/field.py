@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import shapely
 
-from napari_her2.assays.ish.nucleus import Nucleus, Signal, SkipReason, totals
+from napari_her2.assays.ish.nucleus import Nucleus, Probe, Signal, SkipReason, totals
+from napari_her2.assays.ish.stored import Counting, DecidedNucleus, Decision
 from napari_her2.cases.database import Database
 from napari_her2.cases.edits import Edit
-from napari_her2.cases.runs import Run, read_findings
+from napari_her2.cases.runs import read_findings
 from napari_her2.cases.slides import SlideRecord
 from napari_her2.geometry.regions import polygons
 
@@ -22,18 +23,22 @@ _REPLACED = 0.25
 
 @dataclass(frozen=True)
 class NucleiChange:
+    """What one decision did, so that it can be undone."""
+
     removed: tuple[Nucleus, ...] = ()
     added: tuple[Nucleus, ...] = ()
 
 
 class FieldNuclei:
-    def __init__(self, database: Database, slide: SlideRecord, runs: list[Run], swapped: bool) -> None:
+    """The nuclei of one image as they stand. Decisions are applied to it, and taken back, in order."""
+
+    def __init__(self, database: Database, slide: SlideRecord, runs: list[Counting], swapped: bool) -> None:
         """`runs` stand, oldest first. With `swapped`, each probe takes the other's colour."""
         self.slide_id, self.size = slide.id, (slide.width, slide.height)
-        self.colours: list[str] = runs[-1].settings["probes"][:: -1 if swapped else 1] if runs else []
+        self.colours: tuple[str, ...] = runs[-1].settings.probes[:: -1 if swapped else 1] if runs else ()
         """Of HER2 and CEN17."""
-        self.authors = {run.settings["author"] for run in runs if run.settings.get("author")}
-        self.reach = _RIM * ((runs[-1].outcome["nucleus_px"] or 0) if runs else 0)
+        self.authors = {run.settings.author for run in runs if run.settings.author}
+        self.reach = _RIM * ((runs[-1].outcome.nucleus_px or 0) if runs else 0)
         self.seen = shapely.union_all([run.area or slide.canvas for run in runs])
         """The area that has been counted."""
         outlines, flaws, marks = np.empty(0, object), np.empty(0, object), np.empty((0, 4))
@@ -43,8 +48,11 @@ class FieldNuclei:
             points = shapely.get_type_id(shapes) == shapely.GeometryType.POINT
             new_marks = np.column_stack([shapely.get_coordinates(shapes[points], include_z=True), values[points]])
             new_flaws = np.full((~points).sum(), None, object)
-            for name, indices in run.outcome["flaws"].items():
-                new_flaws[indices] = SkipReason[name]
+            with database.interpreting():  # the outcome and the findings are separate rows, which must agree
+                for name, indices in run.outcome.flaws.items():
+                    new_flaws[indices] = SkipReason[name]
+                if not np.isin(new_marks[:, 2], list(Probe)).all():
+                    raise ValueError("a signal is of neither probe")
             area = shapely.union_all([run.area, *shapes[~points]]) if len(outlines) else None
             kept = ~shapely.intersects(area, shapely.point_on_surface(outlines))
             outlines, flaws = np.append(outlines[kept], shapes[~points]), np.append(flaws[kept], new_flaws)
@@ -82,6 +90,7 @@ class FieldNuclei:
         return sorted(self._current, key=lambda nucleus: nucleus.number)
 
     def touching(self, place: shapely.Geometry) -> list[Nucleus]:
+        """The nuclei that reach into a place."""
         found = [self.found[index] for index in self._tree.query(place, "intersects")]
         changed = list(self._changed)
         found += [
@@ -94,31 +103,31 @@ class FieldNuclei:
         return tuple(self._signals[index] for index in sorted(self._places.query(outline, "intersects")))
 
     def new_nucleus(self, outline: shapely.Polygon, signals: Iterable[Signal], **settings: Any) -> Nucleus:
+        """A nucleus that a person has decided on, beside the program's own counts for its outline."""
         point = outline.point_on_surface()
         automatic = totals(self.signals_in(outline)) if self.seen.intersects(point) else None
         blank = Nucleus(self.slide_id, 0, outline, (point.x, point.y), outline.bounds, tuple(signals), automatic)
         return replace(blank, decided=True, **settings)
 
-    def decision(self, kind: str, old: Iterable[Nucleus], new: list[Nucleus]) -> Edit:
+    def decision(self, kind: str, old: Iterable[Nucleus], new: list[Nucleus]) -> Edit[Decision]:
         """An edit that freezes `new` as they are, in the place of `old`. Signals are kept by colour."""
         described = [
-            {
-                "signals": {
-                    c: [[s.x, s.y, s.copies] for s in n.signals if s.probe == p] for p, c in enumerate(self.colours)
+            DecidedNucleus(
+                signals={
+                    c: [(s.x, s.y, s.copies) for s in n.signals if s.probe == p] for p, c in enumerate(self.colours)
                 },
-                "typed": dict(zip(self.colours, n.typed, strict=True)),
-                "flaw": n.flaw and n.flaw.name,
-                "included": n.included,
-                "despite_area": n.despite_area,
-            }
+                typed=dict(zip(self.colours, n.typed, strict=True)),
+                flaw=n.flaw and n.flaw.name,
+                included=n.included,
+                despite_area=n.despite_area,
+            )
             for n in new
         ]
         area = shapely.union_all([nucleus.outline for nucleus in (*old, *new)])
-        return Edit(
-            kind, area, shapely.GeometryCollection([n.outline for n in new]), {"nuclei": described}, self.slide_id
-        )
+        outlines = shapely.GeometryCollection([nucleus.outline for nucleus in new])
+        return Edit(kind, Decision(nuclei=described), area, outlines, self.slide_id)
 
-    def overrule(self, edit: Edit) -> NucleiChange:
+    def overrule(self, edit: Edit[Decision]) -> NucleiChange:
         """Apply a decision, whichever run is under it. No signal can then count twice."""
         area: shapely.Geometry = edit.area
         near = self.touching(area)
@@ -126,8 +135,8 @@ class FieldNuclei:
         numbers = sorted((nucleus.number for nucleus in gone), reverse=True)
         spare = max([len(self.found), *(nucleus.number for nucleus in self._changed)]) + 1
         added: list[Nucleus] = []
-        for outline, details in zip(polygons(edit.outline), edit.details["nuclei"], strict=True):
-            marks = [details["signals"].get(colour) for colour in self.colours]
+        for outline, details in zip(polygons(edit.outline), edit.details.nuclei, strict=True):
+            marks = [details.signals.get(colour) for colour in self.colours]
             seen = self.signals_in(outline)
             signals = [s for s in seen if marks[s.probe] is None]  # counted again with other colours
             signals += [Signal(x, y, probe, n) for probe, listed in enumerate(marks) for x, y, n in listed or []]
@@ -136,10 +145,10 @@ class FieldNuclei:
                 outline,
                 signals,
                 number=numbers.pop() if numbers else spare + len(added),
-                typed=tuple(details["typed"].get(colour) for colour in self.colours or ("", "")),
-                flaw=details["flaw"] and SkipReason[details["flaw"]],
-                included=details["included"],
-                despite_area=details["despite_area"],
+                typed=tuple(details.typed.get(colour) for colour in self.colours or ("", "")),
+                flaw=SkipReason[details.flaw] if details.flaw else None,
+                included=details.included,
+                despite_area=details.despite_area,
             )
             added.append(replace(nucleus, automatic=same.automatic) if same else nucleus)
         for neighbour in (nucleus for nucleus in near if nucleus not in gone):
@@ -152,6 +161,7 @@ class FieldNuclei:
         return change
 
     def revert(self, change: NucleiChange) -> None:
+        """Take back the last decision."""
         self._apply(change.added, change.removed)
 
     def _apply(self, removed: tuple[Nucleus, ...], added: tuple[Nucleus, ...]) -> None:

@@ -11,12 +11,10 @@ import shapely
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from napari_her2.assays.ish import ASSAY
 from napari_her2.assays.ish.counting import read_field
 from napari_her2.assays.ish.nucleus import Nucleus
 from napari_her2.assays.ish.review import IshReview
 from napari_her2.cases.database import Database
-from napari_her2.cases.runs import list_runs
 from napari_her2.cases.slides import SlideRecord
 from napari_her2.geometry.frames import Box
 from napari_her2.geometry.regions import rasterise_exactly
@@ -79,11 +77,10 @@ class NucleiTask(Task):
     def examples(self, database: Database, record: SlideRecord, review: IshReview) -> Iterator[Example]:
         field = review.field(record.id)
         if field and (confirmed := list(filter(_is_confirmed, field.nuclei))):
-            channels = [run for run in list_runs(database, record, ASSAY) if run.finished][-1].settings["channels"]
             slide, width = record.open(), field.nucleus_px or 2 * np.sqrt(confirmed[0].outline.area / np.pi)
             for nucleus in confirmed:
                 name = f"{slide.path.stem}-{slide.identity[:6]}-{nucleus.number}"
-                load = partial(_read_nucleus, slide, channels, width, nucleus, list(field.nuclei))
+                load = partial(_read_nucleus, slide, field.channels, width, nucleus, list(field.nuclei))
                 yield Example(name, str(database.folder), 1, load, place=nucleus.point)
 
     def augment(self, image: NDArray[np.uint8], random: np.random.Generator) -> NDArray[np.uint8]:
@@ -159,7 +156,7 @@ def _is_confirmed(nucleus: Nucleus) -> bool:
 
 
 def _read_nucleus(
-    slide: Slide, channels: list[int] | None, width: float, nucleus: Nucleus, every: list[Nucleus], _: float
+    slide: Slide, channels: tuple[int, ...] | None, width: float, nucleus: Nucleus, every: list[Nucleus], _: float
 ) -> Labelled:
     box = Box.around(nucleus.bounds).grown(round(_CONTEXT_WIDTHS * width)).clipped(slide.grids[0].box)
     pixels, labels = read_field(slide, box)[0], np.full(box.shape, UNKNOWN, np.int32)

@@ -11,6 +11,8 @@ from napari_her2.geometry.regions import Point
 
 
 class Probe(IntEnum):
+    """The two probes, numbered as the places of their counts in every pair."""
+
     HER2 = 0
     CEN17 = 1
 
@@ -40,6 +42,8 @@ NOT_FOR_SECOND_COUNT = (SkipReason.OUTSIDE, SkipReason.REPEATED, SkipReason.TOO_
 
 
 class Signal(NamedTuple):
+    """One spot of a probe, at a point in level-0 pixels."""
+
     x: float
     y: float
     probe: int
@@ -48,6 +52,7 @@ class Signal(NamedTuple):
 
 
 def totals(signals: tuple[Signal, ...]) -> tuple[int, int]:
+    """The copies of HER2 and of CEN17 that some signals stand for."""
     counts = [0, 0]
     for signal in signals:
         counts[signal.probe] += signal.copies
@@ -56,6 +61,8 @@ def totals(signals: tuple[Signal, ...]) -> tuple[int, int]:
 
 @dataclass(frozen=True, eq=False)
 class Nucleus:
+    """One nucleus with its signals, as the program found it or as a person left it."""
+
     slide_id: int
     number: int
     """From 1 within its image."""
@@ -107,6 +114,7 @@ class Nucleus:
         return self.flaw or lacking
 
     def holds(self, point: Point) -> bool:
+        """Whether a point lies in it."""
         left, top, right, bottom = self.bounds
         x, y = point
         return left <= x <= right and top <= y <= bottom and bool(shapely.intersects_xy(self.outline, x, y))

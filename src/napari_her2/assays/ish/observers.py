@@ -2,32 +2,33 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence, Set
+from typing import Any
 
+from napari_her2.assays.ish.stored import SecondOpinion
+from napari_her2.assays.scores import GivenScore
 from napari_her2.cases.edits import Edit, author
 
-SECOND = "second"
-"""The kind of edit that holds a second observer's counts for one nucleus."""
-_NO_OBSERVATION = (SECOND, "ihc")
+_NO_OBSERVATION = (SecondOpinion, GivenScore)
 _TITLES = {"dr", "prof", "md", "phd"}
 
 
-def is_first_observer(observer: str, edits: Sequence[Edit], counters: Set[str]) -> bool:
+def is_first_observer(observer: str, edits: Sequence[Edit[Any]], counters: Set[str]) -> bool:
     """The first observers are those who ran the count, and those who have corrected or signed it.
 
     Format 1 does not say who ran it. That is then taken to be whoever gave the IHC score, or is at work now.
     """
-    first = counters | {edit.author for edit in edits if edit.kind not in _NO_OBSERVATION}
-    first = first or {edit.author for edit in edits if edit.kind != SECOND} or {author()}
+    first = counters | {edit.author for edit in edits if not isinstance(edit.details, _NO_OBSERVATION)}
+    first = first or {edit.author for edit in edits if isinstance(edit.details, GivenScore)} or {author()}
     return _person(observer) in map(_person, first)
 
 
-def independent_counts(edits: Iterable[Edit]) -> Iterator[Edit]:
+def independent_counts(edits: Iterable[Edit[Any]]) -> Iterator[Edit[SecondOpinion]]:
     """The second counts, less any that format 1 let a first observer enter."""
     correctors: set[str] = set()
     for edit in edits:
-        if edit.kind not in _NO_OBSERVATION:
+        if not isinstance(edit.details, _NO_OBSERVATION):
             correctors.add(_person(edit.author))
-        elif edit.kind == SECOND and _person(edit.details["observer"]) not in correctors:
+        elif isinstance(edit.details, SecondOpinion) and _person(edit.details.observer) not in correctors:
             yield edit
 
 

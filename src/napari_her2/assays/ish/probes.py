@@ -1,9 +1,6 @@
 """Which channels of an image show the nuclei and the two probes."""
 
-import re
-from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -12,10 +9,9 @@ from napari_her2.guidelines.kits import Kit
 from napari_her2.slides.brightfield import to_8_bit
 from napari_her2.slides.slide import Slide
 from napari_her2.stains.density import optical_density
-from napari_her2.stains.dyes import DYES, dye_colour
+from napari_her2.stains.dyes import dye_colour
 from napari_her2.stains.recognition import looks_like_h_and_e
 
-_DYE_AT_END = re.compile(rf"(.*?)(?:^|[\W_]+)(?:spectrum|texas|sp)?[\W_]?(?:{'|'.join(DYES.values())})", re.IGNORECASE)
 _STAINED_OD = 0.25  # optical density below which a pixel is glass or a tint
 _PURPLE_RATIO = 1.1  # green over red density of the darkest specks; silver and blue nuclei stay below it
 _EOSIN_PERCENTILES, _EOSIN_LEADS_OD = (8, 50), (0.03, 0.2)  # green over red: a little nearly everywhere, mostly much
@@ -87,12 +83,3 @@ def _channel(slide: Slide, wanted: str, role: str) -> int:
     raise KitError(
         f"No single channel of {slide.name} is '{wanted}': name the one of {role}, or its number ({listed})."
     )
-
-
-def group_channel_files(paths: Sequence[Path]) -> list[list[Path]]:
-    """Group files into fields: names that differ only in a dye at the end (a_DAPI.tif, a_FITC.tif) are one."""
-    fields: dict[object, list[Path]] = {}
-    for path in dict.fromkeys(paths):
-        named = _DYE_AT_END.fullmatch(path.stem)
-        fields.setdefault((path.parent, named[1]) if named else path, []).append(path)
-    return list(fields.values())

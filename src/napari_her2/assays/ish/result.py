@@ -5,33 +5,38 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import shapely
 
+from napari_her2.assays.base import Result
 from napari_her2.assays.ish.nucleus import Nucleus, SkipReason
 from napari_her2.assays.ish.tally import Tally, cut
-from napari_her2.assays.review import review_state
 from napari_her2.cases.slides import SlideRecord
 from napari_her2.geometry.regions import Point
-from napari_her2.guidelines.her2 import LEAST_NUCLEI, Score, Status, Verdict, ish_status, needs_more_nuclei
+from napari_her2.guidelines.her2 import IHC_SCORE, LEAST_NUCLEI, Score, Status, Verdict, ish_status, needs_more_nuclei
 
 
 @dataclass(frozen=True)
 class FieldResult:
+    """The nuclei of one image."""
+
     slide: SlideRecord
     nuclei: dict[Nucleus, SkipReason | None]
     """Each with the reason why it is not counted, if it is not."""
     invasive: shapely.Geometry | None
-    colours: list[str]
+    colours: tuple[str, ...]
     reason: str | None
     """Why it gives no nuclei, or not all that were asked for."""
     complete: bool
     kit: str | None
     model: str | None
     nucleus_px: float | None
+    channels: tuple[int, int, int] | None
     counted_share: float
     """How much of the outlined tumour lies in what was counted."""
 
     def to_json(self) -> dict[str, Any]:
+        """As the commands print it with `--json`."""
         return {
             "path": str(self.slide.path),
             "notes": self.slide.notes,
@@ -47,6 +52,8 @@ class FieldResult:
 
 @dataclass(frozen=True)
 class SecondCount:
+    """A second observer's HER2 and CEN17 counts for one nucleus."""
+
     outline: shapely.Polygon
     slide_id: int
     counts: tuple[int, int]
@@ -58,7 +65,9 @@ class SecondCount:
 
 
 @dataclass(frozen=True)
-class IshResult:
+class IshResult(Result):
+    """The counts, group and status of all a case's ISH images together."""
+
     fields: tuple[FieldResult, ...]
     automatic: Tally
     """Of the nuclei that the program would count, without any correction."""
@@ -70,7 +79,6 @@ class IshResult:
     population: str | None
     """"all" or "amplified", once a person has chosen."""
     before_choice: Tally
-    reviewed: bool = False
 
     @cached_property
     def counted(self) -> list[Nucleus]:
@@ -85,6 +93,7 @@ class IshResult:
         return Tally.of(count.counts for count in self.second)
 
     def second_counts(self, nucleus: Nucleus) -> tuple[int, int] | None:
+        """The second observer's counts for a nucleus, if they have given any."""
         return next((c.counts for c in self.second if c.slide_id == nucleus.slide_id and nucleus.holds(c.point)), None)
 
     @cached_property
@@ -168,8 +177,29 @@ class IshResult:
         ]
 
     @property
-    def state(self) -> str:
-        return review_state(self.reviewed)
+    def name(self) -> str:
+        return "ISH"
+
+    @property
+    def models(self) -> dict[SlideRecord, str | None]:
+        return {field.slide: field.model for field in self.fields}
+
+    @property
+    def assessable(self) -> bool:
+        return self.group is not None
+
+    @property
+    def needs_attention(self) -> bool:
+        return False  # that is for the combined status to say, which IHC 3+ can settle alone
+
+    @property
+    def gallery(self) -> list[Nucleus]:
+        """Up to 40 of the counted nuclei, evenly spread."""
+        count = len(self.counted)
+        return [self.counted[index] for index in np.linspace(0, count - 1, min(40, count), dtype=int)]
+
+    def lines(self) -> list[str]:
+        return list(filter(None, [self.verdict.comment, *self.prompts, *self.details()]))
 
     def headline(self) -> str:
         status = self.status.label
@@ -183,7 +213,7 @@ class IshResult:
             return "colours"
         return "population" if self.group and self.populations and not self.population else None
 
-    def facts(self) -> list[str]:
+    def details(self) -> list[str]:
         """What the headline rests on."""
         found, tally = sum(len(field.nuclei) for field in self.fields), self.tally
         colours = " or ".join(dict.fromkeys("HER2 {}, CEN17 {}".format(*f.colours) for f in self.fields if f.colours))
@@ -212,7 +242,7 @@ class IshResult:
             "status": self.status,
             "reason": self.verdict.comment,
             "prompts": self.prompts,
-            "ihc": self.ihc,
+            IHC_SCORE: self.ihc,
             "nuclei_with_clusters": self.clusters[0],
             "colours_in_doubt": self.colours_in_doubt,
             "population": self.population,

@@ -4,9 +4,10 @@ from pathlib import Path
 
 from napari_her2.annotations.masks import write_mask
 from napari_her2.annotations.qupath import feature, write_geojson
-from napari_her2.assays.metastasis.result import SlideResult
-from napari_her2.errors import Her2Error
+from napari_her2.assays.metastasis.result import NodeResult
 from napari_her2.geometry.frames import Box
+from napari_her2.pictures.canvas import Canvas
+from napari_her2.slides.display import Display
 from napari_her2.writing import replacing
 
 TUMOUR_COLOUR = (0, 230, 190)
@@ -16,8 +17,9 @@ NOT_ANALYSED_COLOUR = (90, 90, 90)
 MASK_TUMOUR, MASK_NOT_ANALYSED = 1, 2
 
 
-def export_geojson(result: SlideResult, path: Path) -> None:
-    origin, metadata = result.slide.origin, {"status": result.status, "slide result": result.headline()}
+def export_geojson(result: NodeResult, path: Path) -> None:
+    """Write the deposits, the candidates and what was not analysed, for QuPath."""
+    origin, metadata = result.slide.origin, {"status": result.review_state, "slide result": result.headline()}
     features = [
         feature(
             deposit.outline,
@@ -32,16 +34,25 @@ def export_geojson(result: SlideResult, path: Path) -> None:
     write_geojson(path, features, metadata)
 
 
-def export_mask(result: SlideResult, path: Path) -> None:
+def export_mask(result: NodeResult, path: Path) -> None:
+    """Write an image of the slide's size that marks the deposits, and what was not analysed."""
     slide = result.slide
-    if slide.mpp is None:
-        raise Her2Error(f"{slide.name} has no pixel size, and so no mask.")
     labels = {
         MASK_NOT_ANALYSED: [result.not_analysed],
         MASK_TUMOUR: [piece.outline for deposit in result.deposits for piece in deposit.pieces],
     }
     description = (
-        f"0: no tumour found, {MASK_TUMOUR}: tumour, {MASK_NOT_ANALYSED}: not analysed. Status: {result.status}."
+        f"0: no tumour found, {MASK_TUMOUR}: tumour, {MASK_NOT_ANALYSED}: not analysed. Status: {result.review_state}."
     )
     with replacing(path) as partial:
         write_mask(partial, Box(0, 0, slide.width, slide.height), slide.mpp, labels, description)
+
+
+def nodes_picture(display: Display, result: NodeResult) -> Canvas:
+    """The slide with its deposits, candidates and unanalysed parts outlined."""
+    canvas = Canvas(display, display.slide.scanned)
+    if result.coverage.region or result.coverage.gaps:
+        canvas.outline(result.not_analysed, NOT_ANALYSED_COLOUR)
+    for finds, colour in ((result.candidates, CANDIDATE_COLOUR), (result.deposits, TUMOUR_COLOUR)):
+        canvas.outline([find.outline for find in finds], colour, 3)
+    return canvas

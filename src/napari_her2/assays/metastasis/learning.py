@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from napari_her2.annotations.qupath import feature
 from napari_her2.assays.examples import NOT_ANALYSED, Truth, WholeSlideTask, tile_examples
 from napari_her2.assays.metastasis.exchange import NOT_ANALYSED_COLOUR, TUMOUR_COLOUR
-from napari_her2.assays.metastasis.review import OVERRULING, SlideReview
+from napari_her2.assays.metastasis.review import NodeReview
 from napari_her2.assays.metastasis.segmenting import segment
+from napari_her2.assays.metastasis.stored import NAME, Overruling
 from napari_her2.cases.database import Database
 from napari_her2.cases.slides import SlideRecord, list_slides
 from napari_her2.geometry.regions import EMPTY, Point, polygons
@@ -35,7 +36,7 @@ class _TumourScorer(MaskScorer):
 class MetastasisTask(WholeSlideTask):
     """Segmenting tumour in H&E lymph nodes. Its class folders are laid out as PatchCamelyon's."""
 
-    name = "metastasis"
+    name = NAME
     compact_architecture = "compact-d-fcn2s"
     required_classes = ("tumour",)
     scorer = _TumourScorer
@@ -43,7 +44,7 @@ class MetastasisTask(WholeSlideTask):
     class_folders = (("normal", "0|normal|negative|benign"), ("tumour", "1|tumou?r|positive|metastas[ie]s"))
     patch_px, patch_rim_px = 96, 32
 
-    def examples(self, database: Database, record: SlideRecord, review: SlideReview) -> Iterable[Example]:
+    def examples(self, database: Database, record: SlideRecord, review: NodeReview) -> Iterable[Example]:
         return tile_examples(record.open(), truth, str(database.folder)) if (truth := _truth(review)) else ()
 
     def augment(self, image: NDArray[np.uint8], random: np.random.Generator) -> NDArray[np.uint8]:
@@ -59,7 +60,7 @@ class MetastasisTask(WholeSlideTask):
         # One pixel makes a patch tumour, but a normal patch must be known throughout.
         return _TUMOUR if (labels == _TUMOUR).any() else _NORMAL if (labels == _NORMAL).mean() > 0.999 else UNKNOWN
 
-    def annotations(self, record: SlideRecord, review: SlideReview) -> list[dict[str, Any]]:
+    def annotations(self, record: SlideRecord, review: NodeReview) -> list[dict[str, Any]]:
         if not (truth := _truth(review)):
             return []
         parts = [(truth.get(_TUMOUR), "Tumor", TUMOUR_COLOUR), (truth.get(_NORMAL), "Normal", (255, 255, 255))]
@@ -72,12 +73,12 @@ class MetastasisTask(WholeSlideTask):
             database = Database(Path(folder), create=True)
             yield from segment(database, slide, model)
             # `finds` lists only the first 20 candidates. The documented FROC was measured that way.
-            finds = SlideReview(database, list_slides(database)[0].id).result.finds
+            finds = NodeReview(database, NAME, list_slides(database)[0].id).result.finds
         return [(find.point, find.score) for find in finds]
 
 
-def _truth(review: SlideReview) -> Truth:
-    decided = [part for edit in review.log.edits if edit.kind in OVERRULING for part in polygons(edit.area)]
+def _truth(review: NodeReview) -> Truth:
+    decided = [part for edit in review.log.of(Overruling) for part in polygons(edit.area)]
     known = shapely.union_all([EMPTY, *decided])
     pieces = [piece.outline for piece in review.mask.within(known.bounds)] if known.area else []
     tumour = shapely.union_all([EMPTY, *pieces]) & known

@@ -7,24 +7,24 @@ from typing import Any
 
 import shapely
 
+from napari_her2.assays.base import SlideResult
 from napari_her2.assays.metastasis.deposits import Deposit
-from napari_her2.assays.review import review_state
-from napari_her2.cases.coverage import Coverage
-from napari_her2.cases.slides import SlideRecord
 from napari_her2.guidelines.nodes import Category, worst
+
+_PRINTED = 10
+"""How many deposits, and how many candidates, a command prints."""
 
 
 @dataclass(frozen=True)
-class SlideResult:
-    slide: SlideRecord
-    coverage: Coverage
+class NodeResult(SlideResult):
+    """The tumour on one slide of lymph nodes."""
+
     deposits: tuple[Deposit, ...]
     """Most suspicious first."""
     candidates: tuple[Deposit, ...]
     """Worth a look, but not counted until accepted."""
     more_candidates: int
     """How many wait behind those listed."""
-    reviewed: bool
     overrides: dict[Category | None, Category]
     """The category that a person has set, under the measured one that they saw. It lapses if that changes."""
     node: str | None
@@ -66,6 +66,7 @@ class SlideResult:
 
     @cached_property
     def measured(self) -> Category | None:
+        """The category of the largest deposit, before any override."""
         if self.deposits or self.complete:
             return worst(deposit.category for deposit in self.deposits)
         return None
@@ -97,14 +98,18 @@ class SlideResult:
         return shapely.union_all([coverage.gaps, canvas - (coverage.region or canvas)])
 
     @property
-    def status(self) -> str:
-        return review_state(self.reviewed)
+    def assessable(self) -> bool:
+        return self.category is not None
+
+    @property
+    def needs_attention(self) -> bool:
+        return self.needs_decisions if self.reviewed else bool(self.candidates) or not self.complete
 
     def node_of(self, deposit: Deposit) -> str | None:
+        """The name of the node that a deposit lies in, if it has one."""
         return self.deposit_nodes.get(deposit, self.node)
 
     def headline(self) -> str:
-        """The result in a sentence or two."""
         reason = self.reason[0].lower() + self.reason[1:] if self.reason else ""
         if self.category is None:
             partial = self.coverage.region or self.coverage.gaps
@@ -121,12 +126,20 @@ class SlideResult:
             finding = f"negative only if no candidate is tumour ({count} to check)" if count else "negative"
         return f"At least {finding}: {reason}" if reason else f"{finding.capitalize()}."
 
+    def lines(self) -> list[str]:
+        lines = []
+        for kind, finds in (("deposit", self.deposits), ("candidate", self.candidates)):
+            for find in finds[:_PRINTED]:
+                x, y = find.point
+                lines.append(f"{kind:10}{find.size_mm:7.3f} mm  score {find.score:.2f}  at x {x:.0f}, y {y:.0f}")
+            if finds[_PRINTED:]:
+                lines.append(f"and {len(finds) - _PRINTED} more; --json lists them all")
+        if self.more_candidates:
+            lines.append(f"Further candidates, which come up as these are decided: {self.more_candidates}.")
+        return lines
+
     def to_json(self) -> dict[str, Any]:
-        return {
-            "path": str(self.slide.path),
-            "mpp": self.slide.mpp,
-            "notes": self.slide.notes,
-            "model": self.coverage.model,
+        return super().to_json() | {
             "tissue_mm2": None if self.tissue_mm2 is None else round(self.tissue_mm2, 4),
             "tumour_mm2": None if self.tumour_mm2 is None else round(self.tumour_mm2, 6),
             "category": self.category,

@@ -4,13 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from napari_her2.assays.metastasis.result import SlideResult
-from napari_her2.assays.review import review_state
+from napari_her2.assays.base import review_state
+from napari_her2.assays.metastasis.result import NodeResult
 from napari_her2.guidelines.nodes import MOST_SENTINEL_NODES, Category, pn_range
 
 
 @dataclass(frozen=True)
 class Stage:
+    """A case's pN stage, or the range or lower bound that its slides allow."""
+
     lowest: str
     highest: str
     """Differs from `lowest` while the grouping of deposits into nodes could change the stage."""
@@ -36,11 +38,8 @@ class Stage:
         """Whether there is one stage, and no more than one."""
         return self.reason is None and self.lowest == self.highest
 
-    @property
-    def status(self) -> str:
-        return review_state(self.reviewed)
-
     def headline(self) -> str:
+        """The stage in words, with what is still open."""
         if self.reason:
             return f"at least {self.at_least}; {self.reason}" if self.at_least else f"no stage, as {self.reason}"
         ask = "" if self.lowest == self.highest else ": name the nodes to settle it"
@@ -48,9 +47,10 @@ class Stage:
         waiting = (
             f", with {self.candidates} candidate{'s' * (self.candidates > 1)} undecided" if self.candidates else ""
         )
-        return f"{self.value}, {self.status}{waiting * self.lowest.startswith('pN0')}{ask}."
+        return f"{self.value}, {review_state(self.reviewed)}{waiting * self.lowest.startswith('pN0')}{ask}."
 
     def to_json(self) -> dict[str, Any]:
+        """As the commands print it with `--json`."""
         return {
             "pn_stage": self.value,
             "pn_stage_range": None if self.reason else [self.lowest, self.highest],
@@ -60,8 +60,8 @@ class Stage:
         }
 
 
-def stage(slides: Sequence[SlideResult], unknown: Sequence[str] = ()) -> Stage:
-    """`unknown` names the case's other slides that may be of nodes, since no assay has succeeded on them."""
+def stage(slides: Sequence[NodeResult], unknown: Sequence[str] = ()) -> Stage:
+    """Stage a case. `unknown` names its other slides that may be of nodes, as no assay has succeeded on them."""
     lowest, highest = pn_range(deposit for slide in slides for deposit in _deposits(slide))
     named, unnamed = _count_nodes(slides)
     sentinel = bool(slides) and all(slide.sentinel for slide in slides) and named <= MOST_SENTINEL_NODES
@@ -80,13 +80,13 @@ def stage(slides: Sequence[SlideResult], unknown: Sequence[str] = ()) -> Stage:
     )
 
 
-def _count_nodes(slides: Sequence[SlideResult]) -> tuple[int, int]:
+def _count_nodes(slides: Sequence[NodeResult]) -> tuple[int, int]:
     """How many nodes have a name, and how many slides name none and so may each be of another."""
     names = [{name.casefold() for name in (slide.node, *slide.deposit_nodes.values()) if name} for slide in slides]
     return len(set().union(*names)), names.count(set())
 
 
-def _deposits(slide: SlideResult) -> Iterator[tuple[Category, str | None]]:
+def _deposits(slide: NodeResult) -> Iterator[tuple[Category, str | None]]:
     """An override becomes the category of the slide's largest deposit, and the ceiling for the others."""
     deposits = [(d.category, slide.node_of(d)) for d in sorted(slide.deposits, key=lambda d: -d.size_mm)]
     if (override := slide.override) is not None:

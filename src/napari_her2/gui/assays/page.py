@@ -1,20 +1,25 @@
-"""What the three assays' pages of the panel share: stepping, drawing tools, undo and signing."""
+"""What the assays' pages of the panel share: stepping, drawing tools, undo and signing."""
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from operator import methodcaller
 from typing import Any, ClassVar, Generic, TypeVar
 
 import shapely
+from magicgui.widgets import Widget
 from qtpy.QtWidgets import QGridLayout, QPushButton, QWidget
 
+from napari_her2.assays.base import Assay, Request, Result
 from napari_her2.assays.queue import ReviewQueue
 from napari_her2.assays.review import Review
+from napari_her2.geometry.frames import Box
 from napari_her2.gui.viewer.drawing import DrawingSurface
+from napari_her2.gui.viewer.overlay import WRITERS, Labelling
 from napari_her2.gui.viewer.slide_view import SlideView
 from napari_her2.gui.viewer.tools import Tool
 from napari_her2.gui.viewer.workspace import Workspace
-from napari_her2.gui.widgets.controls import Notice, button
+from napari_her2.gui.widgets.controls import Notice, button, column
 
 AnyReview = TypeVar("AnyReview", bound=Review[Any])
 _COMMAND = "Cmd" if sys.platform == "darwin" else "Ctrl"
@@ -22,29 +27,41 @@ _COMMAND = "Cmd" if sys.platform == "darwin" else "Ctrl"
 
 
 class Page(QWidget, Generic[AnyReview]):
-    assay: ClassVar[str]
+    """An assay's part of the panel. This plain one shows the result, and can undo and sign."""
+
+    labelling: ClassVar[type[Labelling]] = Labelling
+    tools_offered: ClassVar[Sequence[Tool]] = (Tool.MOVE,)
+    model_title: ClassVar[str] = ""
+    """In the list of models to choose or retrain."""
     power: ClassVar[float] = 20
     """The highest magnification at which an entry of the queue is shown."""
     fill: ClassVar[float] = 0.6
     """How much of the view it may take."""
 
-    def __init__(self, workspace: Workspace, drawing: DrawingSurface, notice: Notice, tools: Sequence[Tool]) -> None:
+    def __init__(self, assay: Assay[Any], workspace: Workspace, drawing: DrawingSurface, notice: Notice) -> None:
         super().__init__()
+        self.assay, tools = assay, self.tools_offered
         self._workspace, self._drawing, self._notice = workspace, drawing, notice
+        self.section: tuple[str, QWidget] | None = None
+        """The title and content of a further tab."""
+        self.run_controls: list[QWidget] = []
+        self.settings: list[Widget] = []
+        """These two are for its runs: beside the buttons, and under 'Settings'."""
+        undo, redo = (partial(self.edit, methodcaller(name)) for name in ("undo", "redo"))
         self.keys: dict[str, Callable[[], object]] = {
             "N": partial(self._step, 1),
             "Shift-N": partial(self._step, -1),
-            f"{_COMMAND}-Y": partial(self.edit, Review.redo),
-            f"{_COMMAND}-Z": partial(self.edit, Review.undo),
-            f"{_COMMAND}-Shift-Z": partial(self.edit, Review.redo),
+            f"{_COMMAND}-Y": redo,
+            f"{_COMMAND}-Z": undo,
+            f"{_COMMAND}-Shift-Z": redo,
             "[": lambda: drawing.set_brush_size(int(drawing.brush_size / 1.25)),
             "]": lambda: drawing.set_brush_size(int(drawing.brush_size * 1.25) + 1),
             "Space": self._pause_tool,
             **{tool.key: partial(drawing.choose, tool) for tool in (*tools, Tool.REGION)},
         }
         self.next = button("Next (N)", self.keys["N"], "Shift+N goes back")
-        self.undo = button("Undo", partial(self.edit, Review.undo), f"{_COMMAND}+Z")
-        self.redo = button("Redo", partial(self.edit, Review.redo), f"{_COMMAND}+Shift+Z")
+        self.undo = button("Undo", undo, f"{_COMMAND}+Z")
+        self.redo = button("Redo", redo, f"{_COMMAND}+Shift+Z")
         self.reviewed = button("Mark reviewed", partial(self.edit, Review.mark_reviewed))
         self.tools = {t: button(t.text, self.keys[t.key], f"{t.hint} ({t.key.replace('-', '+')})") for t in tools}
         self._grid = QGridLayout()
@@ -58,12 +75,13 @@ class Page(QWidget, Generic[AnyReview]):
         drawing.tool_changed.connect(self._show_tool)
         workspace.changed.connect(self._on_changed)
         self._show_tool()
+        self._build()
 
     @property
     def view(self) -> SlideView | None:
         """The slide shown, if it is of this page's assay."""
         view = self._workspace.active
-        return view if view is not None and view.assay == self.assay else None
+        return view if view is not None and view.assay is self.assay else None
 
     @property
     def review(self) -> AnyReview | None:
@@ -74,13 +92,21 @@ class Page(QWidget, Generic[AnyReview]):
         return self.view.queue if self.view else None
 
     def headline(self) -> str:
-        raise NotImplementedError
+        """The result of the slide shown, in bold at the top of the panel."""
+        if (review := self.review) is None:
+            return "Not analysed yet."
+        result: Result = review.result
+        return f"{result.review_state.capitalize()}: " * result.assessable + result.headline()
+
+    def requests(self, view: SlideView, area: Callable[[], shapely.Geometry | None], drawn: bool) -> list[Request]:
+        """What a click on the assay's button asks for. `area` gives what to analyse, which may have been `drawn`."""
+        return [Request(self.assay, view.slide, area(), first=Box.around(self._workspace.viewport.bounds()))]
 
     def edit(self, action: Callable[[AnyReview], object]) -> None:
         """Apply a change to the slide shown, then show its consequences."""
         if (view := self.view) is not None:
             with self._notice.on_error():
-                view.require_idle()  # the overlay shows the run, so an edit would be made blind
+                view.require_idle()  # the overlay shows the run, so even a step through the list would be blind
                 view.require_case()
                 if (review := self.review) is not None:
                     action(review)
@@ -120,10 +146,14 @@ class Page(QWidget, Generic[AnyReview]):
         self._move(action)
 
     def _draw(self, review: AnyReview, tool: Tool, shape: shapely.Geometry) -> None:
-        raise NotImplementedError
+        """Act on what a tool has drawn."""
+
+    def _build(self) -> None:
+        """Make and lay out the page's own widgets."""
+        self.setLayout(column(self._grid, self.reviewed))
 
     def _reload(self, review: AnyReview | None) -> None:
-        raise NotImplementedError
+        """Bring those widgets up to date."""
 
     def _on_drawn(self, tool: Tool, shape: shapely.Geometry) -> None:
         if tool in self.tools:
@@ -137,6 +167,11 @@ class Page(QWidget, Generic[AnyReview]):
         self.undo.setEnabled(bool(review and review.log.edits))
         self.redo.setEnabled(bool(review and review.log.can_redo))
         self.reviewed.setEnabled(bool(review and not review.signature))
+        if (view := self.view) and review and not view.running:
+            view.overlay.use(self.labelling, view.slide_id)
+            view.overlay.show(review.result, review.blinded)
+            files = () if review.blinded else self.assay.exports(review.result)
+            view.overlay.layer.metadata[WRITERS] = {f.form: f.write for f in files if f.slide.id == view.slide_id}
         self._reload(review)
 
     def _pause_tool(self) -> Iterator[None]:

@@ -12,6 +12,8 @@ from napari_her2.gui.widgets.controls import column, text_label
 
 
 class AppearanceSection(QWidget):
+    """Sets the overlay's fill and the brush's size."""
+
     def __init__(self, workspace: Workspace, drawing: DrawingSurface) -> None:
         super().__init__()
         self._workspace, self._drawing = workspace, drawing

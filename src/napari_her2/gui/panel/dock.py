@@ -9,13 +9,9 @@ import napari
 from qtpy.QtCore import QEvent, QObject, QSize, Qt, QTimer
 from qtpy.QtWidgets import QAbstractSpinBox, QComboBox, QSlider, QTabWidget, QWidget
 
-from napari_her2.gui.assays.ihc.page import IhcPage
-from napari_her2.gui.assays.ihc.score import ScoreSection
-from napari_her2.gui.assays.ish.page import IshPage
-from napari_her2.gui.assays.ish.totals import TotalsSection
-from napari_her2.gui.assays.metastasis.page import NodesPage
-from napari_her2.gui.assays.metastasis.staging import NodesSection
+from napari_her2.assays.registry import ASSAYS, assay_of_unassigned
 from napari_her2.gui.assays.page import Page
+from napari_her2.gui.assays.registry import PAGES
 from napari_her2.gui.panel.appearance import AppearanceSection
 from napari_her2.gui.panel.exporting import ExportSection
 from napari_her2.gui.panel.files import FilesSection
@@ -26,6 +22,7 @@ from napari_her2.gui.panel.worklist import Worklist
 from napari_her2.gui.viewer.drawing import DrawingSurface
 from napari_her2.gui.viewer.guards import route_opening, unwrapped
 from napari_her2.gui.viewer.navigator import Navigator
+from napari_her2.gui.viewer.overlay import Labelling
 from napari_her2.gui.viewer.slide_view import SlideView
 from napari_her2.gui.viewer.tools import Tool
 from napari_her2.gui.viewer.workspace import Workspace
@@ -35,29 +32,24 @@ _ASSAY_TAB = 1
 
 
 class Panel(QWidget):
+    """The plugin's one widget."""
+
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__()
         self.workspace = workspace = Workspace(unwrapped(napari_viewer), self)
         self.notice = Notice()
         self.drawing = DrawingSurface(workspace.viewport)
-        self.navigator = Navigator(workspace)
+        self.pages = {
+            name: PAGES.get(name, Page)(assay, workspace, self.drawing, self.notice) for name, assay in ASSAYS.items()
+        }
+        pages = list(self.pages.values())
+        self.navigator = Navigator(workspace)  # after the pages, as it shows what they put on the overlay
         self.files = FilesSection(workspace, self.drawing, self.notice)
-        self.running = RunSection(workspace, self.drawing, self.notice, self.files.ask_pixel_size)
+        self.running = RunSection(workspace, self.drawing, self.notice, pages, self.files.ask_pixel_size)
         self.start = StartPage(workspace, self.files)
-        self.nodes = NodesPage(workspace, self.drawing, self.notice)
-        self.ihc = IhcPage(workspace, self.drawing, self.notice)
-        self.ish = IshPage(workspace, self.drawing, self.notice)
-        self.staging = NodesSection(workspace, self.nodes)
-        self.score = ScoreSection(workspace, self.ihc)
-        self.totals = TotalsSection(workspace, self.ish)
-        self._assays: list[tuple[Page[Any], QWidget, str]] = [
-            (self.nodes, self.staging, "Nodes"),
-            (self.ihc, self.score, "Score"),
-            (self.ish, self.totals, "Totals"),
-        ]
         self.appearance = AppearanceSection(workspace, self.drawing)
         self.exports = ExportSection(workspace, self.notice)
-        self.models = ModelsSection(workspace, self.notice, lambda: self.running.device.value)
+        self.models = ModelsSection(workspace, self.notice, pages, lambda: self.running.device.value)
         self.worklist = Worklist(workspace, self.files, self.exports, self.notice)
         self.headline = text_label()
         self.headline.setStyleSheet("font-weight: bold;")
@@ -68,14 +60,14 @@ class Panel(QWidget):
         self._reviewing: tuple[Page[Any] | None, bool] = None, False
         self._attached = True
 
-        pages, sections, settings = QWidget(), QWidget(), QWidget()
-        pages.setLayout(column(self.start, *(page for page, _, _ in self._assays)))
-        sections.setLayout(column(*(section for _, section, _ in self._assays)))
+        review, sections, settings = QWidget(), QWidget(), QWidget()
+        review.setLayout(column(self.start, *pages))
+        sections.setLayout(column(*(page.section[1] for page in pages if page.section)))
         settings.setLayout(options := column(self.appearance, self.running.options.native))
         options.addStretch()
         self.tabs = QTabWidget()
         self.tabs.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        tabs = {"Review": pages, "Nodes": sections, "Model": self.models, "Cases": self.worklist, "Settings": settings}
+        tabs = {"Review": review, "": sections, "Model": self.models, "Cases": self.worklist, "Settings": settings}
         for title, tab in tabs.items():
             self.tabs.addTab(tab, title)
         footer = text_label("For research. Not a medical device.")
@@ -134,12 +126,15 @@ class Panel(QWidget):
             self.workspace.close()
 
     def _reload(self) -> None:
-        view, blind = self.workspace.active, self.ish.observer is not None
+        view = self.workspace.active
+        blind = bool(view and view.review and view.review.blinded)
         if view is not self._shown:
             self._shown = view
             self.drawing.set_region(None)
             self.drawing.choose(Tool.MOVE)  # or a drag to look round the new slide would draw on it
-        page = next((page for page, _, _ in self._assays if page.view and page.view.has_assay), None)
+        page = self.pages[view.assay.name] if view and view.assay else None
+        if view and not view.review and not view.running:
+            view.overlay.use(Labelling, 0)
         self._show_page(page, blind)
         if view is None:
             self.headline.setText("Open a slide, or drop one on the window.")
@@ -162,17 +157,20 @@ class Panel(QWidget):
             self.tabs.setCurrentIndex(0)
         self._reviewing = page, blind
         self.start.setVisible(page is None)
-        if self.tabs.isTabVisible(_ASSAY_TAB) != (page is not None):
-            self.tabs.setTabVisible(_ASSAY_TAB, page is not None)
-        for each, section, title in self._assays:
+        section = page.section if page else None
+        if self.tabs.isTabVisible(_ASSAY_TAB) != (section is not None):
+            self.tabs.setTabVisible(_ASSAY_TAB, section is not None)
+        if section:
+            self.tabs.setTabText(_ASSAY_TAB, section[0])
+        for each in self.pages.values():
             each.setVisible(each is page)
-            section.setVisible(each is page)
-            if each is page:
-                self.tabs.setTabText(_ASSAY_TAB, title)
+            if each.section:
+                each.section[1].setVisible(each is page)
 
     def _bind_keys(self, view: SlideView, page: Page[Any] | None) -> None:
         """On the layers, because a layer's own keys come before the viewer's."""
-        keys = page.keys if page else {key: self.nodes.keys[key] for key in (Tool.MOVE.key, Tool.REGION.key, "Space")}
+        plain = self.pages[assay_of_unassigned().name].keys
+        keys = page.keys if page else {key: plain[key] for key in (Tool.MOVE.key, Tool.REGION.key, "Space")}
         for layer in self.workspace.layers(view):
             if not layer.keymap or self._bound.get(layer) is not page:
                 self._bound[layer] = page

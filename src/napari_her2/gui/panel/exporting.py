@@ -16,6 +16,8 @@ from napari_her2.reports.exporting import FORMS, export_cases
 
 
 class ExportSection(QWidget):
+    """The buttons that export the case shown."""
+
     def __init__(self, workspace: Workspace, notice: Notice) -> None:
         super().__init__()
         self._workspace, self._notice = workspace, notice
@@ -28,6 +30,7 @@ class ExportSection(QWidget):
         workspace.changed.connect(self._reload)
 
     def export(self, cases: list[Path], forms: Collection[str]) -> None:
+        """Ask for a folder, and export cases there in the background."""
         if self.job is None and (folder := dialogs.ask_folder(self, "Export to", self._folder)):
             self._folder = folder
             self._start(cases, folder, forms, overwrite=False)

@@ -1,18 +1,17 @@
 """The menu for cases, and for the less usual ways of bringing files in."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from qtpy.QtWidgets import QMenu
 
 from napari_her2.annotations.meanings import UNNAMED, Meanings
 from napari_her2.annotations.reading import read_region
-from napari_her2.assays import ihc, ish, metastasis
+from napari_her2.assays.registry import ASSAYS
 from napari_her2.errors import CaseError, Her2Error, UnknownAssayError, UnknownClassError
 from napari_her2.gui import samples
+from napari_her2.gui.panel.opening import Opener
 from napari_her2.gui.viewer.drawing import DrawingSurface
 from napari_her2.gui.viewer.slide_view import SlideView
 from napari_her2.gui.viewer.workspace import Workspace
@@ -21,21 +20,15 @@ from napari_her2.gui.widgets.controls import Notice
 from napari_her2.results import library
 from napari_her2.results.case import open_case
 
-if TYPE_CHECKING:
-    from napari_her2.gui.panel.files import FilesSection
-
 _OUTLINES = "Outlines (*.geojson *.json *.xml *.gz *.zip);;All files (*)"
-_MARKS = {
-    "deposits in a lymph node": metastasis.ASSAY,
-    "the invasive tumour, for HER2 IHC": ihc.ASSAY,
-    "the invasive tumour, for ISH": ish.ASSAY,
-}
 _Read = TypeVar("_Read")
 _Entries = dict[str, Callable[[], None]]
 
 
 class CaseMenu(QMenu):
-    def __init__(self, files: FilesSection, workspace: Workspace, drawing: DrawingSurface, notice: Notice) -> None:
+    """Opens, arranges and imports into cases."""
+
+    def __init__(self, files: Opener, workspace: Workspace, drawing: DrawingSurface, notice: Notice) -> None:
         super().__init__(files)
         self._files, self._workspace, self._drawing, self._notice = files, workspace, drawing, notice
         opening: _Entries = {
@@ -68,6 +61,7 @@ class CaseMenu(QMenu):
         workspace.changed.connect(self._reload)
 
     def open_sample_case(self) -> None:
+        """Open the three synthetic slides as one case."""
         with self._notice.on_error():
             case = open_case(library.cases_folder() / "synthetic-case", create=True)
             self._files.open_paths([each.path for each in (samples.FISH, samples.IHC, samples.NODE)], case)
@@ -124,19 +118,23 @@ class CaseMenu(QMenu):
     def _import_corrections(self) -> None:
         view = self._view
         view.require_idle()
-        needs_size = view.assay != ish.ASSAY and not view.slide.is_fluorescence
+        needs_size = not (view.assay and view.assay.needs_kit) and not view.slide.is_fluorescence
         if needs_size and view.slide.mpp is None and not self._files.ask_pixel_size():
             return
         for path in dialogs.ask_files(self._files, "Import outlines as corrections", _OUTLINES):
             annotate = partial(view.require_case().annotate, view.slide, path)
             try:
-                assay = view.assay if view.has_assay else None
+                assay = view.assay.name if view.assay else None
                 corrections = self._with_meanings(partial(annotate, assay=assay), {UNNAMED: None})
             except UnknownAssayError:
                 question = f"{view.slide.name} is not H&E, and has not been analysed. What do the outlines mark?"
-                if not (number := dialogs.ask_choice(self._files, "Import outlines", question, "They are", [*_MARKS])):
+                marks = [
+                    f"{'deposits' if each.review.outlines_are_tumour else 'the invasive tumour'}, for {each.subject}"
+                    for each in ASSAYS.values()
+                ]
+                if not (number := dialogs.ask_choice(self._files, "Import outlines", question, "They are", marks)):
                     continue
-                assay = [*_MARKS.values()][number - 1]
+                assay = [*ASSAYS][number - 1]
                 corrections = self._with_meanings(partial(annotate, assay=assay), {UNNAMED: None})
             if corrections:
                 self._workspace.update()

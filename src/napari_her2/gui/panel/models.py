@@ -8,7 +8,9 @@ from typing import Any
 from qtpy.QtGui import QShowEvent
 from qtpy.QtWidgets import QPlainTextEdit, QProgressBar, QSpinBox, QWidget
 
+from napari_her2.assays.base import Assay
 from napari_her2.errors import Her2Error, ModelError
+from napari_her2.gui.assays.page import Page
 from napari_her2.gui.panel.retraining import Retraining
 from napari_her2.gui.viewer.workspace import Workspace
 from napari_her2.gui.widgets import dialogs
@@ -17,19 +19,20 @@ from napari_her2.gui.widgets.plot import Plot
 from napari_her2.networks.cards import find_model, read_card
 from napari_her2.pictures.plots import curves_plot
 from napari_her2.results.library import choose_model, chosen_model, neighbouring_folders, retrained_models
-from napari_her2.results.requests import TASKS
 
 _OTHER = "*"
 
 
 class ModelsSection(QWidget):
-    def __init__(self, workspace: Workspace, notice: Notice, device: Callable[[], str]) -> None:
+    """Shows a model's card, chooses another, and follows its retraining."""
+
+    def __init__(self, workspace: Workspace, notice: Notice, pages: list[Page[Any]], device: Callable[[], str]) -> None:
         super().__init__()
         self._workspace, self._notice, self._device = workspace, notice, device
         self.training: Retraining | None = None
         self._trained: Retraining | None = None
-        self._assay: str | None = None
-        self.task = choice(dict(zip(("Nodes", "IHC", "ISH nuclei"), TASKS.values(), strict=True)))
+        self._assay: Assay[Any] | None = None
+        self.task = choice({page.model_title: page.assay.task for page in pages if page.model_title})
         self.picker = choice({})
         self.card = QPlainTextEdit(readOnly=True)
         self.card.setMinimumHeight(40)
@@ -55,13 +58,14 @@ class ModelsSection(QWidget):
         self._reload()
 
     def stop(self) -> None:
+        """Cancel any retraining."""
         if self.training is not None:
             self.training.cancel()
 
     def _follow_slide(self) -> None:
-        if (view := self._workspace.active) is not None and view.assay != self._assay:
+        if (view := self._workspace.active) and view.assay and view.assay is not self._assay:
             self._assay = view.assay
-            select(self.task, TASKS[view.assay])
+            select(self.task, view.assay.task)
             if self.isVisible():
                 self._reload()
 

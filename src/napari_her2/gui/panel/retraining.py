@@ -13,6 +13,8 @@ from napari_her2.results.library import chosen_model, models_folder, retrained_m
 
 
 class Retraining(QObject):
+    """One run of `napari-her2 train`, whose progress arrives as signals."""
+
     progressed = Signal(dict)
     ended = Signal()
 
@@ -37,6 +39,7 @@ class Retraining(QObject):
         self._process.start(sys.executable, ["-P", "-m", "napari_her2", "train", task, "--events", *arguments])
 
     def cancel(self) -> None:
+        """Stop the training. Its checkpoint stays."""
         self.problem = "Cancelled. Retrain with the same choices to carry on from here."
         self._process.kill()
         self._process.waitForFinished()

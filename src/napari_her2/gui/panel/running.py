@@ -1,24 +1,23 @@
-"""The panel's section that runs the three analyses."""
+"""The panel's section that runs the assays."""
 
 import importlib
 import threading
 from collections.abc import Callable
+from contextlib import ExitStack
 from enum import Enum
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import shapely
-from magicgui.widgets import ComboBox, Container, SpinBox
+from magicgui.widgets import ComboBox, Container
 from qtpy.QtCore import Qt, QTimer
 from qtpy.QtWidgets import QProgressBar, QWidget
 
-from napari_her2.assays import ihc, ish, metastasis
-from napari_her2.assays.ish.probes import find_probes
+from napari_her2.assays.base import Request
 from napari_her2.errors import Her2Error
-from napari_her2.geometry.frames import Box
-from napari_her2.gui.assays.ish.kits import KitChoice
+from napari_her2.gui.assays.page import Page
 from napari_her2.gui.viewer.drawing import DrawingSurface
-from napari_her2.gui.viewer.live import LiveResult
 from napari_her2.gui.viewer.slide_view import SlideView
 from napari_her2.gui.viewer.tools import Tool
 from napari_her2.gui.viewer.workspace import Workspace
@@ -27,42 +26,48 @@ from napari_her2.gui.widgets.job import BackgroundJob, CancelledError
 from napari_her2.progress import Progress, Work
 from napari_her2.results.case import open_case
 from napari_her2.results.library import chosen_model
-from napari_her2.results.requests import TASKS, Request
+from napari_her2.results.running import remark, run
 
 _PRELOAD_MS = 500
 
 
 class Scope(Enum):
+    """What a run covers."""
+
     SLIDE = "Whole slide"
     VIEW = "Current view"
     REGION = "Drawn region"
 
 
 class RunSection(QWidget):
+    """A button for each assay, the choice of what to analyse, and the progress of the run."""
+
     def __init__(
-        self, workspace: Workspace, drawing: DrawingSurface, notice: Notice, calibrate: Callable[[], bool]
+        self,
+        workspace: Workspace,
+        drawing: DrawingSurface,
+        notice: Notice,
+        pages: list[Page[Any]],
+        calibrate: Callable[[], bool],
     ) -> None:
         super().__init__()
         self._workspace, self._drawing, self._notice, self._calibrate = workspace, drawing, notice, calibrate
         self.job: BackgroundJob | None = None
         self.scope = ComboBox(choices=[(scope.value, scope) for scope in Scope])
         self.scope.native.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.kit = KitChoice(workspace)
         self.device = ComboBox(label="Run on", choices=["auto", "cpu", "cuda", "mps"])
-        self.nucleus_px = SpinBox(label="Nucleus width (0: measured)", max=400, tooltip="In pixels, for ISH")
-        self.options = Container(widgets=[self.device, self.nucleus_px])
-        titles = {metastasis.ASSAY: "Segment metastases", ihc.ASSAY: "Grade HER2", ish.ASSAY: "Count signals"}
-        self.buttons = {assay: button(title, partial(self._start, assay)) for assay, title in titles.items()}
+        self.options = Container(widgets=[self.device, *(widget for page in pages for widget in page.settings)])
+        self.buttons = {page.assay.name: button(page.assay.action, partial(self._start, page)) for page in pages}
         starting = row(*self.buttons.values())
-        for index, title in enumerate(titles.values()):
-            starting.setStretch(index, len(title) + 2)
+        for index, page in enumerate(pages):
+            starting.setStretch(index, len(page.assay.action) + 2)
         self.cancel = button("Cancel", self._cancel)
         self.bar = QProgressBar(maximum=1000, textVisible=False)
         self.status = text_label()
         self._progress = QWidget()
         self._progress.setLayout(column(row(self.bar, self.cancel), self.status))
         self._progress.hide()
-        choices = row(self.scope.native, self.kit)
+        choices = row(self.scope.native, *(widget for page in pages for widget in page.run_controls))
         choices.setStretch(1, 1)
         self.setLayout(column(starting, choices, self._progress))
         self.scope.changed.connect(self._on_scope)
@@ -71,44 +76,26 @@ class RunSection(QWidget):
         # torch takes seconds to import, which are better spent before the first click than after it.
         QTimer.singleShot(_PRELOAD_MS, lambda: threading.Thread(target=_import_analyses).start())
 
-    def _start(self, assay: str) -> None:
-        view = self._workspace.active
+    def _start(self, page: Page[Any]) -> None:
+        view, assay = self._workspace.active, page.assay
         if view is None or self.job is not None:
             return
         with self._notice.on_error():
-            requests = self._requests(view, assay)
-            work = self._work(view.require_case().folder, requests, chosen_model(TASKS[assay]))
-            live = LiveResult(view.overlay)
-            self.job, view.running = BackgroundJob(work, self, live.digest), True
-            view.taken_as_node = assay == metastasis.ASSAY
-            self.job.ticked.connect(lambda: self._show_progress(live))
-            self.job.ended.connect(lambda: self._end(view, requests[0]))
-            self._show_progress(live)
-            self._workspace.changed.emit()
-
-    def _requests(self, view: SlideView, assay: str) -> list[Request]:
-        if assay != ish.ASSAY:
-            if view.slide.mpp is None and view.slide.is_fluorescence:  # its pixel size would not help
-                raise Her2Error(f"{view.slide.name} is a fluorescence image: if it is FISH, click 'Count signals'.")
-            if view.slide.mpp is None:
+            if view.slide.mpp is None and not assay.needs_kit:
+                if view.slide.is_fluorescence:  # its pixel size would not help
+                    raise Her2Error(f"{view.slide.name} is a fluorescence image: if it is FISH, click 'Count signals'.")
                 self._calibrate()
-            view.slide.require_mpp()
-            return [Request(assay, view.slide, self._area(), first=Box.around(self._workspace.viewport.bounds()))]
-        kit, area, width = self.kit.require(view.slide), self._area(), self.nucleus_px.value or None
-        find_probes(view.slide, kit)
-        drawn = self.scope.value is Scope.REGION
-        return [Request(assay, view.slide, area, kit, width, drawn)] + [
-            Request(assay, other.slide, None, kit, width) for other in self._waiting_fields(view) if area is None
-        ]
-
-    def _waiting_fields(self, view: SlideView) -> list[SlideView]:
-        """The case's other images that are plainly fields from the same camera, and have not been analysed."""
-
-        def form(each: SlideView) -> object:
-            return each.slide.grids[0], each.slide.channels, each.slide.is_fluorescence
-
-        others = [other for other in self._workspace.views if other is not view and other.shares_case(view)]
-        return [other for other in others if not other.has_assay and form(other) == form(view)]
+                view.slide.require_mpp()
+            requests, case = page.requests(view, self._area, self.scope.value is Scope.REGION), view.require_case()
+            work = self._work(case.folder, requests, chosen_model(assay.task))
+            view.chosen_assay = assay if assay.holds_unassigned else None
+            busy = ExitStack()  # from the click, as the run itself begins only once the model is loaded
+            busy.enter_context(case.database.activity.analysing(view.slide.identity))
+            self.job = BackgroundJob(work, self, view.overlay.use(page.labelling, view.slide_id).digest)
+            self.job.ticked.connect(lambda: self._show_progress(view))
+            self.job.ended.connect(lambda: self._end(view, requests[0], busy))
+            self._show_progress(view)
+            self._workspace.changed.emit()
 
     def _area(self) -> shapely.Geometry | None:
         if self.scope.value is Scope.VIEW:
@@ -125,7 +112,6 @@ class RunSection(QWidget):
             yield Progress("Loading the model", 0, 0)
             _import_analyses()  # waits for the preloading, if need be
             from napari_her2.inference.model import load_model
-            from napari_her2.results.running import run
 
             model, case = load_model(name, device), open_case(folder)
             for request in requests:
@@ -133,30 +119,32 @@ class RunSection(QWidget):
 
         return work()
 
-    def _show_progress(self, live: LiveResult) -> None:
+    def _show_progress(self, view: SlideView) -> None:
         if self.job is None:
             return
         progress, seconds = self.job.progress, self.job.seconds_left
         self.bar.setValue(int(1000 * progress.done / (progress.total or 1)))
         status = progress.stage if seconds is None else f"{progress.stage}, about {_rounded(seconds)} left"
         self.status.setText("Stopping" if self.job.cancelled else status)
-        live.show(progress)
+        if view.overlay.labelling.take_progress(progress):
+            view.overlay.refresh()
 
     def _cancel(self) -> None:
         if self.job is not None:
             self.job.cancel()
 
-    def _end(self, view: SlideView, request: Request) -> None:
-        job, self.job, view.running = self.job, None, False
+    def _end(self, view: SlideView, request: Request, busy: ExitStack) -> None:
+        busy.close()
+        job, self.job = self.job, None
         error = job.error if job else None
-        view.overlay.end_progress()
+        view.overlay.use(type(view.overlay.labelling), view.slide_id, afresh=True)
         with self._notice.on_error():
             if isinstance(error, Her2Error):
                 raise error
             if isinstance(error, CancelledError):
                 self._notice.say("Cancelled. What was computed is kept, so another run carries on from there.")
             elif error is None:
-                self._notice.say(request.remark(view.require_case()))
+                self._notice.say(remark(view.require_case(), request))
                 if request.outlines_tumour:
                     self._drawing.set_region(None)
             else:
@@ -177,7 +165,7 @@ class RunSection(QWidget):
 
     def _reload(self) -> None:
         view = self._workspace.active
-        if self.job is not None and not any(each.running for each in self._workspace.views):
+        if self.job is not None and not any(each.running for each in self._workspace.views):  # it has been closed
             self.job.cancel()
         for widget in self.buttons.values():
             widget.setEnabled(view is not None and self.job is None)
@@ -185,7 +173,7 @@ class RunSection(QWidget):
 
 
 def _import_analyses() -> None:
-    for module in ("zarr", "napari_her2.results.running", "scipy.sparse.csgraph"):
+    for module in ("zarr", "napari_her2.inference.model", "scipy.sparse.csgraph", "scipy.spatial", "scipy.ndimage"):
         importlib.import_module(module)
 
 

@@ -20,6 +20,8 @@ from napari_her2.results.summary import WorklistState
 
 
 class Worklist(QWidget):
+    """Lists cases with their states, and opens the next that is not done."""
+
     def __init__(self, workspace: Workspace, files: FilesSection, exports: ExportSection, notice: Notice) -> None:
         super().__init__()
         self._workspace, self._files, self._notice = workspace, files, notice
@@ -41,6 +43,7 @@ class Worklist(QWidget):
         self.scan()
 
     def scan(self, folder: Path | None = None) -> None:
+        """List a folder afresh, reading its cases in the background."""
         self.folder = folder or self.folder
         listed = self.folder or (self._current.parent if self._current else cases_folder())
         self._cases = [case for each in neighbouring_folders(listed) for case in cases_in(each.resolve())]

@@ -9,7 +9,6 @@ from qtpy.QtGui import QColor, QCursor, QMouseEvent, QPainter, QPaintEvent, QPen
 from qtpy.QtWidgets import QWidget
 
 from napari_her2.geometry.regions import Point, valid_area
-from napari_her2.gui.viewer.overlay import COLOURS, Label
 from napari_her2.gui.viewer.painting import BLUE, paint_outlines
 from napari_her2.gui.viewer.tools import Tool
 from napari_her2.gui.viewer.viewport import Viewport
@@ -38,6 +37,8 @@ class DrawingSurface(QWidget):
         self.region: shapely.Geometry | None = None
         self.drawings: list[Callable[[QPainter, QTransform], None]] = []
         """Each is given the transform from level-0 pixels to the screen."""
+        self.inks: dict[Tool, QColor] = {}
+        """For the tools that do not draw in blue."""
         self._pressed = QPointF()
         self._stroke: list[QPointF] = []
         self._to_slide = QTransform()
@@ -50,18 +51,21 @@ class DrawingSurface(QWidget):
         self.show()
 
     def detach(self) -> None:
+        """Leave the canvas as it was."""
         self._viewport.camera.events.disconnect(self._follow_camera)
         self._viewport.canvas.removeEventFilter(self)
         self._viewport.canvas.setCursor(self._usual_cursor)
         self.deleteLater()
 
     def choose(self, tool: Tool) -> None:
+        """Pick up a tool."""
         self.tool, self._stroke = tool, []
         self._set_cursor()
         self.update()
         self.tool_changed.emit()
 
     def set_region(self, region: shapely.Geometry | None) -> None:
+        """Set or clear the region to analyse."""
         self.region = region
         if self.tool is Tool.REGION:
             self.choose(Tool.MOVE)
@@ -69,6 +73,7 @@ class DrawingSurface(QWidget):
         self.region_changed.emit()
 
     def set_brush_size(self, size: int) -> None:
+        """Set the brush's width on screen, within `BRUSH_SIZES`."""
         self.brush_size = min(max(size, BRUSH_SIZES[0]), BRUSH_SIZES[-1])
         self.choose(self.tool)
 
@@ -94,7 +99,7 @@ class DrawingSurface(QWidget):
         for paint in self.drawings:
             paint(painter, to_screen)
         if self._stroke:
-            colour = QColor(*COLOURS[Label.TUMOUR]) if self.tool in (Tool.BRUSH, Tool.LASSO_ADD) else QColor(BLUE)
+            colour = QColor(self.inks.get(self.tool, BLUE))
             colour.setAlpha(130 if self.tool.is_brush else 255)
             width = self.brush_size if self.tool.is_brush else 2
             painter.setPen(

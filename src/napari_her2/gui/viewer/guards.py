@@ -30,10 +30,14 @@ class _Guarded:
 
 # napari takes a layer's type from the name of its class.
 class Image(_Guarded, layers.Image):  # type: ignore[misc]
+    """An image layer that cannot be locked to a level too large to load."""
+
     pass
 
 
 class Labels(_Guarded, layers.Labels):  # type: ignore[misc]
+    """A labels layer with the same guard, which napari cannot paint in."""
+
     pass
 
 
@@ -44,11 +48,13 @@ def redraw(layer: Any) -> None:
 
 
 def canvas_widget(viewer: napari.Viewer) -> QWidget:
+    """The Qt widget that the slide is drawn on."""
     widget: QWidget = viewer.window._qt_viewer.canvas.native
     return widget
 
 
 def after_next_layer_is_drawn(viewer: napari.Viewer, action: Callable[[], object]) -> None:
+    """Call `action` once, when a newly added layer has reached the screen."""
     canvas, before = viewer.window._qt_viewer.canvas.native, len(viewer.layers)
 
     def on_frame() -> None:
@@ -75,6 +81,7 @@ def take_over_window(viewer: napari.Viewer) -> None:
 
 
 def show_layer_controls(viewer: napari.Viewer, shown: bool = True) -> None:
+    """Show or hide napari's own list of layers and their controls."""
     for dock in (viewer.window._qt_viewer.dockLayerControls, viewer.window._qt_viewer.dockLayerList):
         dock.setVisible(shown)
 

@@ -20,6 +20,8 @@ LayerData = tuple[Any, dict[str, Any], str]
 
 @dataclass(eq=False)
 class SlideSource:
+    """The slide that a layer shows."""
+
     display: Display
     case: "Case | None" = None
     """Where the slide was opened as part of a case."""
@@ -54,10 +56,12 @@ def image_layers(source: SlideSource, unit: str) -> list[LayerData]:
 
 
 def scale_of(mpp: float | None, dimensions: int) -> tuple[float, ...]:
+    """A layer's scale, in microns where the pixel size is known."""
     return (1, mpp or 1, mpp or 1)[-dimensions:]
 
 
 def unit_of(mpp: float | None) -> str:
+    """The unit that goes with `scale_of`."""
     return "um" if mpp else "pixel"
 
 

@@ -6,8 +6,6 @@ from qtpy.QtCore import QEvent, QObject, QPointF, QRectF, Qt
 from qtpy.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen, QPixmap, QTransform
 from qtpy.QtWidgets import QFrame, QGridLayout, QWidget
 
-from napari_her2.assays.metastasis.review import SlideReview
-from napari_her2.gui.viewer.overlay import COLOURS, Label
 from napari_her2.gui.viewer.painting import pixmap
 from napari_her2.gui.viewer.workspace import Workspace
 from napari_her2.gui.widgets.controls import button, text_label
@@ -27,6 +25,7 @@ class OverviewMap(QWidget):
         self._to_map = QTransform()
 
     def reload(self) -> None:
+        """Draw the slide that is shown, and its finds."""
         if (view := self._workspace.active) is None:
             return
         box = view.slide.scanned
@@ -36,13 +35,11 @@ class OverviewMap(QWidget):
         self.setFixedSize(self._picture.size())
         scale = _MAP_SIDE / max(box.shape)
         self._to_map = QTransform.fromScale(scale, scale).translate(-box.left, -box.top)
-        if isinstance(view.review, SlideReview):
-            painter, result = QPainter(self._picture), view.review.result
-            for label, finds in ((Label.CANDIDATE, result.candidates), (Label.TUMOUR, result.deposits)):
-                painter.setPen(QPen(QColor(*COLOURS[label]), 4))
-                for find in finds[:500]:
-                    painter.drawPoint(self._to_map.map(QPointF(*find.point)))
-            painter.end()
+        painter = QPainter(self._picture)
+        for colour, point in view.overlay.labelling.landmarks():
+            painter.setPen(QPen(QColor(*colour), 4))
+            painter.drawPoint(self._to_map.map(QPointF(*point)))
+        painter.end()
         self.update()
 
     def paintEvent(self, event: QPaintEvent) -> None:
@@ -62,6 +59,8 @@ class OverviewMap(QWidget):
 
 
 class Navigator(QFrame):
+    """The map, with buttons for the usual magnifications."""
+
     def __init__(self, workspace: Workspace) -> None:
         viewport = workspace.viewport
         super().__init__(viewport.canvas)
@@ -85,6 +84,7 @@ class Navigator(QFrame):
         self.hide()
 
     def detach(self) -> None:
+        """Leave the canvas."""
         self._workspace.viewport.camera.events.disconnect(self._follow_camera)
         self.deleteLater()
 

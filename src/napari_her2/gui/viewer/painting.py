@@ -16,6 +16,7 @@ BLUE = QColor(*INVASIVE_COLOUR)
 
 
 def pixmap(rgb: NDArray[np.uint8]) -> QPixmap:
+    """RGB pixels as a picture for Qt."""
     height, width = rgb.shape[:2]
     return QPixmap.fromImage(QImage(rgb.tobytes(), width, height, 3 * width, QImage.Format.Format_RGB888).copy())
 
@@ -28,6 +29,7 @@ def untinted(picture: QPixmap) -> QIcon:
 
 
 def polyline(ring: shapely.Geometry) -> QPolygonF:
+    """A ring or a line as points for Qt."""
     return QPolygonF([QPointF(x, y) for x, y in shapely.get_coordinates(ring).tolist()])
 
 
@@ -39,6 +41,7 @@ def paint_outlines(
     colour: QColor = BLUE,
     width: float = 2,
 ) -> None:
+    """Draw round regions that are given in level-0 pixels."""
     painter.setPen(QPen(colour, width, style))
     parts = polygons(list(regions))
     for ring in shapely.get_rings(parts) if parts else []:
@@ -54,6 +57,7 @@ def paint_area(painter: QPainter, to_screen: QTransform, area: shapely.Geometry 
 
 
 def paint_extent(painter: QPainter, to_screen: QTransform, ends: tuple[Point, Point], text: str) -> None:
+    """Draw a measuring line between two points of the slide, with its length."""
     start, end = (to_screen.map(QPointF(*point)) for point in ends)
     for colour, width in (("white", 4), ("black", 1.5)):
         painter.setPen(QPen(QColor(colour), width))
@@ -64,6 +68,7 @@ def paint_extent(painter: QPainter, to_screen: QTransform, ends: tuple[Point, Po
 
 
 def paint_label(painter: QPainter, bottom_left: QPointF, text: str) -> None:
+    """Write on a white ground, so that it can be read over any tissue."""
     box = QRectF(painter.fontMetrics().boundingRect(text)).adjusted(-4, -2, 4, 2)
     box.moveBottomLeft(bottom_left)
     painter.fillRect(box, QColor(255, 255, 255, 220))

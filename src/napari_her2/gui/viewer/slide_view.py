@@ -1,12 +1,14 @@
-"""An open slide with all that belongs to it."""
+"""A slide that is open in the viewer."""
 
 from contextlib import suppress
 from typing import Any
 
-from napari_her2.assays import metastasis
+from napari_her2.assays.base import Assay
 from napari_her2.assays.queue import ReviewQueue
+from napari_her2.assays.registry import find_assay
 from napari_her2.assays.review import Review
-from napari_her2.errors import CaseError, Her2Error
+from napari_her2.cases.slides import SlideRecord
+from napari_her2.errors import CaseError
 from napari_her2.gui.viewer.layers import SlideSource
 from napari_her2.gui.viewer.overlay import Overlay
 from napari_her2.results import library
@@ -15,22 +17,36 @@ from napari_her2.slides.slide import Slide
 
 
 class SlideView:
-    """Its case is only made once there is something to keep."""
+    """An open slide with its overlay, its camera and its case, which is only made once there is something to keep."""
 
     def __init__(self, source: SlideSource) -> None:
         self.source = source
         self.slide: Slide = source.display.slide
         self.overlay = Overlay(source)
         self.case: Case | None = None
-        self.assay = metastasis.ASSAY
-        self.slide_id = 0
+        self.record: SlideRecord | None = None
         self.review: Review[Any] | None = None
-        """That of the slide's assay."""
-        self.running = False
-        self.taken_as_node = False
-        """Whether the person has chosen the node tools before there is anything in the case."""
-        self._has_work = False
+        """These two are as of the last `follow_case`, so that painting never waits for the disk."""
+        self.chosen_assay: Assay[Any] | None = None
+        """The one whose tools the person has picked up while the case lists the slide under none."""
         self.camera: tuple[Any, float] | None = None
+
+    @property
+    def assay(self) -> Assay[Any] | None:
+        return find_assay(self.record.assay) if self.record and self.record.assay else self.chosen_assay
+
+    @property
+    def slide_id(self) -> int:
+        """Its id in its case, or 0."""
+        return self.record.id if self.record else 0
+
+    @property
+    def queue(self) -> ReviewQueue[Any] | None:
+        return getattr(self.review, "queue", None)
+
+    @property
+    def running(self) -> bool:
+        return self.case is not None and self.case.database.activity.is_analysing(self.slide.identity)
 
     def join(self, case: Case) -> None:
         """Work in `case`, which gets the slide, and the work done on it so far, if it lacks them."""
@@ -43,37 +59,26 @@ class SlideView:
             with suppress(CaseError):  # a read-only case can still be looked through
                 case.add_slide(slide)
         self.slide, self.case = slide, case
-        self.source.case = case
         library.remember_case(slide, case)
         self.follow_case()
 
     def follow_case(self) -> None:
-        """Take up the assay that the case now has the slide under."""
-        if self.case is not None and (record := self.case.find(self.slide)):
-            self.assay, self.slide_id = record.assay or metastasis.ASSAY, record.id
-            self.review = review = self.case.any_review(record)
-            self._has_work = bool(record.assay or review.log.edits or review.log.can_redo)
-        else:  # it has been taken out, or another image has taken its place
-            self.case = self.source.case = self.review = None
-            self.assay, self._has_work = metastasis.ASSAY, False
-
-    @property
-    def has_assay(self) -> bool:
-        """Until then it is kept as a node slide, so that a case is not staged without it, but not shown as one."""
-        return self._has_work or self.taken_as_node
+        """Catch up with the case. A slide that has been taken out of it, or replaced, is left without one."""
+        self.record = self.case.find(self.slide) if self.case else None
+        self.case = self.case if self.record else None
+        self.review = self.case.review_in(self.assay, self.record) if self.case and self.assay else None
 
     def shares_case(self, other: "SlideView") -> bool:
+        """Whether both slides are in one case."""
         return bool(self.case and other.case and self.case.folder == other.case.folder)
 
-    @property
-    def queue(self) -> ReviewQueue[Any] | None:
-        return getattr(self.review, "queue", None)
-
     def require_idle(self) -> None:
-        if self.running:
-            raise Her2Error(f"Wait until {self.slide.name} is analysed, or cancel the run.")
+        """Refuse to go on while the slide is being analysed."""
+        if self.case:
+            self.case.database.activity.require_idle(self.slide.identity, self.slide.name)
 
     def require_case(self) -> Case:
+        """Its case, which is made if it has none."""
         case = self.case or library.new_case(self.slide)
         if self.case is None:
             self.join(case)

@@ -5,6 +5,8 @@ from typing import Literal
 
 
 class Tool(Enum):
+    """Each has its button's text, its key, the gesture that it takes, and a hint."""
+
     MOVE = ("Move", "Escape", "none", "Drag to move the slide; with any other tool, hold Space")
     REGION = ("Region", "G", "lasso", "Draw round the area to analyse")
 

@@ -16,6 +16,8 @@ Bounds = tuple[float, float, float, float]
 
 
 class Viewport:
+    """The part of the slide that is on screen, and the means to move it."""
+
     def __init__(self, viewer: napari.Viewer, layer: Callable[[], Any]) -> None:
         self._viewer, self._layer = viewer, layer
         self.camera = viewer.scene.camera
@@ -38,14 +40,17 @@ class Viewport:
         return QTransform(*((right - origin) / size), *((down - origin) / size), *origin)
 
     def bounds(self) -> Bounds:
+        """What is on screen, in level-0 pixels."""
         view = self.to_slide().mapRect(QRectF(self.canvas.rect()))
         return view.left(), view.top(), view.right(), view.bottom()
 
     def centre_on(self, point: Point) -> None:
+        """Move a point of the slide to the middle of the canvas."""
         world = self._layer().data_to_world((point[1] - 0.5, point[0] - 0.5))
         self.camera.center = tuple(world[axis - self._viewer.dims.ndim] for axis in self._viewer.dims.displayed[-2:])
 
     def fit(self, bounds: Bounds, fill: float = 0.95) -> None:
+        """Zoom and move so that `bounds` takes the share `fill` of the canvas."""
         if self.usable:
             left, top, right, bottom = bounds
             shown = self.to_slide().inverted()[0].mapRect(QRectF(left, top, right - left, bottom - top))

@@ -20,6 +20,8 @@ _SURROUND = "#f0f0f0"
 
 
 class Workspace(QObject):
+    """Keeps the open slides in step with napari's layer list."""
+
     changed = Signal()
     """Another slide is shown, or the slides, a calibration or a result have changed."""
     failed = Signal(str)
@@ -61,6 +63,7 @@ class Workspace(QObject):
         return False
 
     def close(self) -> None:
+        """Let go of the viewer, and take the overlays out of it."""
         events = self.viewer.layers.events
         modes = (self.viewer.dims.events.ndisplay, self.viewer.canvas.grid.events.enabled)
         for emitter in (events.inserted, events.removed, events.moved, *modes):
@@ -89,6 +92,7 @@ class Workspace(QObject):
         return self.views[-1]
 
     def close_view(self, view: SlideView) -> None:
+        """Close a slide. It stays in its case."""
         for layer in self.images(view):
             self.viewer.layers.remove(layer)
         self.sync()
@@ -101,12 +105,15 @@ class Workspace(QObject):
         self.viewport.magnification = min(self.viewport.magnification, power)
 
     def is_in_view(self, bounds: Bounds) -> bool:
+        """Whether any part of something is on screen."""
         return self.viewport.usable and shapely.box(*self.viewport.bounds()).intersects(shapely.box(*bounds))
 
     def layers(self, view: SlideView) -> list[Any]:
+        """All of a slide's layers."""
         return [layer for layer in self.viewer.layers if layer.metadata.get(SOURCE) is view.source]
 
     def images(self, view: SlideView) -> list[Any]:
+        """Those of a slide's layers that show its pixels."""
         return [layer for layer in self.layers(view) if isinstance(layer, napari.layers.Image)]
 
     def sync(self) -> None:
@@ -131,6 +138,7 @@ class Workspace(QObject):
         self.activate(next((view for view in wanted if view in self.views), None))
 
     def activate(self, view: SlideView | None) -> None:
+        """Show one slide as it was left, and hide the others."""
         camera, previous = self.viewer.scene.camera, self.active
         if previous is not None:
             previous.camera = (camera.center, camera.zoom)
@@ -160,6 +168,7 @@ class Workspace(QObject):
         self.update()
 
     def set_mpp(self, view: SlideView, mpp: float) -> None:
+        """Give a slide a pixel size, which its case remembers."""
         bounds = self.viewport.bounds()
         view.slide = view.slide.with_mpp(mpp)
         view.join(view.case or library.new_case(view.slide))
@@ -176,7 +185,6 @@ class Workspace(QObject):
                 self.stage = self.summary.headline() if self.summary else ""
             except Her2Error as error:
                 self.summary, self.stage = None, str(error)
-            view.overlay.show_result(view.review and view.review.result)
         self.changed.emit()
 
     def _take_up(self, source: SlideSource) -> SlideView:

@@ -57,10 +57,12 @@ def choice(options: dict[str, Any]) -> QComboBox:
 
 
 def select(widget: QComboBox, value: str | None) -> None:
+    """Show the entry of a `choice` that stands for a value, or else its first."""
     widget.setCurrentIndex(max(0, widget.findData(value and str(value))))
 
 
 def swatch(colour: tuple[int, int, int]) -> QLabel:
+    """A small square of a colour, for a legend."""
     widget = QLabel()
     widget.setFixedSize(12, 12)
     widget.setStyleSheet(f"background: rgb{colour}; border: 1px solid grey;")
@@ -68,10 +70,12 @@ def swatch(colour: tuple[int, int, int]) -> QLabel:
 
 
 def row(*items: QWidget | QLayout) -> QBoxLayout:
+    """Lay widgets and layouts out side by side."""
     return _filled(QHBoxLayout(), items)
 
 
 def column(*items: QWidget | QLayout) -> QBoxLayout:
+    """Lay widgets and layouts out one under the other."""
     return _filled(QVBoxLayout(), items)
 
 
@@ -98,6 +102,7 @@ class Notice(QLabel):
         self.hide()
 
     def say(self, text: str) -> None:
+        """Show a text in place of the last."""
         self.setText(text)
         self.setVisible(bool(text))
 

@@ -24,10 +24,12 @@ _OBJECTIVES = (10, 20, 40, 60, 100)
 
 
 def ask_files(parent: QWidget, title: str, kinds: str, start: Path | None = None) -> list[Path]:
+    """Ask for files of the kinds that a Qt filter names."""
     return [Path(name) for name in QFileDialog.getOpenFileNames(parent, title, str(start or ""), kinds)[0]]
 
 
 def ask_folder(parent: QWidget, title: str, start: Path | None = None) -> Path | None:
+    """Ask for a folder."""
     name = QFileDialog.getExistingDirectory(parent, title, str(start or ""))
     return Path(name) if name else None
 
@@ -50,6 +52,7 @@ def ask_pixel_size(parent: QWidget, slide: Slide) -> float | None:
 
 
 def ask_meanings(parent: QWidget, names: list[str]) -> dict[str, Meaning] | None:
+    """Ask what classes of outline mean. Those left unanswered are missing from the result."""
     choices = {name: QComboBox() for name in names}
     for choice in choices.values():
         choice.addItems(["choose…", Meaning.TUMOUR, Meaning.NOT_TUMOUR, Meaning.SKIP])
@@ -59,6 +62,7 @@ def ask_meanings(parent: QWidget, names: list[str]) -> dict[str, Meaning] | None
 
 
 def ask_text(parent: QWidget, title: str, question: str, name: str) -> str:
+    """Ask for a line of text."""
     field = QLineEdit()
     return field.text().strip() if _ask(parent, title, question, {name: field}) else ""
 
@@ -80,6 +84,7 @@ def ask_probes(parent: QWidget, channels: Sequence[str]) -> list[str | None]:
 
 
 def confirm(parent: QWidget, title: str, question: str) -> bool:
+    """Ask a question that takes OK or Cancel."""
     return _ask(parent, title, question, {})
 
 

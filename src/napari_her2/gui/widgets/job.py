@@ -16,10 +16,14 @@ _SOONEST_S, _LATEST_S = 0.3, 2.0
 
 
 class CancelledError(Exception):
+    """The user stopped the work."""
+
     pass
 
 
 class BackgroundJob(QObject):
+    """Runs work on a thread, and reports its progress and its end on the main one."""
+
     ticked = Signal()
     ended = Signal()
     """Once, whether the work finished, failed or was cancelled."""
@@ -53,6 +57,7 @@ class BackgroundJob(QObject):
         return self._cancelled.is_set()
 
     def cancel(self) -> None:
+        """Have the work stop at its next step."""
         self._cancelled.set()
 
     def stop(self) -> None:

@@ -13,6 +13,8 @@ _ROOT = QModelIndex()
 
 
 class Listing(QAbstractTableModel, Generic[Item]):
+    """The model behind a list or a table of entries."""
+
     def __init__(
         self,
         view: QAbstractItemView,
@@ -30,9 +32,11 @@ class Listing(QAbstractTableModel, Generic[Item]):
         view.setMinimumHeight(56)
 
     def on_click(self, action: Callable[[Item], object]) -> None:
+        """Call `action` with each entry that is clicked."""
         self._view.clicked.connect(lambda index: action(self.entries[index.row()]))
 
     def show(self, entries: Sequence[Item], current: Item | None) -> None:
+        """List these entries with one of them selected, keeping the place in the list."""
         view, self.current = self._view, current
         if len(entries) == len(self.entries):  # a reset would lay all rows out again
             self.entries = entries

@@ -9,6 +9,8 @@ from qtpy.QtWidgets import QSizePolicy, QWidget
 
 
 class Plot(QWidget):
+    """Shows an SVG that is made for its present size."""
+
     def __init__(self) -> None:
         super().__init__()
         self.svg: Callable[[int, int], str] | None = None
@@ -17,6 +19,7 @@ class Plot(QWidget):
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
 
     def show_svg(self, svg: Callable[[int, int], str]) -> None:
+        """Draw from now on with `svg`, which takes a width and a height."""
         self.svg = svg
         self.update()
 

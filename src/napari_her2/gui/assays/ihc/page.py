@@ -7,29 +7,31 @@ from qtpy.QtCore import QPointF, Qt
 from qtpy.QtGui import QColor, QPainter, QTransform
 from qtpy.QtWidgets import QListView, QWidget
 
-from napari_her2.assays import ihc
 from napari_her2.assays.ihc.exchange import GRADE_COLOURS
 from napari_her2.assays.ihc.pieces import Piece
 from napari_her2.assays.ihc.regions import Region
 from napari_her2.assays.ihc.review import IhcReview
 from napari_her2.errors import Her2Error
+from napari_her2.gui.assays.ihc.heatmap import IhcLabelling
 from napari_her2.gui.assays.ihc.legend import Legend
+from napari_her2.gui.assays.ihc.score import ScoreSection
 from napari_her2.gui.assays.page import Page
-from napari_her2.gui.viewer.drawing import DrawingSurface
 from napari_her2.gui.viewer.painting import paint_area, paint_label, paint_outlines
 from napari_her2.gui.viewer.tools import Tool
-from napari_her2.gui.viewer.workspace import Workspace
-from napari_her2.gui.widgets.controls import Notice, button, choice, column, row, text_label
+from napari_her2.gui.widgets.controls import button, choice, column, row, text_label
 from napari_her2.gui.widgets.listing import Listing
 from napari_her2.guidelines.her2 import Score
 from napari_her2.guidelines.patches import CLASSES, EQUIVOCAL, OTHER, Grade
 
 
 class IhcPage(Page[IhcReview]):
-    assay = ihc.ASSAY
+    """Lists the possible controls and the regions in doubt, beside the heatmap's legend."""
 
-    def __init__(self, workspace: Workspace, drawing: DrawingSurface, notice: Notice) -> None:
-        super().__init__(workspace, drawing, notice, (Tool.MOVE, Tool.INVASIVE, Tool.EXCLUDE, Tool.RELABEL))
+    labelling, model_title = IhcLabelling, "IHC"
+    tools_offered = Tool.MOVE, Tool.INVASIVE, Tool.EXCLUDE, Tool.RELABEL
+
+    def _build(self) -> None:
+        workspace, drawing = self._workspace, self._drawing
         self.details = text_label()
         self.legend = Legend(workspace)
         self.keys["Q"] = self.legend.toggle_equivocal
@@ -55,13 +57,8 @@ class IhcPage(Page[IhcReview]):
         deciding = row(self.next, self._for_regions, self._for_pieces)
         signing = row(self.paint, self.confirm, self.reviewed)
         self.setLayout(column(self.details, self.legend, self.list, deciding, self._grid, signing))
+        self.section = "Score", ScoreSection(workspace, self)
         drawing.drawings.append(self._paint)
-
-    def headline(self) -> str:
-        if (review := self.review) is None:
-            return ""
-        result = review.result
-        return f"{result.state.capitalize()}: " * bool(result.final_score or result.score) + result.headline()
 
     def _draw(self, review: IhcReview, tool: Tool, shape: shapely.Geometry) -> None:
         if tool is not Tool.RELABEL:
@@ -90,8 +87,14 @@ class IhcPage(Page[IhcReview]):
     def _reload(self, review: IhcReview | None) -> None:
         result, current = (review.result, review.queue.current) if review else (None, None)
         self._model.show(result.queue if result else [], current)
-        if view := self._workspace.active:
-            view.overlay.uncover(current.outline if isinstance(current, Region) else None)
+        uncovered = current.outline if isinstance(current, Region) else None
+        if (
+            self.view
+            and isinstance(labels := self.view.overlay.labelling, IhcLabelling)
+            and labels.uncovered != uncovered
+        ):
+            labels.uncovered = uncovered
+            self.view.overlay.refresh()
         self.details.setText(" ".join(result.details()) if result else "")
         self.details.setVisible(bool(self.details.text()))
         self.legend.show_shares(result.fractions if result else None)

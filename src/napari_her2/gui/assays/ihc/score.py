@@ -3,21 +3,24 @@
 from qtpy.QtWidgets import QDoubleSpinBox, QFormLayout, QSpinBox, QWidget
 
 from napari_her2.assays.ihc.result import IhcResult
-from napari_her2.gui.assays.ihc.page import IhcPage
+from napari_her2.assays.ihc.review import IhcReview
+from napari_her2.gui.assays.page import Page
 from napari_her2.gui.viewer.workspace import Workspace
 from napari_her2.gui.widgets.controls import choice, select, text_label
 from napari_her2.guidelines.her2 import GIVEN_SCORES, ULTRALOW
 
 
 class ScoreSection(QWidget):
-    def __init__(self, workspace: Workspace, page: IhcPage) -> None:
+    """Takes the final score and the thresholds."""
+
+    def __init__(self, workspace: Workspace, page: Page[IhcReview]) -> None:
         super().__init__()
         self._page = page
         self.final = choice({"as computed": None} | {score: score for score in GIVEN_SCORES})
         self.doubt = QDoubleSpinBox(minimum=0.5, maximum=0.99, singleStep=0.05)
         self.doubt.setToolTip("A patch between two scores is 1.5 or 2.5+ if the model is less sure than this")
         self.focus = QSpinBox(minimum=1, maximum=10_000, suffix=" touching patches")
-        self.facts = text_label()
+        self.details = text_label()
         form = QFormLayout(self)
         for name, field in (
             ("Your final score", self.final),
@@ -25,7 +28,7 @@ class ScoreSection(QWidget):
             ("A focus is", self.focus),
         ):
             form.addRow(name, field)
-        form.addRow(self.facts)
+        form.addRow(self.details)
         self.final.activated.connect(lambda: page.edit(lambda review: review.set_final_score(self.final.currentData())))
         for box in (self.doubt, self.focus):
             box.editingFinished.connect(self._set_thresholds)
@@ -41,10 +44,10 @@ class ScoreSection(QWidget):
             select(self.final, ULTRALOW if review.result.final_ultralow else review.result.final_score)
             self.doubt.setValue(review.thresholds[0])
             self.focus.setValue(review.thresholds[1])
-            self.facts.setText("\n".join(_facts(review.result)))
+            self.details.setText("\n".join(_grounds(review.result)))
 
 
-def _facts(result: IhcResult) -> list[str]:
+def _grounds(result: IhcResult) -> list[str]:
     if result.score is None:
         return []
     scored = [piece for piece in result.pieces if piece.score]

@@ -13,6 +13,8 @@ from napari_her2.gui.widgets.listing import Listing
 
 
 class NucleusLists(QStackedWidget):
+    """The gallery and the table, of which one is shown."""
+
     def __init__(self, texts: Callable[[Nucleus], list[str]], icon: Callable[[Nucleus], QIcon]) -> None:
         """`texts` gives a nucleus's number, its two counts and its state."""
         super().__init__()
@@ -51,6 +53,7 @@ class NucleusLists(QStackedWidget):
         return self.listings[self.currentIndex()].current
 
     def show_nuclei(self, nuclei: Sequence[Nucleus], picked: Nucleus | None) -> None:
+        """List these nuclei, with one of them selected."""
         self.setCurrentIndex(self.switch.currentData())
         for index, listing in enumerate(self.listings):
             listing.show(nuclei if index == self.currentIndex() else [], picked)

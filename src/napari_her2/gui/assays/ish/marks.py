@@ -22,7 +22,7 @@ SYMBOLS = {Probe.HER2: "○", Probe.CEN17: "□"}
 
 
 class Marks:
-    """`blind` hides all that would tell a second observer about the first count."""
+    """Draws an image's nuclei and signals. `blind` hides all that would give the first count away."""
 
     def __init__(self, field: FieldResult, blind: bool) -> None:
         self._field, self._blind = field, blind
@@ -30,6 +30,7 @@ class Marks:
         self._points = np.array([nucleus.point for nucleus in self._nuclei]).reshape(-1, 2)
 
     def paint(self, painter: QPainter, to_screen: QTransform, current: Nucleus | None) -> None:
+        """Outline the nuclei on screen, and mark their signals where there is room."""
         width = self._field.nucleus_px or 50
         view = to_screen.inverted()[0].mapRect(QRectF(painter.viewport())).adjusted(-width, -width, width, width)
         x, y = self._points.T
@@ -49,6 +50,7 @@ class Marks:
             self._paint(painter, to_screen, current, max(size, 1), CURRENT)
 
     def icon(self, display: Display, nucleus: Nucleus) -> QIcon:
+        """A nucleus's picture for the gallery."""
         return _icon(display, nucleus, self._colour(nucleus).rgb())
 
     def _colour(self, nucleus: Nucleus) -> QColor:

@@ -5,26 +5,28 @@ from collections.abc import Callable
 from functools import partial
 
 import shapely
+from magicgui.widgets import SpinBox
 from qtpy.QtCore import QSignalBlocker
 from qtpy.QtGui import QIcon, QPainter, QTransform
 from qtpy.QtWidgets import QSpinBox, QWidget
 
-from napari_her2.assays import ish
+from napari_her2.assays.base import Request
 from napari_her2.assays.ish.nucleus import NOT_FOR_SECOND_COUNT, Nucleus, Probe, SkipReason
+from napari_her2.assays.ish.probes import find_probes
 from napari_her2.assays.ish.result import FieldResult
 from napari_her2.assays.ish.review import MOST_COPIES, IshReview
 from napari_her2.assays.queue import ReviewQueue
-from napari_her2.assays.review import Review
-from napari_her2.errors import Her2Error
 from napari_her2.geometry.regions import Point
+from napari_her2.gui.assays.ish.kits import KitChoice
+from napari_her2.gui.assays.ish.labels import NucleusLabelling
 from napari_her2.gui.assays.ish.lists import NucleusLists
 from napari_her2.gui.assays.ish.marks import SYMBOLS, Marks
+from napari_her2.gui.assays.ish.totals import TotalsSection
 from napari_her2.gui.assays.page import Page
-from napari_her2.gui.viewer.drawing import DrawingSurface
 from napari_her2.gui.viewer.painting import paint_area
+from napari_her2.gui.viewer.slide_view import SlideView
 from napari_her2.gui.viewer.tools import Tool
-from napari_her2.gui.viewer.workspace import Workspace
-from napari_her2.gui.widgets.controls import Notice, button, column, row, text_label
+from napari_her2.gui.widgets.controls import button, column, row, text_label
 from napari_her2.guidelines.her2 import LEAST_NUCLEI, Status
 
 _TOOLS = (Tool.MOVE, Tool.HER2, Tool.CEN17, Tool.INVASIVE, Tool.EXCLUDE, Tool.NUCLEUS, Tool.SPLIT, Tool.MERGE)
@@ -35,14 +37,18 @@ _NEXT_STEPS = {
 
 
 class IshPage(Page[IshReview]):
-    assay = ish.ASSAY
+    """Lists an image's nuclei, to be counted, skipped or corrected."""
+
+    labelling, tools_offered, model_title = NucleusLabelling, _TOOLS, "ISH nuclei"
     power = math.inf
     fill = 0.3
 
-    def __init__(self, workspace: Workspace, drawing: DrawingSurface, notice: Notice) -> None:
-        super().__init__(workspace, drawing, notice, _TOOLS)
-        self.observer: str | None = None
-        """While there is a second observer, the first count is hidden."""
+    def _build(self) -> None:
+        workspace, drawing = self._workspace, self._drawing
+        self.kit = KitChoice(workspace)
+        self.nucleus_px = SpinBox(label="Nucleus width (0: measured)", max=400, tooltip="In pixels, for ISH")
+        self.run_controls, self.settings = [self.kit], [self.nucleus_px]
+        self.section = "Totals", TotalsSection(workspace, self, self.blind)
         self._field: FieldResult | None = None
         self._marks: Marks | None = None
         self._queue: tuple[object, ReviewQueue[Nucleus]] | None = None
@@ -86,33 +92,38 @@ class IshPage(Page[IshReview]):
         if (view := self.view) is None or view.case is None:
             return None
         if self._queue is None or self._queue[0] != (view, view.case):
-            name = f"{self.assay} {view.slide_id}"
+            name = f"{self.assay.name} {view.slide_id}"
             self._queue = (view, view.case), ReviewQueue(view.case.database, name, self._entries)
         return self._queue[1]
 
+    @property
+    def observer(self) -> str | None:
+        """While there is a second observer, the first count is hidden."""
+        return self.review.second_observer if self.review else None
+
     def headline(self) -> str:
-        if (review := self.review) is None:
-            return ""
-        if self.observer:
-            return f"Second count, blinded: {len(review.result.second)} of at least {LEAST_NUCLEI} nuclei."
-        return f"{review.result.state.capitalize()}: " * bool(review.result.group) + review.result.headline()
+        if self.review and self.observer:
+            return f"Second count, blinded: {len(self.review.result.second)} of at least {LEAST_NUCLEI} nuclei."
+        return super().headline()
+
+    def requests(self, view: SlideView, area: Callable[[], shapely.Geometry | None], drawn: bool) -> list[Request]:
+        """One click also counts the case's other images that are plainly from the same camera, and are waiting."""
+        kit, region, width = self.kit.require(view.slide), area(), self.nucleus_px.value or None
+        find_probes(view.slide, kit)
+
+        def camera(each: SlideView) -> object:
+            return each.slide.grids[0], each.slide.channels, each.slide.is_fluorescence
+
+        others = [each for each in self._workspace.views if each is not view and each.shares_case(view)]
+        waiting = [each for each in others if region is None and not each.assay and camera(each) == camera(view)]
+        return [Request(self.assay, each.slide, region, kit, width, drawn) for each in (view, *waiting)]
 
     def blind(self, observer: str | None) -> None:
         """Begin a second observer's count, or with None end it."""
-        with self._notice.on_error():
-            if observer and self.review:
-                self.review.require_second_observer(observer)
-            self.observer = observer
         self._drawing.choose(Tool.MOVE)
         if self.queue:
             self.queue.go_to(None)
-        self._workspace.update()
-
-    def edit(self, action: Callable[[IshReview], object]) -> None:
-        """A second observer cannot undo what they cannot see."""
-        last = self.review.log.edits[-1:] if self.review else []
-        if not (self.observer and action is Review.undo and any(edit.kind != "second" for edit in last)):
-            super().edit(action)
+        self.edit(lambda review: review.blind(observer))
 
     def _entries(self) -> list[Nucleus]:
         review, view = self.review, self.view
@@ -164,8 +175,6 @@ class IshPage(Page[IshReview]):
             self._workspace.changed.emit()
 
     def _draw(self, review: IshReview, tool: Tool, shape: shapely.Geometry) -> None:
-        if self.observer:
-            raise Her2Error("End the second count before correcting the first.")
         slide_id = self.view.slide_id if self.view else 0
         point = shape.centroid.coords[0]
         if tool in (Tool.INVASIVE, Tool.EXCLUDE):
@@ -182,7 +191,6 @@ class IshPage(Page[IshReview]):
             self._marks.paint(painter, to_screen, self.lists.picked)
 
     def _reload(self, review: IshReview | None) -> None:
-        self.observer = self.observer if review else None
         result, blind = review and review.result, self.observer is not None
         self._field = review.field(self.view.slide_id) if review and self.view else None
         self._marks = Marks(self._field, blind) if self._field else None

@@ -6,9 +6,9 @@ from qtpy.QtCore import Qt
 from qtpy.QtGui import QColor, QIcon, QPainter, QPen, QPixmap
 
 from napari_her2.assays.metastasis.deposits import Deposit
-from napari_her2.assays.metastasis.result import SlideResult
+from napari_her2.assays.metastasis.exchange import CANDIDATE_COLOUR, TUMOUR_COLOUR
+from napari_her2.assays.metastasis.result import NodeResult
 from napari_her2.geometry.frames import Box
-from napari_her2.gui.viewer.overlay import COLOURS, Label
 from napari_her2.gui.viewer.painting import pixmap, untinted
 from napari_her2.slides.display import Display
 
@@ -16,7 +16,8 @@ THUMBNAIL = 48
 _LEAST_FIELD_UM = 80
 
 
-def describe(result: SlideResult, find: Deposit) -> str:
+def describe(result: NodeResult, find: Deposit) -> str:
+    """Two lines: what it is, and how sure that is."""
     kind = find.category.label if find.counted else "candidate, not counted"
     node = result.node_of(find) if find.counted else None
     state = "✓ confirmed" if find.decided else f"score {find.score:.2f}"
@@ -25,12 +26,13 @@ def describe(result: SlideResult, find: Deposit) -> str:
 
 @lru_cache(100)
 def thumbnail(display: Display, find: Deposit) -> QIcon:
+    """Its tissue, framed in its colour."""
     box = Box.portrait(find.bounds, _LEAST_FIELD_UM / find.mpp).clipped(display.slide.grids[0].box)
     picture = QPixmap(THUMBNAIL, THUMBNAIL)
     picture.fill(Qt.GlobalColor.white)
     painter = QPainter(picture)
     painter.drawPixmap(0, 0, pixmap(display.picture(box, THUMBNAIL)))
-    painter.setPen(QPen(QColor(*COLOURS[Label.TUMOUR if find.counted else Label.CANDIDATE]), 4))
+    painter.setPen(QPen(QColor(*(TUMOUR_COLOUR if find.counted else CANDIDATE_COLOUR)), 4))
     painter.drawRect(picture.rect())
     painter.end()
     return untinted(picture)

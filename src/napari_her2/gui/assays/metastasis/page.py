@@ -2,30 +2,32 @@
 
 import shapely
 from qtpy.QtCore import QSize, Qt
-from qtpy.QtGui import QIcon, QPainter, QTransform
+from qtpy.QtGui import QColor, QIcon, QPainter, QTransform
 from qtpy.QtWidgets import QListView, QSlider
 
-from napari_her2.assays import metastasis
 from napari_her2.assays.metastasis.deposits import Deposit
-from napari_her2.assays.metastasis.review import SENSITIVITIES, SlideReview
+from napari_her2.assays.metastasis.exchange import TUMOUR_COLOUR
+from napari_her2.assays.metastasis.review import NodeReview
+from napari_her2.assays.metastasis.stored import SENSITIVITIES
 from napari_her2.gui.assays.metastasis.finds import THUMBNAIL, describe, thumbnail
+from napari_her2.gui.assays.metastasis.labels import NodeLabelling
+from napari_her2.gui.assays.metastasis.staging import NodesSection
 from napari_her2.gui.assays.page import Page
-from napari_her2.gui.viewer.drawing import DrawingSurface
-from napari_her2.gui.viewer.overlay import COLOURS
 from napari_her2.gui.viewer.painting import paint_extent, paint_outlines
 from napari_her2.gui.viewer.tools import Tool
-from napari_her2.gui.viewer.workspace import Workspace
-from napari_her2.gui.widgets.controls import Notice, column, row, swatch, text_label
+from napari_her2.gui.widgets.controls import column, row, swatch, text_label
 from napari_her2.gui.widgets.listing import Listing
 
 _TOOLS = (Tool.MOVE, Tool.BRUSH, Tool.ERASER, Tool.LASSO_ADD, Tool.LASSO_REMOVE, Tool.DELETE, Tool.CHECKED)
 
 
-class NodesPage(Page[SlideReview]):
-    assay = metastasis.ASSAY
+class NodesPage(Page[NodeReview]):
+    """Lists the deposits and candidates, to be accepted, rejected or redrawn."""
 
-    def __init__(self, workspace: Workspace, drawing: DrawingSurface, notice: Notice) -> None:
-        super().__init__(workspace, drawing, notice, _TOOLS)
+    labelling, tools_offered, model_title = NodeLabelling, _TOOLS, "Nodes"
+
+    def _build(self) -> None:
+        workspace, drawing = self._workspace, self._drawing
         self.measured: Deposit | None = None
         """The find whose extent is drawn."""
         self.list = QListView(uniformItemSizes=True)
@@ -33,8 +35,8 @@ class NodesPage(Page[SlideReview]):
         self._model = Listing[Deposit](self.list, self._texts, self._icon)
         self._model.on_click(self._go_to)
         self.more = text_label()
-        self.accept = self._decision("Accept (A)", "A", SlideReview.accept, "Count it as tumour, with this outline")
-        self.reject = self._decision("Reject (R)", "R", SlideReview.reject, "It is not tumour")
+        self.accept = self._decision("Accept (A)", "A", NodeReview.accept, "Count it as tumour, with this outline")
+        self.reject = self._decision("Reject (R)", "R", NodeReview.reject, "It is not tumour")
 
         self.sensitivity = QSlider(Qt.Orientation.Horizontal)
         self.sensitivity.setPageStep(1)
@@ -45,22 +47,19 @@ class NodesPage(Page[SlideReview]):
         self.sensitivity.valueChanged.connect(self._set_sensitivity)
         self._sensitivity = text_label(wrap=False)
         legend = row()
-        for label, colour in COLOURS.items():
+        for name, colour in NodeLabelling.classes.values():
             legend.addWidget(swatch(colour))
-            legend.addWidget(text_label(label.title, wrap=False), 1)
+            legend.addWidget(text_label(name, wrap=False), 1)
         deciding, signing = (
             row(self.next, self.accept, self.reject),
             row(self._sensitivity, self.sensitivity, self.reviewed),
         )
         self.setLayout(column(legend, self.list, self.more, deciding, self._grid, signing))
+        self.section = "Nodes", NodesSection(workspace, self)
+        drawing.inks |= dict.fromkeys((Tool.BRUSH, Tool.LASSO_ADD), QColor(*TUMOUR_COLOUR))
         drawing.drawings.append(self._paint)
 
-    def headline(self) -> str:
-        if (review := self.review) is None:
-            return "Not analysed yet."
-        return f"{review.result.status.capitalize()}: " * bool(review.result.category) + review.result.headline()
-
-    def _draw(self, review: SlideReview, tool: Tool, shape: shapely.Geometry) -> None:
+    def _draw(self, review: NodeReview, tool: Tool, shape: shapely.Geometry) -> None:
         if tool is Tool.DELETE:
             if find := review.find_at(shape):
                 review.reject(find)
@@ -88,7 +87,7 @@ class NodesPage(Page[SlideReview]):
             if self.measured:
                 paint_extent(painter, to_screen, self.measured.extent, f"{self.measured.size_mm:.3f} mm")
 
-    def _reload(self, review: SlideReview | None) -> None:
+    def _reload(self, review: NodeReview | None) -> None:
         current = review.queue.current if review else None
         self._model.show(review.result.finds if review else (), current)
         self.measured = current or max(review.result.deposits if review else (), key=lambda d: d.size_mm, default=None)

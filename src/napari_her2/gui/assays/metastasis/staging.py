@@ -3,7 +3,8 @@
 from magicgui.widgets import CheckBox, ComboBox, Container, LineEdit, Widget
 from qtpy.QtWidgets import QWidget
 
-from napari_her2.gui.assays.metastasis.page import NodesPage
+from napari_her2.assays.metastasis.review import NodeReview
+from napari_her2.gui.assays.page import Page
 from napari_her2.gui.viewer.workspace import Workspace
 from napari_her2.gui.widgets.controls import column, text_label
 from napari_her2.guidelines.nodes import Category
@@ -15,7 +16,9 @@ _HINT = (
 
 
 class NodesSection(QWidget):
-    def __init__(self, workspace: Workspace, page: NodesPage) -> None:
+    """Names nodes, marks them as sentinel, and overrides a slide's category."""
+
+    def __init__(self, workspace: Workspace, page: Page[NodeReview]) -> None:
         super().__init__()
         self._workspace, self._page = workspace, page
         self.slide_node = LineEdit(label="Slide's node")
