@@ -124,7 +124,8 @@ class Database:
     def set_listed(self, name: str, value: Any) -> None:
         """Note what a cohort's list gives now."""
         with self.writing() as connection:
-            connection.execute("REPLACE INTO listed VALUES (?, ?)", [name, json.dumps(value)])
+            unless_there = "REPLACE INTO listed SELECT ?, ? EXCEPT SELECT * FROM listed"  # spares the disk a write
+            connection.execute(unless_there, [name, json.dumps(value)])
 
     def _connect(self) -> sqlite3.Connection:
         path = self.folder / FILE_NAME

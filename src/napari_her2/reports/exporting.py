@@ -28,7 +28,8 @@ def export_cases(
         for done, case in enumerate(map(open_case, cases)):
             yield Progress("Exporting", done, len(cases))
             own = Path(case.folder.name if cases[1:] else "")
-            writers = {own / name: write for name, write in case.exports(forms).items()}
+            files = case.exports(forms) if {"geojson", "masks"} & {*forms} else {}
+            writers = {own / name: write for name, write in files.items()}
             if "report" in forms:
                 from napari_her2.reports.report import write_report
 

@@ -132,10 +132,10 @@ class Case:
             self._reviews[key] = assay.review(self.database, *key, results_of=self.results)
         return self._reviews[key]
 
-    def reviews(self, assay: str) -> list[Review[Any]]:
-        """One for each slide of an assay, or one for them all if it pools them."""
+    def reviews(self, assay: str, slides: list[SlideRecord] | None = None) -> list[Review[Any]]:
+        """One for each slide of an assay, or one for them all if it pools them. `slides` saves listing them again."""
         chosen = find_assay(assay)
-        records = [record for record in self.slides if assay_of(record) is chosen]
+        records = [record for record in slides or self.slides if assay_of(record) is chosen]
         return [self.review_in(chosen, record) for record in records[: 1 if chosen.pooled else None]]
 
     def results(self, assay: str) -> list[Any]:
@@ -164,10 +164,11 @@ class Case:
 
     def summary(self) -> Summary:
         """All the case's results as they are now."""
-        reviews = {assay: self.reviews(assay) for assay in ASSAYS}
+        slides = self.slides
+        reviews = {assay: self.reviews(assay, slides) for assay in ASSAYS}
         results = {assay: [review.result for review in each] for assay, each in reviews.items()}
         signatures = [(review.result.name, review.signature) for each in reviews.values() for review in each]
-        return Summary(self.slides, results, signatures)
+        return Summary(slides, results, signatures)
 
     def to_json(self) -> dict[str, Any]:
         """As `napari-her2 show --json` prints it."""

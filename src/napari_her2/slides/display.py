@@ -4,7 +4,7 @@ import io
 import threading
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,10 +12,12 @@ from PIL import Image, ImageCms, ImageColor
 
 from napari_her2.geometry.frames import Box, Grid
 from napari_her2.slides.brightfield import to_8_bit
-from napari_her2.slides.lazy import LazyLevel
 from napari_her2.slides.level import Level
 from napari_her2.slides.slide import Slide
 from napari_her2.stains.dyes import channel_colours
+
+if TYPE_CHECKING:
+    from napari_her2.slides.lazy import LazyLevel
 
 _SMALLEST_SIDE = 512
 _AT_ONCE_PIXELS = 20_000_000  # an overview that needs more decoding than this is built in the background
@@ -64,8 +66,10 @@ class Display:
         """Read the (y, x, channel) pixels of a box of one level, by default from the middle plane."""
         return self._readers[level](box, self.slide.planes // 2 if plane is None else plane)
 
-    def arrays(self, channel: int | None = None) -> list[LazyLevel]:
+    def arrays(self, channel: int | None = None) -> list["LazyLevel"]:
         """Make a lazy array for each level: of one channel, or of all with channels last."""
+        from napari_her2.slides.lazy import LazyLevel  # dask takes a third of a second to import
+
         return [
             LazyLevel.of_planes(read, grid, self.slide.planes, self._background, _TILE, channel)
             for grid, read in zip(self.grids, self._readers, strict=True)

@@ -149,7 +149,12 @@ class Slide:
 
     def with_mpp(self, mpp: float | None) -> Self:
         """The same slide with the pixel size that a person gave, if any."""
-        return self if mpp is None else replace(self, mpp=require_plausible(mpp), mpp_is_manual=True)
+        if mpp is None:
+            return self
+        sized = replace(self, mpp=require_plausible(mpp), mpp_is_manual=True)
+        if "identity" in vars(self):  # which saves reading the file again
+            vars(sized)["identity"] = self.identity
+        return sized
 
     def require_unchanged(self) -> None:
         """Refuse a slide whose file has been overwritten since it was opened: its pixels and identity may not match."""

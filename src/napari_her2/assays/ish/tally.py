@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
 
 from napari_her2.guidelines.her2 import LEAST_NUCLEI, ish_group
 
@@ -105,5 +104,7 @@ def cut(value: float | None, digits: int = 2) -> str:
 def _interval(mean: float, values: NDArray[Any]) -> tuple[float, float] | None:
     if len(values) < 2:
         return None
+    from scipy.special import stdtrit  # slow to import, and only ISH needs it
+
     half = float(stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / math.sqrt(len(values)))
     return round(max(0, mean - half), 3), round(mean + half, 3)

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import shapely
-from scipy.special import expit, logit
 
 from napari_her2.annotations.reading import Corrections
 from napari_her2.assays.metastasis.deposits import Deposit, DepositFinder
@@ -207,7 +206,7 @@ class NodeReview(Review[NodeResult]):
 def _thresholds(runs: list[Segmentation], sensitivity: int) -> list[float]:
     """The scores for deposits and for candidates; of several runs, the lowest."""
     scores = np.min([(1, 1), *((run.settings.confident_score, run.settings.candidate_score) for run in runs)], axis=0)
-    return list(expit(logit(scores) - sensitivity * _LOG_ODDS_PER_STEP).round(6))
+    return list((scores / (scores + (1 - scores) * math.exp(sensitivity * _LOG_ODDS_PER_STEP))).round(6))
 
 
 def _category_later(mask: Mask, mpp: float, runs: list[Segmentation]) -> Callable[[], Category]:

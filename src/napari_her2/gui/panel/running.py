@@ -175,6 +175,7 @@ class RunSection(QWidget):
 def _import_analyses() -> None:
     for module in ("zarr", "napari_her2.inference.model", "scipy.sparse.csgraph", "scipy.spatial", "scipy.ndimage"):
         importlib.import_module(module)
+    from skimage.measure import regionprops  # noqa: F401 - scikit-image loads each function on first use
 
 
 def _rounded(seconds: float) -> str:
