@@ -77,9 +77,9 @@ class Summary:
             decisive = Score.TWO if self.ish and self.ish.group == 3 else Score.THREE
             if max([*highest, self.ihc_score or Score.ZERO]) >= decisive or (waiting and not self.ish):
                 return Verdict(Status.NEEDS_REVIEW, "An IHC slide could overturn this negative: settle its score.")
-            for slide, result in ((result.slide, result) for result in self.nodes):
-                if result.category is None and (slide.assay is None or result.coverage.wrong_assay):
-                    question = f"{slide.name} has no result, and could overturn this negative: analyse or remove it."
+            for result in self.nodes:
+                if result.category is None and (result.slide.assay is None or result.coverage.wrong_assay):
+                    question = f"{result.name} has no result, and could overturn this negative: analyse or remove it."
                     return Verdict(Status.NEEDS_REVIEW, question)
         return verdict
 

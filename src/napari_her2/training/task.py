@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from napari_her2.errors import ModelError, TrainingError
 from napari_her2.inference.model import Model
+from napari_her2.inference.resampling import SCALE_TOLERANCE
 from napari_her2.networks.architectures import ARCHITECTURES
 from napari_her2.networks.loss import soft_weights
 from napari_her2.training.examples import UNKNOWN, Example, Labelled
@@ -19,9 +20,6 @@ from napari_her2.training.scoring import Scorer
 if TYPE_CHECKING:
     from napari_her2.cases.database import Database
     from napari_her2.cases.slides import SlideRecord
-
-_MPP_TOLERANCE = 0.05
-"""Pixel sizes within this share of each other count as equal, as PatchCamelyon's 0.972 µm and 1 µm do."""
 
 
 class Task(ABC):
@@ -77,7 +75,7 @@ class Task(ABC):
 
     def rescaled(self, image: NDArray[Any], labels: NDArray[np.int32], own_mpp: float, mpp: float) -> Labelled:
         """Bring an image of `own_mpp` and its labels to the scale of a model that works at `mpp`."""
-        if abs(own_mpp / mpp - 1) > _MPP_TOLERANCE:
+        if abs(own_mpp / mpp - 1) > SCALE_TOLERANCE:
             size = [max(1, round(side * own_mpp / mpp)) for side in image.shape[1::-1]]
             image = cv2.resize(image, size, interpolation=cv2.INTER_AREA if own_mpp < mpp else cv2.INTER_CUBIC)
             labels = np.asarray(cv2.resize(labels, size, interpolation=cv2.INTER_NEAREST), np.int32)

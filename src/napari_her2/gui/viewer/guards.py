@@ -32,13 +32,9 @@ class _Guarded:
 class Image(_Guarded, layers.Image):  # type: ignore[misc]
     """An image layer that cannot be locked to a level too large to load."""
 
-    pass
-
 
 class Labels(_Guarded, layers.Labels):  # type: ignore[misc]
     """A labels layer with the same guard, which napari cannot paint in."""
-
-    pass
 
 
 def redraw(layer: Any) -> None:

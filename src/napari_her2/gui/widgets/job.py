@@ -18,8 +18,6 @@ _SOONEST_S, _LATEST_S = 0.3, 2.0
 class CancelledError(Exception):
     """The user stopped the work."""
 
-    pass
-
 
 class BackgroundJob(QObject):
     """Runs work on a thread, and reports its progress and its end on the main one."""
