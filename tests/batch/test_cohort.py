@@ -84,7 +84,9 @@ def test_a_changed_kit_or_case_takes_the_place_of_the_old_one(batch, tmp_path, s
 def test_a_client_that_dies_loses_no_finished_work(batch, tmp_path, sample, monkeypatch):
     row = f"A,{sample.with_name('synthetic-fish.jpg')},ish,dako,,"
     with monkeypatch.context() as patch:
-        patch.setattr("napari_her2.batch.cohort.file_result", lambda *_: signal.raise_signal(signal.SIGINT))
+        patch.setattr(
+            "napari_her2.batch.cohort.file_result", lambda *_: signal.default_int_handler(signal.SIGINT, None)
+        )
         with pytest.raises(KeyboardInterrupt):
             batch(row)
     finished = open_case(next(tmp_path.glob("out/.unfinished/*"))).ish_review().run_times

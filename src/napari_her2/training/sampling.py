@@ -90,7 +90,8 @@ class CropSampler(Sampler):
         size, random = self._size, self._random
         rows, columns = ((random.integers(max(1, end - size + 1)) + np.arange(size)) % end for end in whole.mask.shape)
         turns, mirror = (int(random.integers(4)), random.choice([1, -1])) if self._turns == "quarter" else (0, 1)
-        return [np.ascontiguousarray(np.rot90(layer[np.ix_(rows, columns)], turns)[::mirror]) for layer in whole]
+        layers: list[NDArray[Any]] = [whole.image, whole.mask, whole.weights]
+        return [np.ascontiguousarray(np.rot90(layer[np.ix_(rows, columns)], turns)[::mirror]) for layer in layers]
 
     def _warp(self, whole: TrainingImage, zoom: float) -> list[NDArray[Any]]:
         """Cut out a square that is enlarged, stretched, turned by any angle and perhaps mirrored."""
@@ -101,8 +102,9 @@ class CropSampler(Sampler):
         extent = np.array(whole.mask.shape[::-1])
         inset = np.minimum(0.4 * size / zoom, extent / 2)
         matrix = np.column_stack([linear, random.uniform(inset, extent - inset) - linear @ (size / 2, size / 2)])
-        methods = [method | cv2.WARP_INVERSE_MAP for method in (cv2.INTER_LINEAR, cv2.INTER_NEAREST, cv2.INTER_NEAREST)]
-        return [
-            cv2.warpAffine(layer, matrix, (size, size), flags=method, borderMode=cv2.BORDER_REFLECT)
-            for layer, method in zip(whole, methods, strict=True)
-        ]
+
+        def warp(layer: NDArray[Any], method: int = cv2.INTER_NEAREST) -> NDArray[Any]:
+            flags = method | cv2.WARP_INVERSE_MAP
+            return cv2.warpAffine(layer, matrix, (size, size), flags=flags, borderMode=cv2.BORDER_REFLECT)
+
+        return [warp(whole.image, cv2.INTER_LINEAR), warp(whole.mask), warp(whole.weights)]
