@@ -12,8 +12,7 @@ from inputs import giant_slide, ihc_slide, node_slide
 from measuring import process, seconds, show
 
 from napari_her2 import grade_ihc, load_model, open_slide
-from napari_her2.geometry.frames import Box
-from napari_her2.geometry.pyramid import ArrayPyramid
+from napari_her2.geometry.frames import ArrayPyramid, Box
 from napari_her2.inference.devices import choose_device
 from napari_her2.inference.engine import run_blocks, score_whole
 from napari_her2.inference.resampling import Resampled

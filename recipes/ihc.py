@@ -15,11 +15,13 @@ from napari_her2.inference.model import load_model
 from napari_her2.networks.architectures import ARCHITECTURES
 from napari_her2.networks.cards import ModelCard
 from napari_her2.networks.modelfile import write_model
-from napari_her2.training.grades import OUTPUTS, soft_targets
+from napari_her2.training.grades import soft_targets
 from napari_her2.training.loop import Schedule, Trainer, new_network
 from napari_her2.training.replay import fill_replay_buffer
 from napari_her2.training.sampling import CropSampler, TrainingImage
 
+OUTPUTS = ("background", "other", "0", "1+", "2+", "3+")
+"""The five classes, and tissue other than tumour."""
 CARD = ModelCard(
     task="ihc",
     architecture="compact-grader",

@@ -8,8 +8,7 @@ from PIL import Image
 from synthetic.ihc import cell_walls, counterstain, cytoplasm, membrane_strength, membranes
 from synthetic.texture import clouds, fibres
 
-from napari_her2.stains.deconvolution import mix, unmix
-from napari_her2.stains.density import glass_colour, optical_density
+from napari_her2.stains.density import glass_colour, mix, optical_density, unmix
 from napari_her2.training.augment import blurred, spread
 from napari_her2.training.sampling import TrainingImage
 

@@ -10,7 +10,9 @@ from napari_her2.assays.ish.stored import CountOutcome, CountSettings
 from napari_her2.cases.predictions import Prediction, encode
 from napari_her2.cases.runs import finish_run, start_run
 from napari_her2.geometry.frames import Grid
-from napari_her2.training.grades import LABELS, OUTPUTS, soft_targets
+from napari_her2.training.grades import LABELS, soft_targets
+
+OUTPUTS = ("background", "other", "0", "1+", "2+", "3+")
 
 
 def middle(index):

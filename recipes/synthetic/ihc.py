@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_her2.stains.deconvolution import mix
+from napari_her2.stains.density import mix
 from napari_her2.training.augment import blurred, spread
 from synthetic.texture import Plane, clouds, fibres
 

@@ -24,17 +24,13 @@ __all__ = [
 
 _HOMES = {
     "Her2Error": "errors",
-    "analyse": "results.analyses",
-    "count_signals": "results.analyses",
-    "grade_ihc": "results.analyses",
     "load_model": "inference.model",
     "open_case": "results.case",
     "open_slide": "slides.opening",
-    "segment_metastases": "results.analyses",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES.get(name, 'results.analyses')}"), name)

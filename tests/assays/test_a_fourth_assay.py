@@ -11,8 +11,7 @@ from napari_her2 import Her2Error, analyse, open_case, open_slide
 from napari_her2.assays.base import Assay, SlideResult
 from napari_her2.assays.registry import ASSAYS
 from napari_her2.assays.review import Review
-from napari_her2.cases.coverage import coverage
-from napari_her2.cases.runs import RunOutcome, RunSettings, finish_run, start_run
+from napari_her2.cases.runs import RunOutcome, RunSettings, coverage, finish_run, start_run
 from napari_her2.cases.slides import add_slide
 from napari_her2.cli import main
 from napari_her2.inference.tissue import find_tissue

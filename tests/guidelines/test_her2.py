@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from napari_her2.assays.ish.tally import Tally, cut
+from napari_her2.assays.ish.tally import Tally, rounded_down
 from napari_her2.guidelines.her2 import (
     Score,
     Status,
@@ -64,8 +64,8 @@ def test_twenty_more_nuclei_are_asked_for_from_1_8_to_2_2():
 
 @given(st.integers(1, 5000), st.integers(1, 2500))
 def test_a_printed_ratio_is_on_the_same_side_of_2_as_the_true_one(her2, cen17):
-    assert (float(cut(her2 / cen17)) >= 2) == (her2 >= 2 * cen17)
-    assert cut(1.996) == "1.99"
+    assert (float(rounded_down(her2 / cen17)) >= 2) == (her2 >= 2 * cen17)
+    assert rounded_down(1.996) == "1.99"
 
 
 @settings(max_examples=200)

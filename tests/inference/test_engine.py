@@ -9,8 +9,7 @@ from making import noise, write_tiff
 
 from napari_her2 import open_slide
 from napari_her2.errors import DeviceError
-from napari_her2.geometry.frames import Box
-from napari_her2.geometry.pyramid import ArrayPyramid
+from napari_her2.geometry.frames import ArrayPyramid, Box
 from napari_her2.inference import runner as runner_module
 from napari_her2.inference.engine import every_cell, run_blocks
 from napari_her2.inference.resampling import Resampled

@@ -3,8 +3,7 @@ import pytest
 
 from napari_her2 import open_slide
 from napari_her2.errors import PixelSizeError
-from napari_her2.geometry.frames import Grid
-from napari_her2.geometry.pyramid import ArrayPyramid
+from napari_her2.geometry.frames import ArrayPyramid, Grid
 from napari_her2.inference.tissue import find_tissue
 from napari_her2.progress import finish
 from napari_her2.stains.recognition import looks_like_h_and_e

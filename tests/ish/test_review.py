@@ -211,3 +211,7 @@ def test_while_a_second_observer_counts_the_first_count_cannot_be_changed(tmp_pa
     review.blind(None)
     other.set_included(nucleus, False)
     assert other.result.tally.nuclei == 19
+    other.undo()
+    other.blind("colleague")
+    other.redo()
+    assert other.result.tally.nuclei == 20

@@ -99,5 +99,6 @@ def test_undo_redo_and_reopening_give_exactly_the_results_seen_before(assay, scr
                 if len(review.log.edits) == len(done):
                     done, undone = [*done, seen(review)], []
                     assert review.result.reviewed == (action == "sign")
-            assert (seen(review), len(review.log.edits), review.log.can_redo) == (done[-1], len(done) - 1, bool(undone))
+            assert (seen(review), len(review.log.edits)) == (done[-1], len(done) - 1)
+            assert bool(review.log.next_to_redo) == bool(undone)
         assert seen(reopened(folder)) == done[-1]

@@ -4,7 +4,7 @@ import shapely
 from making import square
 from overlap import dice
 
-from napari_her2.stains.deconvolution import mix
+from napari_her2.stains.density import mix
 from napari_her2.stains.macenko import estimate_stains, transfer
 from napari_her2.training.metrics import auc, class_metrics, froc, froc_score, matched, merged, weighted_kappa
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Protocol, 
 
 import shapely
 
-from napari_her2.cases.coverage import Coverage
 from napari_her2.cases.database import Database
+from napari_her2.cases.runs import Coverage
 from napari_her2.cases.slides import SlideRecord
 from napari_her2.geometry.frames import Box
 from napari_her2.guidelines.kits import Kit

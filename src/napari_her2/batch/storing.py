@@ -14,9 +14,9 @@ from napari_her2.batch.entries import Entry
 from napari_her2.batch.membership import Membership
 from napari_her2.batch.worker import Job
 from napari_her2.cases.copying import copy_run
+from napari_her2.cases.predictions import remove_superseded_predictions
 from napari_her2.cases.runs import Run, RunSettings, list_runs, start_run
 from napari_her2.cases.slides import SlideRecord, add_placeholder, was_taken_out
-from napari_her2.cases.tidying import remove_superseded_predictions
 from napari_her2.errors import CaseError, Her2Error
 from napari_her2.guidelines.her2 import IHC_SCORE
 from napari_her2.results.analyses import region_of

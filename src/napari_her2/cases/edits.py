@@ -70,7 +70,8 @@ class EditLog:
         self.ids: list[int] = []
         self.edits: list[Edit[Any]] = []
         """Those in force, oldest first, as of the last `refresh`."""
-        self.can_redo = False
+        self.next_to_redo: str | None = None
+        """The kind of the edit that was last undone, if it can be brought back."""
 
     def append(self, edit: Edit[Any]) -> None:
         """Store an edit, which claims its slide and drops whatever could be redone."""
@@ -108,9 +109,10 @@ class EditLog:
     def refresh(self) -> None:
         """Catch up with the disk, whoever wrote to it."""
         with self._database.reading() as connection:
-            query = f"SELECT id FROM edits WHERE {self._ours} AND state = :state ORDER BY id"
+            query = f"SELECT id, kind FROM edits WHERE {self._ours} AND state = :state ORDER BY id"
             ids = [row[0] for row in connection.execute(query, self._key | {"state": "live"})]
-            self.can_redo = connection.execute(query, self._key | {"state": "undone"}).fetchone() is not None
+            undone = connection.execute(query, self._key | {"state": "undone"}).fetchone()
+            self.next_to_redo = undone and undone["kind"]
             kept = len(os.path.commonprefix([ids, self.ids]))
             rows = connection.execute(
                 f"SELECT * FROM edits WHERE {self._ours} AND state = 'live' AND id > :last ORDER BY id",

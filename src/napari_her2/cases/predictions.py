@@ -1,6 +1,7 @@
 """A model's probabilities for one slide, as OME-Zarr. zarr is imported on first use, so the panel appears sooner."""
 
 import hashlib
+import shutil
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 
 from napari_her2 import __version__
 from napari_her2.cases.database import PREDICTIONS, Database
+from napari_her2.cases.runs import RunSettings, list_runs
+from napari_her2.cases.slides import SUPERSEDED, slide_record
 from napari_her2.errors import MALFORMED
 from napari_her2.geometry.frames import Box, Grid
 from napari_her2.slides.level import Level
@@ -125,3 +128,22 @@ def _ome_metadata(mpp: float, channel_axes: int) -> dict[str, Any]:
     axes += [{"name": name, "type": "space", "unit": "micrometer"} for name in "yx"]
     dataset = {"path": "0", "coordinateTransformations": [{"type": "scale", "scale": [1] * channel_axes + [mpp, mpp]}]}
     return {"ome": {"version": "0.5", "multiscales": [{"name": "probability", "axes": axes, "datasets": [dataset]}]}}
+
+
+def remove_superseded_predictions(database: Database) -> None:
+    """Keep those of the runs that stand and of every later one, which may be resumed.
+
+    Only a store that some run names is removed, so one that another program is still bringing in is safe.
+    """
+    with database.reading() as connection:
+        stores = {RunSettings.read(row[0]).prediction for row in connection.execute("SELECT settings FROM runs")}
+        query = "SELECT DISTINCT slide_id, runs.assay FROM runs JOIN slides ON slides.id = slide_id WHERE removed != ?"
+        analysed = connection.execute(query, [SUPERSEDED]).fetchall()
+    for slide_id, assay in analysed:
+        slide = slide_record(database, slide_id)
+        runs = list_runs(database, slide, assay)
+        oldest = min((run.id for run in runs.standing(slide.mpp)), default=0)
+        every = {run.id: run.settings for run in runs.finished} | runs.unfinished
+        stores -= {settings.prediction for run_id, settings in every.items() if run_id >= oldest}
+    for name in filter(None, stores):
+        shutil.rmtree(store_path(database, name), ignore_errors=True)

@@ -1,4 +1,4 @@
-"""Runs of a model on a slide, and what they found."""
+"""Runs of a model on a slide: what they found, and how much of it they have seen."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from napari_her2.cases.claims import claim_by_run, list_under, release
 from napari_her2.cases.database import Database, now
 from napari_her2.cases.slides import SlideRecord
 from napari_her2.cases.stored import LARGEST, Number, Stored, Whole, geometry
+from napari_her2.geometry.units import area_mm2
 
 Finding = tuple[shapely.Geometry, float]
 """An outline and its score."""
@@ -168,3 +169,44 @@ def read_findings(database: Database, run: Run[Any, Any]) -> list[Finding]:
         if not all(abs(row["score"]) < LARGEST for row in rows):
             raise ValueError("a score is out of range")
         return list(zip(geometry([row["outline"] for row in rows]), (row["score"] for row in rows), strict=True))
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """How much of a slide a result speaks for."""
+
+    reason: str | None
+    """Why the runs do not speak for the whole slide; None when they do."""
+    tissue_mm2: float | None = None
+    region: shapely.Geometry | None = None
+    """Where the runs covered only a part."""
+    gaps: shapely.Geometry | None = None
+    model: str | None = None
+    """The name and the start of the checksum of the last run's model."""
+    wrong_assay: bool = False
+    """Whether the slide was refused as being of another stain."""
+
+
+def coverage(slide: SlideRecord, standing: list[Run[Any, Any]], history: RunHistory, done: str) -> Coverage:
+    """Judge the runs that stand. `done` is the assay's word for analysed."""
+    assessed = [run for run in standing if run.outcome.reason is None]
+    if not assessed:
+        if slide.is_placeholder:
+            return Coverage(slide.note or "Its file could not be opened.")
+        if standing:
+            return Coverage(standing[-1].outcome.reason, wrong_assay=standing[-1].outcome.wrong_assay)
+        if history.finished and not history.interrupted:
+            return Coverage(f"Its pixel size has changed since it was {done}, so it must be {done} again.")
+        return Coverage("Its analysis has not finished." if history.interrupted else f"It has not been {done}.")
+    last = assessed[-1]
+    gaps = shapely.union_all([run.gaps for run in assessed])
+    tissue = last.outcome.tissue_mm2 if len(assessed) == 1 else None
+    region = None if last.area is None else shapely.union_all([run.area for run in assessed])
+    reason = None
+    if region is not None:
+        reason = "Only a region of it was analysed."
+    elif gaps.area:
+        reason = f"{area_mm2(gaps.area, last.mpp):.2g} mm² of its tissue could not be read."
+    elif scenes := last.outcome.other_scenes:
+        reason = f"{slide.name} holds {scenes + 1} scans, and only one was analysed."
+    return Coverage(reason, tissue, region, gaps if gaps.area else None, last.settings.model_label)

@@ -17,7 +17,7 @@ def main(arguments: list[str] | None = None) -> None:
     from napari_her2.cli.output import print_json
 
     arguments = sys.argv[1:] if arguments is None else arguments
-    names = {command.callback.__name__ for command in app.registered_commands if command.callback}
+    names = {command.name or command.callback.__name__ for command in app.registered_commands if command.callback}
     if not arguments or arguments[0] not in {*names, "--help", "-h", "--version"}:
         # The viewer takes no options; they can only belong to a misspelt command, which it will name.
         arguments = ["view", "--", *arguments]

@@ -7,7 +7,7 @@ import typer
 
 from napari_her2 import __version__
 from napari_her2.cli import cohorts, output, training
-from napari_her2.cli.analysing import analyse_slides
+from napari_her2.cli.analysing import command_for
 from napari_her2.cli.options import (
     CaseFolder,
     Device,
@@ -15,9 +15,7 @@ from napari_her2.cli.options import (
     ModelName,
     Mpp,
     NotTumour,
-    Roi,
     SkipClass,
-    Slides,
     Tumour,
     meanings_of,
 )
@@ -65,38 +63,8 @@ def info(
     output.print_slide(open_slide(files, mpp), as_json)
 
 
-@app.command()
-def segment(
-    files: Slides,
-    folder: CaseFolder,
-    mpp: Mpp = None,
-    roi: Roi = None,
-    tumour: Tumour = None,
-    not_tumour: NotTumour = None,
-    skip: SkipClass = None,
-    model: ModelName = "metastasis",
-    device: Device = "auto",
-    as_json: Json = False,
-) -> None:
-    """Find and measure metastases on H&E slides of lymph nodes."""
-    analyse_slides("metastasis", files, folder, mpp, roi, meanings_of(tumour, not_tumour, skip), model, device, as_json)
-
-
-@app.command()
-def grade(
-    files: Slides,
-    folder: CaseFolder,
-    mpp: Mpp = None,
-    roi: Roi = None,
-    tumour: Tumour = None,
-    not_tumour: NotTumour = None,
-    skip: SkipClass = None,
-    model: ModelName = "ihc",
-    device: Device = "auto",
-    as_json: Json = False,
-) -> None:
-    """Grade HER2 IHC slides."""
-    analyse_slides("ihc", files, folder, mpp, roi, meanings_of(tumour, not_tumour, skip), model, device, as_json)
+app.command("segment", help="Find and measure metastases on H&E slides of lymph nodes.")(command_for("metastasis"))
+app.command("grade", help="Grade HER2 IHC slides.")(command_for("ihc"))
 
 
 @app.command()

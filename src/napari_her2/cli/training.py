@@ -68,9 +68,9 @@ def evaluate(
     """Score a model on labelled data."""
     from napari_her2.inference.model import load_model
     from napari_her2.retraining.assessing import assess, write_plots
-    from napari_her2.retraining.gathering import require_task
+    from napari_her2.retraining.gathering import find_task
 
-    loaded = load_model(model or require_task(task), device)
+    loaded = load_model(model or find_task(task).name, device)
     with output.progress_bar(loaded.name) as bar:
         evaluation = finish(assess(task, data, loaded, mpp), bar)
     figures = evaluation.figures | {"plots": [str(path) for path in write_plots(evaluation, plots)] if plots else []}

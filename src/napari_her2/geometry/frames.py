@@ -1,9 +1,11 @@
-"""Rectangles of pixels, and the grids that tie them to level 0."""
+"""Rectangles of pixels, the grids that tie them to level 0, and images that are read by them."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self
+
+from numpy.typing import NDArray
 
 
 class Box(NamedTuple):
@@ -21,7 +23,7 @@ class Box(NamedTuple):
         return cls(math.floor(left), math.floor(top), math.ceil(right), math.ceil(bottom))
 
     @classmethod
-    def portrait(cls, bounds: tuple[float, float, float, float], least_width: float = 0) -> Self:
+    def square_around(cls, bounds: tuple[float, float, float, float], least_width: float = 0) -> Self:
         """A square around `bounds`, with a margin that shows a little of the surroundings."""
         left, top, right, bottom = bounds
         x, y, half = (left + right) / 2, (top + bottom) / 2, 0.6 * max(right - left, bottom - top, least_width)
@@ -93,3 +95,35 @@ class Grid:
     def bounds(self, box: Box) -> tuple[float, float, float, float]:
         """Convert a box of this grid to left, top, right and bottom in level-0 pixels."""
         return box.left * self.step, box.top * self.step, box.right * self.step, box.bottom * self.step
+
+
+class Pixels(NamedTuple):
+    """The result of reading a box of an image."""
+
+    values: NDArray[Any]  # rows, columns, channels
+    gaps: tuple[Box, ...] = ()  # the parts that could not be decoded, on the same grid as the box that was read
+
+
+class Pyramid(Protocol):
+    """An image at one or more resolutions that can be read box by box."""
+
+    @property
+    def grids(self) -> Sequence[Grid]:
+        """The grid of each level, finest first."""
+
+    def read(self, level: int, box: Box) -> Pixels:
+        """The pixels of a box that lies inside the level."""
+
+
+@dataclass(frozen=True)
+class ArrayPyramid:
+    """An image in memory as a pyramid of one level."""
+
+    image: NDArray[Any]
+
+    @property
+    def grids(self) -> Sequence[Grid]:
+        return [Grid(1, self.image.shape[1], self.image.shape[0])]
+
+    def read(self, level: int, box: Box) -> Pixels:
+        return Pixels(self.image[box.slices])

@@ -12,8 +12,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from napari_her2.geometry.frames import Box
-from napari_her2.geometry.pyramid import Pixels
+from napari_her2.geometry.frames import Box, Pixels
 from napari_her2.inference.devices import limit_threads
 from napari_her2.inference.resampling import CELL, Resampled
 from napari_her2.inference.runner import Runner

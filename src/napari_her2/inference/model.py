@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from napari_her2.errors import Her2Error, PixelSizeError
-from napari_her2.geometry.pyramid import ArrayPyramid, Pyramid
+from napari_her2.geometry.frames import ArrayPyramid, Pyramid
 from napari_her2.geometry.units import require_plausible
 from napari_her2.guidelines.patches import seven_classes
 from napari_her2.inference.devices import choose_device

@@ -9,8 +9,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from napari_her2.geometry.frames import Box
-from napari_her2.geometry.pyramid import ArrayPyramid
+from napari_her2.geometry.frames import ArrayPyramid, Box
 from napari_her2.geometry.regions import polygons
 from napari_her2.inference.engine import score_whole
 from napari_her2.inference.resampling import Resampled

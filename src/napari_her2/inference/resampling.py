@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from napari_her2.geometry.frames import Box, Grid
-from napari_her2.geometry.pyramid import Pixels, Pyramid
+from napari_her2.geometry.frames import Box, Grid, Pixels, Pyramid
 
 CELL = 64  # work is chosen in cells of this many pixels square: a multiple of every network's stride
 SCALE_TOLERANCE = 0.05  # pixel sizes this close count as equal, which spares most slides any resampling

@@ -8,8 +8,7 @@ import shapely
 from numpy.typing import NDArray
 
 from napari_her2.errors import PixelSizeError
-from napari_her2.geometry.frames import Box, Grid
-from napari_her2.geometry.pyramid import Pyramid
+from napari_her2.geometry.frames import Box, Grid, Pyramid
 from napari_her2.geometry.regions import rasterise
 from napari_her2.geometry.units import area_mm2
 from napari_her2.inference.resampling import CELL, Resampled
@@ -38,7 +37,7 @@ class Tissue:
         inside = self.mask if area is None else self.mask & rasterise([area], self.grid.box, self.grid.step)
         return area_mm2(int(np.count_nonzero(inside)), self.mpp)
 
-    def lack(self, area: shapely.Geometry | None) -> str | None:
+    def why_empty(self, area: shapely.Geometry | None) -> str | None:
         """Say why there is nothing to analyse in `area`, or return None if there is tissue."""
         if self.mm2() < min(_LEAST_MM2, _LEAST_SHARE * area_mm2(self.mask.size, self.mpp)):
             return "No tissue was found on it."

@@ -13,7 +13,7 @@ from napari_her2 import __version__
 from napari_her2.assays.registry import ASSAYS
 from napari_her2.cases.slides import SlideRecord
 from napari_her2.errors import SlideError
-from napari_her2.guidelines.comments import group_comment
+from napari_her2.guidelines.her2 import group_comment
 from napari_her2.pictures.canvas import Canvas
 from napari_her2.results.case import Case
 from napari_her2.slides.display import Display

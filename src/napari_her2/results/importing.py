@@ -51,4 +51,4 @@ def _may_be_her2(slide: Slide) -> bool:
     if slide.is_fluorescence:
         return True
     tissue = finish(find_tissue(Brightfield(slide), slide.mpp or _CAMERA_MPP))
-    return not tissue.lack(None) and not looks_like_h_and_e(tissue.density)
+    return not tissue.why_empty(None) and not looks_like_h_and_e(tissue.density)

@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from napari_her2.assays.base import Request
+from napari_her2.cases.predictions import remove_superseded_predictions
 from napari_her2.cases.runs import list_runs
-from napari_her2.cases.tidying import remove_superseded_predictions
 from napari_her2.progress import Work
 from napari_her2.results.case import Case
 

@@ -60,11 +60,6 @@ def find_task(name: str) -> Task:
     return tasks[name]
 
 
-def require_task(task: str) -> str:
-    """Return a task's name unchanged, or refuse it if there is no such task."""
-    return find_task(task).name
-
-
 def slides_for(task: Task, case: Case) -> list[SlideRecord]:
     """Return the slides of a case whose assay uses this task's model."""
     return [record for record in case.slides if record.assay and find_assay(record.assay).learning() is task]

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_her2.geometry.frames import Box, Grid
-from napari_her2.geometry.pyramid import Pixels
+from napari_her2.geometry.frames import Box, Grid, Pixels
 from napari_her2.slides.slide import Slide
 
 

@@ -10,8 +10,7 @@ import numpy as np
 from cachetools import LRUCache
 from numpy.typing import NDArray
 
-from napari_her2.geometry.frames import Box, Grid
-from napari_her2.geometry.pyramid import Pixels
+from napari_her2.geometry.frames import Box, Grid, Pixels
 
 CACHE_BYTES = 128 * 2**20
 _SMALLEST_TILE = 64  # pixels; strips thinner than this are cached, and lost, together

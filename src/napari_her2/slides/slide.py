@@ -12,8 +12,7 @@ import shapely
 from numpy.typing import NDArray
 
 from napari_her2.errors import AnnotationError, SlideError
-from napari_her2.geometry.frames import Box, Grid
-from napari_her2.geometry.pyramid import Pixels
+from napari_her2.geometry.frames import Box, Grid, Pixels
 from napari_her2.geometry.regions import valid_area
 from napari_her2.geometry.units import missing_pixel_size, require_plausible
 from napari_her2.slides.identity import identify, stamps_of

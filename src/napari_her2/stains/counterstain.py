@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 from napari_her2.stains.recognition import looks_brightfield
 
 NUCLEUS_PIXELS = 28  # the width of a typical nucleus in the images that a nuclei model sees
-_SHRINK = 4
+_SHRINK = 4  # the background is smooth, so it is measured on an image this many times smaller
 _WINDOW = np.ones((4 * NUCLEUS_PIXELS // _SHRINK + 1,) * 2, np.uint8)
-_BLACK, _TYPICAL = 16, 170
+_BLACK, _TYPICAL = 16, 170  # grey levels of the background and of a typical nucleus, with room to vary on both sides
+_STRAY_LIGHT = 0.015  # of the brightest value, added before the logarithm so that black stays finite
+_NUCLEI_PERCENTILES = 97, 99.8  # the brightness of nuclei where they are many, and twice it where they are few
 _LEAST_CONTRAST = {True: 0.06, False: 0.0}
 """An optical density that limits the gain in bright-field (True). Fluorescence has no unit: only its noise does."""
 
@@ -35,7 +37,7 @@ def counterstain_view(pixels: NDArray[Any]) -> NDArray[np.uint8]:
     stain: NDArray[Any] = pixels.astype(np.float32)
     if brightfield:
         # Enlarging overshoots below zero beside a black signal.
-        stain = -cv2.log(np.maximum(stain + np.float32(1 + 0.015 * stain.max()), 1))
+        stain = -cv2.log(np.maximum(stain + np.float32(1 + _STRAY_LIGHT * stain.max()), 1))
     height, width = stain.shape[:2]
     small = cv2.resize(stain, (-(-width // _SHRINK), -(-height // _SHRINK)), interpolation=cv2.INTER_AREA)
     # Without the padding, shading that deepens towards an edge would be taken for tissue.
@@ -45,7 +47,7 @@ def counterstain_view(pixels: NDArray[Any]) -> NDArray[np.uint8]:
     # Haematoxylin absorbs red, and the median passes over the signals.
     nuclei = cv2.medianBlur(cv2.extractChannel(small - background, 0), 3)
     noise = np.median(np.abs(np.diff(cv2.extractChannel(stain, 0)[::_SHRINK], axis=1, prepend=0)))
-    usual, sparse = np.percentile(nuclei, (97, 99.8))
+    usual, sparse = np.percentile(nuclei, _NUCLEI_PERCENTILES)
     contrast = max(usual, 0.5 * sparse, 4 * noise, _LEAST_CONTRAST[brightfield], 1e-9)
     stain -= cv2.resize(background, (width, height))
     view = np.clip(stain * np.float32((_TYPICAL - _BLACK) / contrast) + _BLACK, 0, 255).astype(np.uint8)

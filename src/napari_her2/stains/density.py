@@ -1,4 +1,4 @@
-"""Optical density against the slide's own glass."""
+"""Optical density against the slide's own glass, and the haematoxylin and DAB that make it up."""
 
 from typing import Any
 
@@ -9,6 +9,11 @@ from numpy.typing import NDArray
 _SAMPLE = 200_000  # pixels at most, which keeps statistics quick
 _GLASS_GRAIN, _GLASS_TINT = 3, 25  # 8-bit levels by which glass varies: between neighbours, and between its colours
 _DARKEST_GLASS, _LEAST_GLASS = 170, 0.002  # an 8-bit level, and the share of pixels needed to measure the glass
+HAEMATOXYLIN = np.array([1.0, 0.92, 0.42])
+DAB = np.array([0.45, 0.74, 1.0])
+"""Optical densities in red, green and blue for one unit of each stain."""
+STAINS = np.column_stack([HAEMATOXYLIN, DAB, np.cross(HAEMATOXYLIN, DAB)])
+"""The third is whatever neither stain explains."""
 
 
 def glass_colour(overview: NDArray[np.uint8]) -> NDArray[np.float64]:
@@ -33,3 +38,13 @@ def sample(image: NDArray[np.uint8], where: NDArray[np.bool_]) -> NDArray[np.uin
     """The pixels under `where` on a lattice coarse enough to keep statistics quick."""
     step = int(np.sqrt(where.size / _SAMPLE)) + 1
     return image[::step, ::step][where[::step, ::step]]
+
+
+def unmix(density: NDArray[Any]) -> NDArray[np.float32]:
+    """Separate an image of optical densities into the amounts (y, x, 3) of `STAINS`."""
+    return np.asarray(cv2.transform(density.astype(np.float32), np.linalg.inv(STAINS)), np.float32)
+
+
+def mix(amounts: NDArray[np.float32], stains: NDArray[Any] = STAINS, glass: Any = 242) -> NDArray[np.uint8]:
+    """Render amounts of stains as an RGB image, which reverses `unmix`."""
+    return np.asarray(np.clip(glass * np.exp(-cv2.transform(amounts, stains)) + 0.5, 0, 255), np.uint8)

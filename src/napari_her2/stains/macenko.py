@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from napari_her2.stains.density import optical_density
 
 _GLASS = np.full(3, 250.0)
-_LEAST_DENSITY, _LEAST_PIXELS = 0.15, 50
+_LEAST_DENSITY, _LEAST_PIXELS = 0.15, 50  # paler pixels have no reliable hue, and fewer give no reliable extremes
+_LEAST_ANGLE = 0.1  # radians; hues closer than this are one stain
 
 
 class Stains(NamedTuple):
@@ -27,7 +28,7 @@ def estimate_stains(image: NDArray[np.uint8]) -> Stains | None:
     plane = np.linalg.eigh(stained.T @ stained)[1][:, :0:-1]
     plane[:, 0] *= np.sign(plane[:, 0].sum())
     angles = np.percentile(np.arctan2(*(stained @ plane).T[::-1]), (1, 99))
-    if np.ptp(angles) < 0.1:
+    if np.ptp(angles) < _LEAST_ANGLE:
         return None
     vectors = plane @ np.array([np.cos(angles), np.sin(angles)])
     vectors = vectors[:, np.argsort(vectors[2] - vectors[0])]

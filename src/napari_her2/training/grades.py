@@ -4,8 +4,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 FIVE_CLASSES = ("background", "0", "1+", "2+", "3+")
-OUTPUTS = ("background", "other", "0", "1+", "2+", "3+")
-"""The bundled grader's outputs: the five classes, and tissue other than tumour."""
 LABELS = ("background", "other", "0", "1+", "1.5", "2+", "2.5+", "3+")
 """What the values of a training mask stand for."""
 _HALFWAY = {"1.5": ("1+", "2+"), "2.5+": ("2+", "3+"), "other": ("0",)}

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_her2.geometry.pyramid import ArrayPyramid
+from napari_her2.geometry.frames import ArrayPyramid
 from napari_her2.inference.engine import score_whole
 from napari_her2.inference.model import Model
 from napari_her2.inference.resampling import Resampled

@@ -35,7 +35,7 @@ def grade(
         return refuse_run(database, run_id, "It is not a bright-field colour image.", wrong_assay=True)
     image = Brightfield(slide)
     tissue = yield from find_tissue(image, mpp)
-    if reason := tissue.lack(area):
+    if reason := tissue.why_empty(area):
         return refuse_run(database, run_id, reason)
     if looks_like_h_and_e(tissue.density):
         return refuse_run(database, run_id, "Its stain looks like H&E, not IHC.", wrong_assay=True)

@@ -13,8 +13,7 @@ from napari_her2.cases.database import Database
 from napari_her2.cases.slides import SlideRecord
 from napari_her2.guidelines.patches import CLASSES, OTHER, seven_classes
 from napari_her2.inference.model import Model
-from napari_her2.stains.deconvolution import STAINS, mix, unmix
-from napari_her2.stains.density import optical_density
+from napari_her2.stains.density import STAINS, mix, optical_density, unmix
 from napari_her2.training import metrics
 from napari_her2.training.augment import blurred, compressed, spread
 from napari_her2.training.examples import UNKNOWN, Example

@@ -8,7 +8,7 @@ import shapely
 from numpy.typing import NDArray
 
 from napari_her2.assays.ihc.patches import Mask, PatchGrades
-from napari_her2.assays.ihc.scoring import LEAST_PATCHES, Shares
+from napari_her2.assays.ihc.scoring import LEAST_PATCHES, GradeCounts
 from napari_her2.geometry.frames import Box
 from napari_her2.geometry.regions import Point
 from napari_her2.guidelines.her2 import Score
@@ -71,11 +71,11 @@ def judge_pieces(pieces: list[Piece], grades: NDArray[np.uint8], chosen: list[bo
     Nothing but its score gives a control away. The patient's tissue is taken to be the largest piece. Pieces that
     would raise its score are left out until a person decides, and others that are pointed out count meanwhile.
     """
-    shares = [Shares(grades[piece.window.slices] * piece.mask, focus) for piece in pieces]
+    shares = [GradeCounts(grades[piece.window.slices] * piece.mask, focus) for piece in pieces]
     present = [index for index, choice in enumerate(chosen) if choice is not None]
     main = min(present, key=lambda index: (not chosen[index], index), default=None)
     own = Score.ZERO if main is None else shares[main].score or Score.ZERO
-    together = Shares(grades, focus).score or own
+    together = GradeCounts(grades, focus).score or own
     others = [
         (shares[index].score is not None or pieces[index].tissue > _SIZEABLE * pieces[main].tissue)
         and (shares[index].score or Score.ZERO) < own

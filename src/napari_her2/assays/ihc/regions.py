@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from napari_her2.assays.ihc.patches import Mask, PatchGrades
 from napari_her2.assays.ihc.pieces import Piece
-from napari_her2.assays.ihc.scoring import Shares
+from napari_her2.assays.ihc.scoring import GradeCounts
 from napari_her2.geometry.regions import Point
 from napari_her2.guidelines.her2 import Score
 from napari_her2.guidelines.patches import EQUIVOCAL, Grade
@@ -54,7 +54,7 @@ class Region:
         return point == self.point
 
 
-def open_focus(shares: Shares, patches: PatchGrades) -> tuple[Grade, Mask] | None:
+def open_focus(shares: GradeCounts, patches: PatchGrades) -> tuple[Grade, Mask] | None:
     """The unchecked patches of a focus that stands against the score, or that the score rests on alone.
 
     Its grade is 1+ where fewer stained patches than make a focus are all that 0+ rests on.
@@ -70,7 +70,7 @@ def open_focus(shares: Shares, patches: PatchGrades) -> tuple[Grade, Mask] | Non
     return None
 
 
-def is_settled(shares: Shares, patches: PatchGrades, pieces: Sequence[Piece]) -> bool:
+def is_settled(shares: GradeCounts, patches: PatchGrades, pieces: Sequence[Piece]) -> bool:
     """Whether the score stays as it is, whichever classes a person gives to the regions that are listed.
 
     A person is not bound to the model's two likeliest classes. So all the equivocal patches are tried as 0, as 3+
@@ -99,7 +99,7 @@ def _may_be_left_out(
     """The pieces that could come to score above the patient's, and would then be set aside as possible controls."""
 
     def score(piece: Piece, grades: NDArray[np.uint8]) -> Score:
-        return Shares(grades[piece.window.slices] * piece.mask, focus).score or Score.ZERO
+        return GradeCounts(grades[piece.window.slices] * piece.mask, focus).score or Score.ZERO
 
     at_risk = np.zeros(lowest.shape, bool)
     if others := [piece for piece in pieces if piece.counted and not piece.taken_as_patients]:
@@ -109,7 +109,7 @@ def _may_be_left_out(
     return at_risk
 
 
-def regions_to_review(shares: Shares, patches: PatchGrades, settled: bool) -> list[Region]:
+def regions_to_review(shares: GradeCounts, patches: PatchGrades, settled: bool) -> list[Region]:
     """First those that change the score by the model's own doubt, and among them the larger."""
     kinds = [(g, shares.can_change_score(g), shares.grades == g) for g in EQUIVOCAL if shares.counts[g]]
     if focus := open_focus(shares, patches):

@@ -12,7 +12,7 @@ from napari_her2.assays.base import SlideResult
 from napari_her2.assays.ihc.patches import PatchGrades
 from napari_her2.assays.ihc.pieces import Piece
 from napari_her2.assays.ihc.regions import Region, is_settled, open_focus, regions_to_review
-from napari_her2.assays.ihc.scoring import Shares
+from napari_her2.assays.ihc.scoring import GradeCounts
 from napari_her2.geometry.units import area_mm2
 from napari_her2.guidelines.her2 import ULTRALOW, Score
 from napari_her2.guidelines.patches import Grade
@@ -31,7 +31,7 @@ class IhcResult(SlideResult):
     """The HER2 score of one IHC slide, and what it rests on."""
 
     patches: PatchGrades | None
-    shares: Shares
+    shares: GradeCounts
     """Of the tumour that counts."""
     pieces: tuple[Piece, ...]
     invasive: shapely.Geometry | None

@@ -12,7 +12,7 @@ from napari_her2.assays.ihc.patches import PatchGrades, read_patches
 from napari_her2.assays.ihc.pieces import Piece, find_pieces, judge_pieces
 from napari_her2.assays.ihc.regions import Region
 from napari_her2.assays.ihc.result import IhcResult
-from napari_her2.assays.ihc.scoring import Shares
+from napari_her2.assays.ihc.scoring import GradeCounts
 from napari_her2.assays.ihc.stored import (
     EDIT_TYPES,
     NAME,
@@ -27,8 +27,8 @@ from napari_her2.assays.invasive import EXCLUDED, INVASIVE, area_edit, invasive_
 from napari_her2.assays.queue import ReviewQueue
 from napari_her2.assays.review import Review
 from napari_her2.assays.scores import GivenScore
-from napari_her2.cases.coverage import Coverage, coverage
 from napari_her2.cases.edits import Edit, Placed
+from napari_her2.cases.runs import Coverage, coverage
 from napari_her2.cases.slides import SlideRecord
 from napari_her2.errors import Her2Error
 from napari_her2.guidelines.her2 import Score
@@ -172,14 +172,14 @@ def _score(
         for index, piece in enumerate(pieces):
             if chosen[index] is None:
                 own = (patches.grades * patches.tumour)[piece.window.slices] * piece.mask
-                pieces[index] = replace(piece, counted=False, score=Shares(own, focus).score)
+                pieces[index] = replace(piece, counted=False, score=GradeCounts(own, focus).score)
             elif not piece.counted:
                 counted[piece.window.slices] &= ~piece.mask
         grades, tissue = grades * counted, int(np.count_nonzero(counted))
     if area is not None and (covered.gaps or covered.region):  # what was not analysed may lie outside the tumour
         unseen = shapely.union_all([covered.gaps, slide.canvas - (covered.region or slide.canvas)])
         covered = covered if (unseen & area).area > 1 else replace(covered, reason=None, gaps=None, region=None)
-    return IhcResult(slide, covered, patches, Shares(grades, focus, tissue), tuple(pieces), area)
+    return IhcResult(slide, covered, patches, GradeCounts(grades, focus, tissue), tuple(pieces), area)
 
 
 def _is_vouched_for(piece: Piece, pieces: list[Piece], edits: list[Edit[Any]]) -> bool:

@@ -15,7 +15,7 @@ LEAST_PATCHES = 20  # of tumour, or about 30 cells; fewer in much tissue may be 
 
 
 @dataclass(frozen=True, eq=False)
-class Shares:
+class GradeCounts:
     """How many tumour patches have each grade, and the IHC score that follows."""
 
     grades: NDArray[np.uint8]  # of the patches that count, with background for all others

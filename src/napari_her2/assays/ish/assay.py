@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING
 
 from napari_her2.assays.base import Assay, Export, Request, Row
 from napari_her2.assays.ish import columns
-from napari_her2.assays.ish.exchange import export_nuclei, export_numbers, field_picture, portrait
-from napari_her2.assays.ish.plot import counts_plot
+from napari_her2.assays.ish.exchange import counts_plot, export_nuclei, export_numbers, field_picture, portrait
 from napari_her2.assays.ish.result import IshResult
 from napari_her2.assays.ish.review import IshReview
 from napari_her2.assays.ish.stored import NAME
-from napari_her2.assays.ish.tally import cut
+from napari_her2.assays.ish.tally import rounded_down
 from napari_her2.cases.database import Database
 from napari_her2.cases.slides import SlideRecord
 from napari_her2.progress import Work
@@ -34,7 +33,7 @@ class Ish(Assay[IshResult]):
     spellings, name_words = "(her2)?(f|dd?|s|c)?ish(her2)?", "[fdsc]?ish"
     pooled = needs_kit = True
     picture, portrait = staticmethod(field_picture), staticmethod(portrait)
-    plot, cut = staticmethod(counts_plot), staticmethod(cut)
+    plot, rounded_down = staticmethod(counts_plot), staticmethod(rounded_down)
 
     def check(self, request: Request, model: Model) -> None:
         from napari_her2.assays.ish.counting import check_input

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from napari_her2.assays.base import Row
 from napari_her2.assays.ish.result import IshResult
-from napari_her2.assays.ish.tally import Tally, cut
+from napari_her2.assays.ish.tally import Tally, rounded_down
 
 NUCLEUS_COLUMNS = """case image nucleus counted skip_reason her2 cen17 her2_automatic cen17_automatic her2_estimated
     cen17_estimated her2_second cen17_second corrected x_px y_px area_px2 status"""
@@ -15,7 +15,7 @@ def case_columns(result: IshResult) -> Row:
 
     def totals(tally: Tally, prefix: str) -> Row:
         row = tally.to_json()
-        row |= {name: row[name] and float(cut(row[name], 3)) for name in ("ratio", "her2_per_nucleus")}
+        row |= {name: row[name] and float(rounded_down(row[name], 3)) for name in ("ratio", "her2_per_nucleus")}
         return {prefix + name: value for name, value in row.items()} | (
             {} if result.group else {prefix + "group": None}
         )

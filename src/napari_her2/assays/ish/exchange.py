@@ -1,8 +1,10 @@
-"""A counted field for other programs."""
+"""Counted fields for other programs and for the report."""
 
+import math
 from pathlib import Path
 
 import cv2
+import numpy as np
 import shapely
 
 from napari_her2.annotations.masks import write_mask
@@ -10,8 +12,10 @@ from napari_her2.annotations.qupath import feature, write_geojson
 from napari_her2.assays.invasive import INVASIVE_COLOUR
 from napari_her2.assays.ish.nucleus import Nucleus
 from napari_her2.assays.ish.result import FieldResult, IshResult
+from napari_her2.assays.ish.tally import Tally
 from napari_her2.geometry.frames import Box
 from napari_her2.pictures.canvas import Canvas
+from napari_her2.pictures.plots import Axes
 from napari_her2.slides.display import Display
 from napari_her2.writing import replacing
 
@@ -19,6 +23,7 @@ COUNTED_COLOUR, SKIPPED_COLOUR = (0, 200, 160), (150, 150, 150)
 PROBE_COLOURS = ((255, 150, 0), (0, 200, 255))
 """Of the marks on HER2 and CEN17, whatever the kit: orange and sky blue, which colour-blind readers tell apart."""
 _PORTRAIT_PX = 150
+_MOST_HER2, _MOST_CEN17 = 30, 12  # signals per nucleus; higher counts are drawn at these
 
 
 def export_nuclei(result: IshResult, field: FieldResult, path: Path) -> None:
@@ -67,7 +72,7 @@ def field_picture(display: Display, field: FieldResult) -> Canvas:
 
 def portrait(display: Display, nucleus: Nucleus) -> Canvas:
     """One nucleus, enlarged, with its signals marked."""
-    canvas = Canvas(display, Box.portrait(nucleus.bounds).clipped(display.slide.grids[0].box), _PORTRAIT_PX)
+    canvas = Canvas(display, Box.square_around(nucleus.bounds).clipped(display.slide.grids[0].box), _PORTRAIT_PX)
     canvas.outline([nucleus.outline], COUNTED_COLOUR, 1)
     for signal in nucleus.signals:
         (x, y), reach = canvas.place(signal[:2]).tolist(), 8 * (1 + (signal.copies > 1))
@@ -76,3 +81,22 @@ def portrait(display: Display, nucleus: Nucleus) -> Canvas:
         else:
             cv2.circle(canvas.pixels, (x, y), reach, PROBE_COLOURS[0], 1, cv2.LINE_AA)
     return canvas
+
+
+def counts_plot(tally: Tally, width: int, height: int) -> str:
+    """Plot HER2 against CEN17 as SVG. A disc's area is its number of nuclei; dashes mark the guideline's limits."""
+    counts = np.minimum(tally.counts, (_MOST_HER2, _MOST_CEN17))
+    up, across = np.maximum(counts.max(axis=0, initial=0) + 1, (8, 5)).tolist()
+    names = [
+        f"{name} per nucleus" + f" ({most}: or more)" * (end > most)
+        for name, end, most in (("CEN17", across, _MOST_CEN17), ("HER2", up, _MOST_HER2))
+    ]
+    axes, dashed = Axes(width, height, (names[0], across), (names[1], up)), 'stroke-dasharray="4,3"'
+    for points in ([(0, 0), (min(across, up / 2), min(2 * across, up))], [(0, 4), (across, 4)], [(3, 6), (across, 6)]):
+        axes.line(points, "#777777", dashed)
+    pairs, nuclei = np.unique(counts, axis=0, return_counts=True)
+    for (her2, cen17), count, amplified in zip(pairs, nuclei, Tally(pairs).amplified, strict=True):
+        (x, y), radius = axes.place(cen17, her2), max(2, 9 * math.sqrt(count / nuclei.max()))
+        colour = "#d55e00" if amplified else "#0072b2"
+        axes.parts.append(f'<circle cx="{x:.1f}" cy="{y:.1f}" r="{radius:.1f}" fill="{colour}" fill-opacity="0.75"/>')
+    return axes.svg()

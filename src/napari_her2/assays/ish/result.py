@@ -10,7 +10,7 @@ import shapely
 
 from napari_her2.assays.base import Result
 from napari_her2.assays.ish.nucleus import Nucleus, SkipReason
-from napari_her2.assays.ish.tally import Tally, cut
+from napari_her2.assays.ish.tally import Tally, rounded_down
 from napari_her2.cases.slides import SlideRecord
 from napari_her2.geometry.regions import Point
 from napari_her2.guidelines.her2 import IHC_SCORE, LEAST_NUCLEI, Score, Status, Verdict, ish_status, needs_more_nuclei
@@ -221,7 +221,8 @@ class IshResult(Result):
         lines = [f"{tally.nuclei:,} of {found:,} nuclei counted in {images} ({colours})."] if found else []
         if (ratio := tally.ratio_interval) and (mean := tally.her2_interval):
             lines.append(f"{tally.her2:,} HER2 and {tally.cen17:,} CEN17 signals.")
-            lines.append("95% intervals: ratio {} to {}, HER2 a nucleus {} to {}.".format(*map(cut, ratio + mean)))
+            ends = map(rounded_down, ratio + mean)
+            lines.append("95% intervals: ratio {} to {}, HER2 a nucleus {} to {}.".format(*ends))
         lines += [f"{field.slide.name}: {field.reason}" for field in self.fields if field.reason and self.group]
         if self._repeats and self.group:
             lines.append(self._repeats)

@@ -162,6 +162,11 @@ class IshReview(Review[IshResult]):
         if not self.blinded or [edit.kind for edit in self.log.edits[-1:]] == ["second"]:
             super().undo()
 
+    def redo(self) -> None:
+        """Nor can they bring back an edit of the first count."""
+        if not self.blinded or self.log.next_to_redo == "second":
+            super().redo()
+
     def why_not_signable(self) -> str | None:
         return self.result.verdict.comment if self.result.group is None or self.result.question else None
 

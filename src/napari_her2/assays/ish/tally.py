@@ -79,7 +79,8 @@ class Tally:
 
     def summary(self) -> str:
         """State the ratio, the mean HER2 count and the number of nuclei in one line."""
-        return f"ratio {cut(self.ratio)}, {cut(self.her2_per_nucleus)} HER2 a nucleus, {self.nuclei:,} nuclei"
+        ratio, mean = rounded_down(self.ratio), rounded_down(self.her2_per_nucleus)
+        return f"ratio {ratio}, {mean} HER2 a nucleus, {self.nuclei:,} nuclei"
 
     def to_json(self) -> dict[str, Any]:
         """Give the totals, means, intervals and group as plain values."""
@@ -96,7 +97,7 @@ class Tally:
         }
 
 
-def cut(value: float | None, digits: int = 2) -> str:
+def rounded_down(value: float | None, digits: int = 2) -> str:
     """Format a number without ever rounding up, so that 1.996 cannot read as 2.00."""
     return "unknown" if value is None else f"{math.floor(value * 10**digits + 1e-9) / 10**digits:.{digits}f}"
 

@@ -28,9 +28,8 @@ from napari_her2.assays.metastasis.stored import (
 )
 from napari_her2.assays.queue import ReviewQueue
 from napari_her2.assays.review import Review
-from napari_her2.cases.coverage import coverage
 from napari_her2.cases.edits import Edit
-from napari_her2.cases.runs import read_findings
+from napari_her2.cases.runs import coverage, read_findings
 from napari_her2.cases.slides import SlideRecord
 from napari_her2.errors import Her2Error
 from napari_her2.geometry.regions import EMPTY, polygons, valid_area

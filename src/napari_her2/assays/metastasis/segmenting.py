@@ -33,7 +33,7 @@ def segment(
         return refuse_run(database, run_id, "It is not a bright-field colour image, and the model needs H&E.", True)
     image = Brightfield(slide)
     tissue = yield from find_tissue(image, mpp)
-    if reason := tissue.lack(area):
+    if reason := tissue.why_empty(area):
         return refuse_run(database, run_id, reason)
     if not looks_like_h_and_e(tissue.density):
         return refuse_run(database, run_id, "Its stain does not look like H&E, which the model needs.", True)

@@ -165,7 +165,7 @@ class Page(QWidget, Generic[AnyReview]):
             self._drawing.choose(Tool.MOVE)
         self.setEnabled(self.view is not None)
         self.undo.setEnabled(bool(review and review.log.edits))
-        self.redo.setEnabled(bool(review and review.log.can_redo))
+        self.redo.setEnabled(bool(review and review.log.next_to_redo))
         self.reviewed.setEnabled(bool(review and not review.signature))
         if (view := self.view) and review and not view.running:
             view.overlay.use(self.labelling, view.slide_id)

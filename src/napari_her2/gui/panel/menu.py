@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import TypeVar
 
 from qtpy.QtWidgets import QMenu
 
 from napari_her2.annotations.meanings import UNNAMED, Meanings
-from napari_her2.annotations.reading import read_region
+from napari_her2.annotations.reading import Corrections, read_region
 from napari_her2.assays.registry import ASSAYS
 from napari_her2.errors import CaseError, Her2Error, UnknownAssayError, UnknownClassError
 from napari_her2.gui import samples
@@ -122,23 +123,22 @@ class CaseMenu(QMenu):
         if needs_size and view.slide.mpp is None and not self._files.ask_pixel_size():
             return
         for path in dialogs.ask_files(self._files, "Import outlines as corrections", _OUTLINES):
-            annotate = partial(view.require_case().annotate, view.slide, path)
-            try:
-                assay = view.assay.name if view.assay else None
-                corrections = self._with_meanings(partial(annotate, assay=assay), {UNNAMED: None})
-            except UnknownAssayError:
-                question = f"{view.slide.name} is not H&E, and has not been analysed. What do the outlines mark?"
-                marks = [
-                    f"{'deposits' if each.review.outlines_are_tumour else 'the invasive tumour'}, for {each.subject}"
-                    for each in ASSAYS.values()
-                ]
-                if not (number := dialogs.ask_choice(self._files, "Import outlines", question, "They are", marks)):
-                    continue
-                assay = [*ASSAYS][number - 1]
-                corrections = self._with_meanings(partial(annotate, assay=assay), {UNNAMED: None})
-            if corrections:
+            if corrections := self._annotate(view, path, view.assay.name if view.assay else None):
                 self._workspace.update()
                 self._notice.say(corrections.summary())
+
+    def _annotate(self, view: SlideView, path: Path, assay: str | None) -> Corrections | None:
+        try:
+            annotate = partial(view.require_case().annotate, view.slide, path, assay=assay)
+            return self._with_meanings(annotate, {UNNAMED: None})
+        except UnknownAssayError:
+            question = f"{view.slide.name} is not H&E, and has not been analysed. What do the outlines mark?"
+            marks = [
+                f"{'deposits' if each.review.outlines_are_tumour else 'the invasive tumour'}, for {each.subject}"
+                for each in ASSAYS.values()
+            ]
+            number = dialogs.ask_choice(self._files, "Import outlines", question, "They are", marks)
+            return self._annotate(view, path, [*ASSAYS][number - 1]) if number else None
 
     def _import_region(self) -> None:
         slide = self._view.slide

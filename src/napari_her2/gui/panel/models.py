@@ -14,8 +14,7 @@ from napari_her2.gui.assays.page import Page
 from napari_her2.gui.panel.retraining import Retraining
 from napari_her2.gui.viewer.workspace import Workspace
 from napari_her2.gui.widgets import dialogs
-from napari_her2.gui.widgets.controls import Notice, button, choice, column, row, select, text_label
-from napari_her2.gui.widgets.plot import Plot
+from napari_her2.gui.widgets.controls import Notice, Plot, button, choice, column, row, select, text_label
 from napari_her2.networks.cards import find_model, read_card
 from napari_her2.pictures.plots import curves_plot
 from napari_her2.results.library import choose_model, chosen_model, neighbouring_folders, retrained_models

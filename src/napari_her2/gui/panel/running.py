@@ -1,11 +1,12 @@
 """The panel's section that runs the assays."""
 
+import gc
 import importlib
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
 from enum import Enum
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -172,10 +173,13 @@ class RunSection(QWidget):
         self._progress.setVisible(self.job is not None)
 
 
+@cache
 def _import_analyses() -> None:
     for module in ("zarr", "napari_her2.inference.model", "scipy.sparse.csgraph", "scipy.spatial", "scipy.ndimage"):
         importlib.import_module(module)
     from skimage.measure import regionprops  # noqa: F401 - scikit-image loads each function on first use
+
+    gc.freeze()  # going through all that has just been imported would stall the viewer for a third of a second
 
 
 def _rounded(seconds: float) -> str:

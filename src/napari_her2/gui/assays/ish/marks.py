@@ -86,7 +86,7 @@ def _outline(nucleus: Nucleus) -> QPolygonF:
 
 @lru_cache(300)
 def _icon(display: Display, nucleus: Nucleus, colour: int) -> QIcon:
-    box = Box.portrait(nucleus.bounds).clipped(display.slide.grids[0].box)
+    box = Box.square_around(nucleus.bounds).clipped(display.slide.grids[0].box)
     picture, scale = QPixmap(THUMBNAIL, THUMBNAIL), THUMBNAIL / max(box.shape)
     picture.fill(Qt.GlobalColor.transparent)
     painter = QPainter(picture)

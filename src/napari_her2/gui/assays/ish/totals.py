@@ -5,13 +5,12 @@ from functools import partial
 
 from qtpy.QtWidgets import QWidget
 
-from napari_her2.assays.ish.plot import counts_plot
+from napari_her2.assays.ish.exchange import counts_plot
 from napari_her2.assays.ish.review import IshReview
 from napari_her2.gui.assays.page import Page
 from napari_her2.gui.viewer.workspace import Workspace
 from napari_her2.gui.widgets import dialogs
-from napari_her2.gui.widgets.controls import button, choice, column, row, select, text_label
-from napari_her2.gui.widgets.plot import Plot
+from napari_her2.gui.widgets.controls import Plot, button, choice, column, row, select, text_label
 from napari_her2.guidelines.her2 import GIVEN_SCORES
 
 

@@ -1,24 +1,30 @@
 """The page for stepping through the finds on a node slide and correcting them."""
 
+from functools import lru_cache
+
 import shapely
 from qtpy.QtCore import QSize, Qt
-from qtpy.QtGui import QColor, QIcon, QPainter, QTransform
+from qtpy.QtGui import QColor, QIcon, QPainter, QPen, QPixmap, QTransform
 from qtpy.QtWidgets import QListView, QSlider
 
 from napari_her2.assays.metastasis.deposits import Deposit
-from napari_her2.assays.metastasis.exchange import TUMOUR_COLOUR
+from napari_her2.assays.metastasis.exchange import CANDIDATE_COLOUR, TUMOUR_COLOUR
+from napari_her2.assays.metastasis.result import NodeResult
 from napari_her2.assays.metastasis.review import NodeReview
 from napari_her2.assays.metastasis.stored import SENSITIVITIES
-from napari_her2.gui.assays.metastasis.finds import THUMBNAIL, describe, thumbnail
+from napari_her2.geometry.frames import Box
 from napari_her2.gui.assays.metastasis.labels import NodeLabelling
 from napari_her2.gui.assays.metastasis.staging import NodesSection
 from napari_her2.gui.assays.page import Page
-from napari_her2.gui.viewer.painting import paint_extent, paint_outlines
+from napari_her2.gui.viewer.painting import paint_extent, paint_outlines, pixmap, untinted
 from napari_her2.gui.viewer.tools import Tool
 from napari_her2.gui.widgets.controls import column, row, swatch, text_label
 from napari_her2.gui.widgets.listing import Listing
+from napari_her2.slides.display import Display
 
 _TOOLS = (Tool.MOVE, Tool.BRUSH, Tool.ERASER, Tool.LASSO_ADD, Tool.LASSO_REMOVE, Tool.DELETE, Tool.CHECKED)
+THUMBNAIL = 48
+_LEAST_FIELD_UM = 80
 
 
 class NodesPage(Page[NodeReview]):
@@ -101,3 +107,25 @@ class NodesPage(Page[NodeReview]):
         self.sensitivity.setEnabled(review is not None)
         self.sensitivity.setValue(review.sensitivity if review else 0)
         self._sensitivity.setText(f"Sensitivity {self.sensitivity.value():+d}".replace("+0", "0"))
+
+
+def describe(result: NodeResult, find: Deposit) -> str:
+    """Two lines: what it is, and how sure that is."""
+    kind = find.category.label if find.counted else "candidate, not counted"
+    node = result.node_of(find) if find.counted else None
+    state = "✓ confirmed" if find.decided else f"score {find.score:.2f}"
+    return f"{find.size_mm:.3f} mm, {kind}\n{state}{f', node {node}' if node else ''}"
+
+
+@lru_cache(100)
+def thumbnail(display: Display, find: Deposit) -> QIcon:
+    """Its tissue, framed in its colour."""
+    box = Box.square_around(find.bounds, _LEAST_FIELD_UM / find.mpp).clipped(display.slide.grids[0].box)
+    picture = QPixmap(THUMBNAIL, THUMBNAIL)
+    picture.fill(Qt.GlobalColor.white)
+    painter = QPainter(picture)
+    painter.drawPixmap(0, 0, pixmap(display.picture(box, THUMBNAIL)))
+    painter.setPen(QPen(QColor(*(TUMOUR_COLOUR if find.counted else CANDIDATE_COLOUR)), 4))
+    painter.drawRect(picture.rect())
+    painter.end()
+    return untinted(picture)
