@@ -2,7 +2,9 @@
 
 import zlib
 
+import cv2
 import numpy as np
+import psutil
 import shapely
 import tifffile
 
@@ -83,3 +85,29 @@ def reviewed_slide(folder, findings, name="slide.tif", **size):
     """A case, a slide at 1 µm a pixel, and its review."""
     case, slide = open_case(folder / "case", create=True), open_slide(empty_slide(folder / name, **size))
     return case, slide, record_run(case, slide, findings)
+
+
+def section(height=768, width=1024, seed=0):
+    """Blotches of two stains on glass, with detail at every scale and no two places alike."""
+    random = np.random.default_rng(seed)
+    noises = (random.random((2, height // size + 2, width // size + 2), np.float32) for size in (3, 12, 48))
+    amounts = sum(cv2.resize(np.dstack(each), (width, height), interpolation=cv2.INTER_CUBIC) for each in noises)
+    density = np.maximum(amounts - 1.3, 0) @ np.array([(1.0, 0.9, 0.4), (0.45, 0.75, 1.0)])
+    return (240 * np.exp(-density)).astype(np.uint8)
+
+
+def reduced(image, step):
+    return cv2.resize(image, None, fx=1 / step, fy=1 / step, interpolation=cv2.INTER_AREA)
+
+
+def as_ycc(image):
+    return np.ascontiguousarray(cv2.cvtColor(image, cv2.COLOR_RGB2YCrCb)[..., [0, 2, 1]])
+
+
+def padded(image, value=255):
+    return np.pad(image, [(0, -side % 128) for side in image.shape[:2]] + [(0, 0)], constant_values=value)
+
+
+def held_open(folder):
+    """The files under a folder that this process has open, which Windows could neither move nor delete."""
+    return [file.path for file in psutil.Process().open_files() if file.path.startswith(str(folder))]

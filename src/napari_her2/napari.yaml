@@ -35,7 +35,8 @@ contributions:
       accepts_directories: true
       filename_patterns:
         ["*.svs", "*.tif", "*.tiff", "*.btf", "*.tf8", "*.qptiff", "*.ndpi", "*.vms", "*.vmu", "*.mrxs", "*.scn",
-         "*.bif", "*.svslide", "*.czi", "*.dcm", "*.zarr", "*.jpg", "*.jpeg", "*.png", "*.bmp", "*.sqlite"]
+         "*.bif", "*.svslide", "*.czi", "*.dcm", "*.zarr", "*.jpg", "*.jpeg", "*.png", "*.bmp", "*.ndpis", "*.jp2",
+         "*.j2k", "*.heic", "*.heif", "*.vsi", "*.isyntax", "*.kfb", "*.sqlite"]
   writers:
     - command: napari-her2.write_outlines
       display_name: Tumour outlines for QuPath

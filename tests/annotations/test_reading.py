@@ -13,10 +13,10 @@ from napari_her2.annotations.meanings import Meaning
 from napari_her2.annotations.qupath import feature, write_geojson
 from napari_her2.annotations.reading import read_corrections, read_outlines, read_region
 from napari_her2.errors import AnnotationError, UnknownClassError
-from napari_her2.geometry.frames import Box
+from napari_her2.geometry.frames import Box, Frame
 from napari_her2.geometry.regions import polygons, valid_area
 
-CANVAS = Box(0, 0, 1000, 1000)
+FRAME = Frame(Box(0, 0, 1000, 1000), centre_nm=(2_000_000, -500_000), mpp=0.5)
 
 
 def asap(*outlines):
@@ -59,7 +59,7 @@ def qupath(*outlines):
 def read(tmp_path):
     def read(text, meanings=None, reader=read_corrections, encoding="utf-8"):
         (tmp_path / "outlines").write_text(text, encoding)
-        return reader(tmp_path / "outlines", CANVAS, (0, 0), *[meanings] * bool(meanings))
+        return reader(tmp_path / "outlines", FRAME, *[meanings] * bool(meanings))
 
     return read
 
@@ -129,9 +129,9 @@ def test_every_real_file_is_read_or_refused_by_name(real_data):
     for name, expected in json.loads((folder / "expected.json").read_text())["annotations"].items():
         if expected["format"] == "halo":
             with pytest.raises(AnnotationError, match="HALO"):
-                read_outlines(folder / name)
+                read_outlines(folder / name, FRAME)
             continue
-        outlines = read_outlines(folder / name)
+        outlines = read_outlines(folder / name, FRAME)
         if expected["format"] == "asap":
             holes = sum(outline.name == "negative" for outline in outlines)
             assert (len(outlines) - holes, holes) == (expected["polygons"], expected["holes"]), name
@@ -171,7 +171,7 @@ def test_any_exported_outline_reads_back_in_its_place_under_its_name(tmp_path, p
     drawn = valid_area(shapely.Polygon(points))
     assume(drawn.area > 0.1 * drawn.length)
     write_geojson(tmp_path / "a.json", [feature(drawn, origin, name, (0, 0, 0), {}, {})], {})
-    (outline,) = read_outlines(tmp_path / "a.json", origin)
+    (outline,) = read_outlines(tmp_path / "a.json", FRAME._replace(origin=origin))
     assert (outline.name, outline.region.is_valid) == (name.strip(), True)
     assert (outline.region ^ drawn).area <= 0.01 * drawn.length
 
@@ -243,11 +243,11 @@ def test_compressed_exports_are_read_and_other_archives_are_named(tmp_path):
         with zipfile.ZipFile(tmp_path / f"{name}.zip", "w") as archive:
             for member in members:
                 archive.writestr(member, text)
-    assert [read_outlines(tmp_path / name)[0].region.area for name in ("a.geojson.gz", "a.zip")] == [100, 100]
+    assert [read_outlines(tmp_path / name, FRAME)[0].region.area for name in ("a.geojson.gz", "a.zip")] == [100, 100]
     (tmp_path / "cut.gz").write_bytes(gzip.compress(text.encode())[:40])
     for name, cause in {"two.zip": "holds 2 files", "set.zip": "ImageJ", "cut.gz": "damaged"}.items():
         with pytest.raises(AnnotationError, match=cause):
-            read_outlines(tmp_path / name)
+            read_outlines(tmp_path / name, FRAME)
 
 
 def test_a_regions_own_label_comes_before_its_layers_name(read):
@@ -272,3 +272,39 @@ def test_open_strokes_are_joined_end_to_end_or_refused(read):
 def test_tumour_wholly_inside_an_ignored_part_is_no_region_but_stays_a_deposit(read):
     text = qupath(("Tumor", square(0, 0, 10)), ("Tumor", square(200, 200, 20)), ("Ignore*", square(100, 100, 500)))
     assert (read(text, reader=read_region).area, read(text).tumour.area) == (100, 500)
+
+
+def ndpa(*marks):
+    """Each mark is a title, a colour and what is inside its annotation."""
+    states = (
+        f'<ndpviewstate><title>{title}</title><annotation type="{"circle" if "radius" in body else "freehand"}" '
+        f'color="{colour}">{body}</annotation></ndpviewstate>'
+        for title, colour, body in marks
+    )
+    return f"<annotations>{''.join(states)}</annotations>"
+
+
+def freehand(corners, closed=1):
+    points = (
+        f"<point><x>{2_000_000 + 500 * (x - 500)}</x><y>{500 * (y - 500) - 500_000}</y></point>" for x, y in corners
+    )
+    return f"<closed>{closed}</closed><pointlist>{''.join(points)}</pointlist>"
+
+
+BOX = [(200, 200), (800, 200), (800, 600), (200, 600)]
+
+
+def test_ndpa_is_placed_by_the_scans_offset_on_the_glass(read):
+    hole = "<x>2000000</x><y>-550000</y><radius>25000</radius>"
+    line = freehand([(x, 900) for x in range(0, 900, 30)], closed=0)
+    found = read(ndpa(("tumor", "#000000", freehand(BOX)), ("normal", "#000000", hole), ("", "#ff0000", line)))
+    assert (found.tumour.bounds, found.lines) == ((200, 200, 800, 600), 1)
+    assert found.tumour.area == pytest.approx(240_000 - math.pi * 50**2, rel=1e-4)
+    assert not found.tumour.intersects(shapely.Point(500, 400))
+
+
+def test_ndpa_asks_about_untitled_colours_and_needs_its_own_scan(read, tmp_path):
+    with pytest.raises(UnknownClassError, match="colour #00ff00"):
+        read(ndpa(("", "#000000", freehand(BOX)), ("", "#00ff00", freehand(BOX))))
+    with pytest.raises(AnnotationError, match="only the NDPI file"):
+        read_outlines(tmp_path / "outlines", Frame(FRAME.canvas))

@@ -3,12 +3,13 @@ import numpy as np
 import pytest
 import tifffile
 import vendor_files
-from making import empty_slide, noise, quadrants, square, write_tiff
+from making import empty_slide, held_open, noise, quadrants, section, square, write_tiff
 from napari.settings import get_settings
 from qtpy.QtCore import QPoint, Qt
 from qtpy.QtTest import QTest
 from using import LEFT, PLAIN, canvas_pixels, click, drop, on_screen, press, wait_until
 
+from napari_her2 import open_case
 from napari_her2.gui.launch import dock_panel
 from napari_her2.gui.reader import get_reader
 from napari_her2.gui.viewer.guards import take_over_window
@@ -152,3 +153,21 @@ def test_our_own_window_leaves_the_users_napari_settings_as_they_were(viewer, sa
     panel.detach()
     viewer.window._qt_window._save_current_window_settings()  # as closing does
     assert get_settings().model_dump() == before
+
+
+@pytest.mark.parametrize("how", ["slide", "case", "layer", "viewer"])
+def test_closing_releases_the_slides_file(panel, viewer, qtbot, tmp_path, how):
+    (folder := tmp_path / "slides").mkdir()
+    paths = [write_tiff(folder / f"{seed}.tif", section(seed=seed)) for seed in range(1 + (how != "slide"))]
+    panel.files.open_paths([*paths, paths[0]], open_case(tmp_path / "case", create=True))
+    qtbot.wait(100)
+    assert held_open(folder)
+    if how == "layer":
+        panel.detach()
+        viewer.layers.clear()
+    elif how == "viewer":
+        viewer.window._qt_window.destroyed.emit()
+    else:
+        next(action for action in panel.files.menu.actions() if action.text() == f"Close this {how}").trigger()
+    qtbot.wait(100)
+    assert not held_open(folder)

@@ -1,9 +1,13 @@
+from functools import partial
+
 import cv2
+import imagecodecs
 import numpy as np
 import pytest
 import shapely
 import tifffile
-from making import empty_slide, spoil_tile, write_tiff
+import vendor_files
+from making import empty_slide, held_open, spoil_tile, write_tiff
 from PIL import Image
 from synthetic.ish import around, draw_field
 
@@ -194,3 +198,31 @@ def test_whoever_ran_the_count_is_its_first_observer(count, tmp_path, ten_nuclei
         review.count_again(nucleus, (2, 2), "Smith, Jane")
     review.count_again(nucleus, (2, 2), "Bob")
     assert len(review.result.second) == 1
+
+
+@pytest.mark.parametrize("write", [vendor_files.ndpi, partial(vendor_files.dicom, mpp=0.16)])
+def test_signals_on_any_focal_plane_of_a_scanners_file_are_counted(count, tmp_path, write):
+    planes = [plain_field(spots) for spots in (THREE[:2], THREE[2:], ((-10, 0), (10, 0)))]
+    result = count(write(tmp_path / "a.ndpi", planes), kit="dako")
+    assert (result.tally.her2_per_nucleus, result.status) == (5, "positive")
+    assert not held_open(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("her2", "planes", "status"), [(2, 1, "negative"), (2, 5, "not_assessable"), (5, 5, "positive")]
+)
+def test_one_plane_of_several_gives_no_negative(count, tmp_path, her2, planes, status):
+    tiles = vendor_files.tiles_of(
+        np.pad(plain_field([*THREE, (-10, 0), (10, 0)][:her2]), [(0, 198), (0, 194), (0, 0)]), 256
+    )
+    encoded = {y // 256 * 4 + x // 256: imagecodecs.png_encode(tile) for (x, y), tile in tiles.items()}
+    result = count(vendor_files.mirax(tmp_path / "a.mrxs", encoded, (), planes), kit="dako")
+    assert result.status == status
+    assert ("one of its 5 focal planes" in " ".join(result.lines())) == (planes > 1)
+
+
+def test_one_scan_of_several_gives_no_negative(count, tmp_path):
+    result = count(
+        vendor_files.czi(tmp_path / "a.czi", [(plain_field(THREE[:2]), {"S": s}) for s in (0, 1)]), kit="dako"
+    )
+    assert (result.status, "2 scans" in result.verdict.comment) == ("not_assessable", True)

@@ -17,6 +17,12 @@ from napari_her2.geometry.frames import Box
 from napari_her2.slides.brightfield import Brightfield
 
 
+def streamed(monkeypatch):
+    """Has small levels read as large ones are."""
+    for limit in ("_OVERVIEW_PIXELS", "_WINDOW_PIXELS"):
+        monkeypatch.setattr(f"napari_her2.slides.tiff_pixels.{limit}", 0)
+
+
 def test_levels_are_lazy_dask_arrays_that_index_like_numpy(tmp_path):
     pixels = noise(700, 900, 3)
     level = open_slide(write_tiff(tmp_path / "a.tif", pixels, pixels[::2, ::2])).levels[0]
@@ -40,7 +46,10 @@ def test_a_gigapixel_slide_opens_and_unwritten_tiles_are_white(tmp_path):
     assert np.asarray(slide.levels[0][200_000:200_100, 100_000:100_100]).min() == 255
 
 
-def test_a_fluorescence_pyramid_keeps_channels_names_depth_and_planes(tmp_path):
+@pytest.mark.parametrize("through_zarr", [True, False])
+def test_a_fluorescence_pyramid_keeps_channels_names_depth_and_planes(tmp_path, monkeypatch, through_zarr):
+    if through_zarr:
+        streamed(monkeypatch)
     pixels, names = noise(4, 3, 256, 320, dtype=np.uint16), ["DAPI", "FITC", "Orange", "Cy5"]
     metadata = {"axes": "CZYX", "Channel": {"Name": names}, "PhysicalSizeX": 160, "PhysicalSizeXUnit": "nm"}
     with tifffile.TiffWriter(tmp_path / "a.ome.tif") as tiff:
@@ -179,7 +188,9 @@ def test_pieces_of_a_rounded_level_equal_the_whole(tmp_path):
 
 
 @pytest.mark.parametrize("side", [128, 256])
-def test_one_bad_tile_is_a_gap_and_the_rest_reads(tmp_path, side):
+def test_one_bad_tile_is_a_gap_and_the_rest_reads(tmp_path, monkeypatch, side):
+    if side == 128:
+        streamed(monkeypatch)
     pixels = noise(512, 512, 3)
     spoil_tile(path := write_tiff(tmp_path / "a.tif", pixels, tile=(side, side)), 1)
     values, gaps = open_slide(path).read(0, Box(0, 0, 512, 512))
@@ -218,16 +229,17 @@ def test_a_second_scan_of_the_same_shape_is_not_taken_for_a_thumbnail_or_a_plane
 
 
 def test_a_coarse_level_reads_after_its_slide_is_gone(tmp_path, monkeypatch):
-    monkeypatch.setattr("napari_her2.slides.tiff_pixels._OVERVIEW_BYTES", 0)
+    streamed(monkeypatch)
     pixels = noise(256, 256, 3)
     level = open_slide(write_tiff(tmp_path / "a.tif", pixels, pixels[::2, ::2])).levels[1]
     gc.collect()
     np.testing.assert_array_equal(level, pixels[::2, ::2])
 
 
-@pytest.mark.parametrize("overview_bytes", [0, 2**20])
-def test_a_philips_level_may_lack_its_last_row_of_tiles(tmp_path, monkeypatch, overview_bytes):
-    monkeypatch.setattr("napari_her2.slides.tiff_pixels._OVERVIEW_BYTES", overview_bytes)
+@pytest.mark.parametrize("through_zarr", [True, False])
+def test_a_philips_level_may_lack_its_last_row_of_tiles(tmp_path, monkeypatch, through_zarr):
+    if through_zarr:
+        streamed(monkeypatch)
     slide = open_slide(vendor_files.philips(tmp_path / "a.tiff", pixels := noise(384, 384, 3), rows=128))
     values, gaps = slide.read(1, slide.grids[1].box)
     np.testing.assert_array_equal(values[:128], pixels[:256:2, ::2])

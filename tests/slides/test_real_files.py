@@ -5,15 +5,13 @@ import openslide
 import pytest
 
 from napari_her2 import open_slide
-from napari_her2.errors import SlideError
 
 
 def test_every_real_file_has_the_size_that_other_readers_report(real_data):
     folder = real_data / "formats"
     for name, expected in json.loads((folder / "expected.json").read_text())["slides"].items():
         if expected["reader"] is None:
-            with pytest.raises(SlideError, match="BitsAllocated"):
-                open_slide(folder / name)
+            assert (open_slide(folder / name).dtype, open_slide(folder / name).channels) == (np.uint16, ("DAPI",))
             continue
         slide, stated = open_slide(folder / name), expected["mpp"] and expected["mpp"][0]
         assert (slide.width, slide.height, len(slide.levels)) == tuple(
@@ -38,7 +36,8 @@ def test_pixels_equal_openslides(real_data, name):
 
 def test_a_dicom_slide_is_the_same_by_folder_and_by_any_file(real_data):
     folder = real_data / "formats" / "dicom" / "CMU-1-Small-Region"
-    assert {open_slide(file).identity for file in folder.iterdir()} == {open_slide(folder).identity}
+    stored_in_cases = openslide.OpenSlide(next(folder.iterdir())).properties["openslide.quickhash-1"]
+    assert {open_slide(path).identity for path in (folder, *folder.iterdir())} == {stored_in_cases}
 
 
 def test_the_traps(real_data):

@@ -14,13 +14,13 @@ from defusedxml import ElementTree
 from napari_her2.annotations.meanings import Meaning, Meanings, meanings_of
 from napari_her2.annotations.outline import Outline, without_exclusions
 from napari_her2.annotations.qupath import parse_geojson
-from napari_her2.annotations.xml import parse_asap, parse_imagescope
+from napari_her2.annotations.xml import parse_asap, parse_imagescope, parse_ndpa
 from napari_her2.errors import MALFORMED, AnnotationError, fault, reason
-from napari_her2.geometry.frames import Box
+from napari_her2.geometry.frames import Box, Frame
 from napari_her2.geometry.regions import polygons, valid_area
 
 MAX_BYTES = 256 * 2**20
-_FORMATS = "QuPath GeoJSON, ASAP XML or ImageScope XML"
+_FORMATS = "QuPath GeoJSON, ASAP XML, ImageScope XML or NDPA"
 _DAMAGE = (*MALFORMED, SyntaxError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, shapely.errors.ShapelyError)
 
 
@@ -42,27 +42,27 @@ class Corrections:
         return f"{text}." + f" Points and lines, which are not used: {self.lines}." * bool(self.lines)
 
 
-def read_outlines(path: Path, origin: tuple[int, int] = (0, 0)) -> list[Outline]:
-    """Every outline that has an area, in level-0 pixels. `origin` is the corner of the slide's scanned part."""
-    return _with_area(path, _read(path, origin))
+def read_outlines(path: Path, frame: Frame) -> list[Outline]:
+    """Every outline that has an area, in level-0 pixels."""
+    return _with_area(path, _read(path, frame))
 
 
-def read_region(path: Path, canvas: Box, origin: tuple[int, int], meanings: Meanings | None = None) -> shapely.Geometry:
+def read_region(path: Path, frame: Frame, meanings: Meanings | None = None) -> shapely.Geometry:
     """The tumour that a file outlines, as an area to analyse."""
-    region = valid_area(read_corrections(path, canvas, origin, meanings, as_region=True).tumour, shapely.box(*canvas))
+    region = valid_area(read_corrections(path, frame, meanings, as_region=True).tumour, shapely.box(*frame.canvas))
     if not region.area:
         raise AnnotationError(f"{path.name} holds only exclusions, and no region to analyse.")
     return region
 
 
 def read_corrections(
-    path: Path, canvas: Box, origin: tuple[int, int], meanings: Meanings | None = None, as_region: bool = False
+    path: Path, frame: Frame, meanings: Meanings | None = None, as_region: bool = False
 ) -> Corrections:
     """Sort outlines by class; `meanings` explains further class names.
 
     With `as_region` the outlines choose what to analyse, and do not themselves become deposits.
     """
-    shapes = _read(path, origin)
+    shapes = _read(path, frame)
     outlines = _with_area(path, shapes)
     meant = meanings_of(outlines, meanings or {}, as_region, path.name)
     tumour, exclusions, ignored, _ = (
@@ -71,7 +71,7 @@ def read_corrections(
     )
     if not tumour + exclusions + ignored:
         raise AnnotationError(f"Every outline in {path.name} is of a class that is skipped.")
-    _check_fit(path, tumour if as_region else tumour + exclusions + ignored, canvas)
+    _check_fit(path, tumour if as_region else tumour + exclusions + ignored, frame.canvas)
     # A hole in an outline of tumour says that there is no tumour in the hole.
     filled = shapely.polygons(shapely.get_exterior_ring(polygons(tumour))) if tumour else []
     drawn = shapely.union_all(without_exclusions(tumour, exclusions + ignored))
@@ -84,9 +84,9 @@ def read_corrections(
     )
 
 
-def _read(path: Path, origin: tuple[int, int]) -> list[Outline]:
+def _read(path: Path, frame: Frame) -> list[Outline]:
     try:
-        shapes = _parse(_content(path), origin)
+        shapes = _parse(_content(path), frame)
         return [replace(shape, name=shape.name.strip(), region=valid_area(shape.region)) for shape in shapes]
     except AnnotationError as error:
         raise AnnotationError(f"{path.name} cannot be used: {error}.") from error
@@ -127,9 +127,9 @@ def _only_file(archive: zipfile.ZipFile) -> str:
     return names[0]
 
 
-def _parse(content: bytes, origin: tuple[int, int]) -> list[Outline]:
+def _parse(content: bytes, frame: Frame) -> list[Outline]:
     if not re.match(rb"[^{\[]*?<", content):
-        return parse_geojson(content, origin)
+        return parse_geojson(content, frame.origin)
     root = ElementTree.fromstring(content)
     if any(root.find(f".//{tag}//{tag}") is not None for tag in ("Annotation", "Region")):
         raise ValueError("one annotation is written inside another")
@@ -139,7 +139,9 @@ def _parse(content: bytes, origin: tuple[int, int]) -> list[Outline]:
         raise AnnotationError("it holds HALO annotations, which are not read: export them as GeoJSON")
     if root.tag == "Annotations":
         return parse_imagescope(root)
-    raise AnnotationError("it is XML of another kind than ASAP's or ImageScope's")
+    if root.tag == "annotations":
+        return parse_ndpa(root, frame)
+    raise AnnotationError("it is XML of another kind than ASAP's, ImageScope's or NDP.view's")
 
 
 def _check_fit(path: Path, regions: list[shapely.Geometry], canvas: Box) -> None:

@@ -1,4 +1,4 @@
-"""The XML of ASAP and of ImageScope."""
+"""The XML of ASAP, of ImageScope and of NDP.view."""
 
 import re
 from collections.abc import Iterable
@@ -12,6 +12,7 @@ from shapely.affinity import scale
 from napari_her2.annotations.outline import Outline, drawn_area, without_exclusions
 from napari_her2.annotations.strokes import Stroke, is_open, join_strokes
 from napari_her2.errors import AnnotationError
+from napari_her2.geometry.frames import Frame
 from napari_her2.geometry.regions import within_reach
 
 _ASAP_AREAS = ("polygon", "spline", "rectangle")
@@ -58,6 +59,37 @@ def parse_imagescope(root: Element) -> list[Outline]:
             Outline("exclusion", hole) for hole in holes if not any(hole.intersects(region.area) for region in drawn)
         ]
     return outlines
+
+
+def parse_ndpa(root: Element, frame: Frame) -> list[Outline]:
+    """Read NDP.view's outlines, which are in nanometres from the middle of the glass. Each is named by its title."""
+    if frame.centre_nm is None or frame.mpp is None:
+        raise AnnotationError(
+            "its outlines are placed on the glass, so they fit only the NDPI file that they were drawn on"
+        )
+    marks = [(state, mark) for state in root.iter("ndpviewstate") for mark in state.iter("annotation")]
+    areas = [(state, mark, _ndpa_area(mark)) for state, mark in marks]
+    colours = {mark.get("color") for _, mark, area in areas if area.area}
+    outlines, scale_nm, middle = [], 1000 * frame.mpp, np.divide(frame.canvas[2:], 2)
+    for state, mark, area in areas:
+        area = shapely.transform(area, lambda nm: (nm - frame.centre_nm) / scale_nm + middle)
+        unnamed = f"colour {mark.get('color')}" if len(colours) > 1 else ""  # whose meaning has to be asked for
+        outlines.append(Outline(_label(state.findtext("title", "")) or unnamed, drawn_area(area)))
+    return outlines
+
+
+def _ndpa_area(mark: Element) -> shapely.Geometry:
+    """Empty for a pin, an arrow, a ruler or an open line."""
+
+    def numbers(holder: Element, *names: str) -> list[float]:
+        return [float(holder.findtext(name, "").replace(",", ".")) for name in names]
+
+    if mark.get("type") == "circle":
+        x, y, radius = numbers(mark, "x", "y", "radius")
+        return within_reach(shapely.Point(x, y)).buffer(radius, quad_segs=32)
+    points = [numbers(point, "x", "y") for point in mark.iter("point")]
+    closed = len(points) > 2 and (mark.findtext("closed") != "0" or not is_open(np.array(points)))
+    return shapely.Polygon(points if closed else None)
 
 
 def _regions(layer: Element) -> list[_Region]:

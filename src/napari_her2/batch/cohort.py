@@ -24,6 +24,7 @@ from napari_her2.networks.cards import find_model
 from napari_her2.progress import Progress, Work
 from napari_her2.results.case import open_case
 from napari_her2.slides.opening import open_slide
+from napari_her2.slides.slide import Slide
 
 _MEMORY_A_WORKER = 2_500_000_000
 """In bytes: a run on a giant slide takes 1.5 GB."""
@@ -46,7 +47,8 @@ def run_cohort(
     if workers is not None and (workers < 1 or scheduler):
         raise Her2Error("Give either a number of workers, from 1, or a scheduler.")
     out, models = out.resolve(), _models(model_files, "cpu" if scheduler else device)
-    membership = Membership((yield from _identify(entries)), out)
+    slides = yield from _identify(entries)
+    membership = Membership({entry: slides[entry].identity if entry in slides else None for entry in entries}, out)
     states = dict.fromkeys(entries, "unchanged")
     remarks: dict[Entry, list[str | None]] = {entry: [] for entry in entries}
     jobs, unlisted = [], []
@@ -57,7 +59,7 @@ def run_cohort(
             case = open_case(out / entry.case, create=True)
             if twin := membership.listed_before(entry):
                 remarks[entry].append(f"It is the same slide as {twin.paths[0].name}, and counts once.")
-            elif (slide := enter(case, entry, membership)) is None:
+            elif (slide := enter(case, entry, slides.get(entry), membership)) is None:
                 remarks[entry].append("It was taken out of the case by hand, and stays out until it is added by hand.")
             else:
                 remarks[entry] += [*case.record(slide).notes, membership.take_over(entry, slide)]
@@ -87,14 +89,15 @@ def run_cohort(
     return [*listed, *membership.removed, *unlisted]
 
 
-def _identify(entries: list[Entry]) -> Work[dict[Entry, str | None]]:
-    """None for a file that cannot be opened, which is reported when it is entered."""
-    identities: dict[Entry, str | None] = dict.fromkeys(entries)
+def _identify(entries: list[Entry]) -> Work[dict[Entry, Slide]]:
+    """The slides, closed again. A file that cannot be opened is left out, and is reported when it is entered."""
+    slides = {}
     for done, entry in enumerate(entries):
         yield Progress("Opening slides", done, len(entries))
-        with suppress(Her2Error):
-            identities[entry] = open_slide(entry.paths).identity
-    return identities
+        with suppress(Her2Error), open_slide(entry.paths) as slide:
+            if slide.identity:
+                slides[entry] = slide
+    return slides
 
 
 def _models(files: tuple[str, ...], device: str) -> Mapping[str, tuple[str, str]]:

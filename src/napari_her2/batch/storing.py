@@ -27,13 +27,13 @@ from napari_her2.slides.slide import Slide
 SCRATCH = ".unfinished"
 
 
-def enter(case: Case, entry: Entry, membership: Membership) -> Slide | None:
+def enter(case: Case, entry: Entry, slide: Slide | None, membership: Membership) -> Slide | None:
     """Put a slide into its case, unless a person has taken it out.
 
     One that cannot be opened or let in gets a placeholder, so that its case does not look complete without it.
     """
     try:
-        slide = open_slide(entry.paths)
+        slide = slide or open_slide(entry.paths)
     except Her2Error:
         if was_taken_out(case.database, entry.paths[0]):
             return None

@@ -92,6 +92,10 @@ class SlideRecord:
         """The open slide with the pixel size that the case remembers, provided that it is this one."""
         if slide.identity != self.identity:
             raise SlideError(f"{slide.name} is a different slide from the case's {self.name}.")
+        if (slide.width, slide.height) != (self.width, self.height):  # DICOM names a slide whichever levels are there
+            raise SlideError(
+                f"{slide.name} is not of the size that it had in this case: one of its files may be missing."
+            )
         return slide if slide.mpp == self.mpp else slide.with_mpp(self.mpp)
 
 

@@ -117,7 +117,7 @@ def count(
 @app.command()
 def annotate(
     slide: Path,
-    file: Annotated[Path, typer.Argument(help="QuPath GeoJSON, ASAP XML or ImageScope XML.")],
+    file: Annotated[Path, typer.Argument(help="QuPath GeoJSON, ASAP XML, ImageScope XML or NDPA.")],
     folder: CaseFolder,
     mpp: Mpp = None,
     tumour: Tumour = None,

@@ -39,6 +39,7 @@ def print_slide(slide: Slide, as_json: bool) -> None:
         "channels": list(slide.channels),
         "dtype": str(slide.dtype),
         "planes": slide.planes,
+        "unread_planes": slide.unread_planes,
         "objective": slide.objective,
         "bounds": slide.bounds and slide.bounds._asdict(),
         "other_scenes": slide.other_scenes,
@@ -47,7 +48,7 @@ def print_slide(slide: Slide, as_json: bool) -> None:
         return print_json(stated)
     for name, value in (stated | {"mpp": f"{slide.mpp:.4g} µm" if slide.mpp else "unknown"}).items():
         if value:
-            echo(f"{name:13}{', '.join(map(str, value)) if isinstance(value, list) else value}")
+            echo(f"{name:14}{', '.join(map(str, value)) if isinstance(value, list) else value}")
     return None
 
 

@@ -97,6 +97,15 @@ class Grid:
         return box.left * self.step, box.top * self.step, box.right * self.step, box.bottom * self.step
 
 
+class Frame(NamedTuple):
+    """What it takes to bring another program's coordinates onto a slide's canvas."""
+
+    canvas: Box
+    origin: tuple[int, int] = (0, 0)  # the corner of the scanned part, from which QuPath measures
+    centre_nm: tuple[float, float] | None = None  # the canvas's middle on the glass, where the scanner gives it
+    mpp: float | None = None  # as the scanner gives it
+
+
 class Pixels(NamedTuple):
     """The result of reading a box of an image."""
 

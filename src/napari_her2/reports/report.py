@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from contextlib import ExitStack
 from datetime import datetime
 from functools import cache
 from pathlib import Path
@@ -22,30 +23,31 @@ from napari_her2.writing import replacing
 
 def write_report(case: Case, path: Path) -> None:
     """Write the report, in which each assay fills in its own section."""
-    summary = case.summary()
+    summary, slides = case.summary(), ExitStack()
 
     @cache
     def display(record: SlideRecord) -> Display | None:
         try:
-            return Display(record.open()).finished()
+            return Display(slides.enter_context(record.open())).finished()
         except SlideError:
             return None
 
     def draw(picture: Callable[[Display, Any], Canvas], record: SlideRecord, subject: Any) -> Canvas | None:
         return picture(shown, subject) if (shown := display(record)) else None
 
-    page = _template().render(
-        name=case.folder.name,
-        summary=summary,
-        assays=ASSAYS,
-        slides={record.id: record for record in summary.slides},
-        draw=draw,
-        group_comment=group_comment,
-        editors=_editors(case),
-        when=_when,
-        written=_when(datetime.now().isoformat()),
-        version=__version__,
-    )
+    with slides:
+        page = _template().render(
+            name=case.folder.name,
+            summary=summary,
+            assays=ASSAYS,
+            slides={record.id: record for record in summary.slides},
+            draw=draw,
+            group_comment=group_comment,
+            editors=_editors(case),
+            when=_when,
+            written=_when(datetime.now().isoformat()),
+            version=__version__,
+        )
     with replacing(path) as partial:
         partial.write_text(page, "utf-8", "replace")  # a file's name need not be Unicode
 

@@ -123,7 +123,7 @@ def open_fields(images: Slide | SlidePath | Sequence[Slide | SlidePath], mpp: fl
 def region_of(slide: Slide, roi: Region | None, meanings: Meanings | None = None) -> shapely.Geometry | None:
     """The part of a slide that `roi` stands for; None is all of it."""
     if isinstance(roi, str | PathLike):
-        return read_region(Path(roi), slide.grids[0].box, slide.scanned[:2], meanings)
+        return read_region(Path(roi), slide.frame, meanings)
     return (
         None if roi is None else slide.part(valid_area(roi if isinstance(roi, shapely.Geometry) else shapely.box(*roi)))
     )

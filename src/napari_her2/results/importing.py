@@ -27,7 +27,7 @@ def read_for_slide(
     if known and known.claimed and known.assay != chosen.name:
         raise AnnotationError(f"{slide.name} belongs to another assay ({known.assay}) in this case.")
     as_tumour = chosen.review.outlines_are_tumour
-    corrections = read_corrections(path, slide.grids[0].box, slide.scanned[:2], meanings, as_region=not as_tumour)
+    corrections = read_corrections(path, slide.frame, meanings, as_region=not as_tumour)
     if as_tumour and slide.require_mpp() and not corrections.area.area:
         raise AnnotationError(f"Every outline in {path.name} is of a class that is ignored.")
     return chosen, corrections

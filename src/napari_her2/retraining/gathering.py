@@ -145,8 +145,8 @@ def _read_annotated(
         slide = slide if slide.mpp else slide.with_mpp(mpp)
         tumour, unknown = EMPTY, EMPTY
         if annotation is not None:
-            corrections = read_corrections(annotation, slide.grids[0].box, slide.scanned[:2])
-            listed = read_outlines(annotation, slide.scanned[:2])
+            corrections = read_corrections(annotation, slide.frame)
+            listed = read_outlines(annotation, slide.frame)
             unseen = [outline.region for outline in listed if outline.name in (NOT_ANALYSED, "Candidate")]
             tumour, unknown = corrections.tumour, shapely.union_all([EMPTY, corrections.ignored, *unseen])
         tissue = yield from find_tissue(Brightfield(slide), slide.require_mpp())

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,11 +13,13 @@ from numpy.typing import NDArray
 
 from napari_her2.errors import SlideError
 from napari_her2.geometry.frames import Box, Grid
+from napari_her2.slides.colour import blended, is_opacity, white
 from napari_her2.slides.level import Level, level_grid
 from napari_her2.slides.limits import check_size
 from napari_her2.slides.slide import RGB, Slide
 
-_NO_DYE_NAME = re.compile(r"|r|g|b|red|green|blue|(channel|ch|c)?[\s:_\d]*", re.IGNORECASE)
+_UNNAMED = r"|r|g|b|red|green|blue|(channel|ch|c)?[\s:_\d]*"
+_BRIGHTFIELD = r".*(bright|trans|rgb|colou?r|(?<![a-z])(bf|tl)(?![a-z])).*"
 
 
 def slide_from_arrays(
@@ -31,8 +34,48 @@ def slide_from_arrays(
 ) -> Slide:
     """Make a slide from one array per level. `axes` has Y and X, C and S for channels, and any others for planes.
 
-    `colour` says that the samples along S are red, green, blue and perhaps alpha.
+    `colour` says that the samples along S are red, green, blue and perhaps a fourth.
     """
+    slide = _of_channels(path, format, arrays, axes, mpp, names, steps)
+    count, initials = len(slide.channels), [name[:1].lower() for name in names]
+    if colour and count == 4:
+        if is_opacity(sample := slide.sample()):
+            return _in_colour(slide, partial(blended, ground=white(slide.dtype)))
+        if np.ptp(sample[:, 3]) and not _is_bright(slide):
+            return replace(slide, channels=(*RGB, slide.channels[3]))
+    if colour and count in (3, 4):
+        return _in_colour(slide, lambda values: values[..., :3])
+    # Many converters store bright-field colour as three channels, without the names that dyes have.
+    if count == 3 and all(re.fullmatch(f"{_UNNAMED}|{_BRIGHTFIELD}", name, re.IGNORECASE) for name in names):
+        unnamed = slide.dtype == np.uint8 and all(re.fullmatch(_UNNAMED, name, re.IGNORECASE) for name in names)
+        if unnamed or _is_bright(slide):
+            named = sorted(initials) == list("bgr")
+            order = [initials.index(letter) for letter in "rgb"] if named else [0, 1, 2]
+            return replace(_in_colour(slide, lambda values: values[..., order]), colours_assumed=not named)
+    return slide
+
+
+def _is_bright(slide: Slide) -> bool:
+    return not _in_colour(slide, lambda values: values[..., :3]).is_fluorescence
+
+
+def _in_colour(slide: Slide, to_rgb: Callable[[NDArray[Any]], NDArray[Any]]) -> Slide:
+    def level(stored: Level) -> Level:
+        glass = np.full(3, white(slide.dtype), slide.dtype)
+        return Level(stored.grid, lambda plane, box: to_rgb(stored.decode(plane, box)), glass, stored.tile)
+
+    return replace(slide, stored=tuple(map(level, slide.stored)), channels=RGB)
+
+
+def _of_channels(
+    path: Path,
+    format: str,
+    arrays: Sequence[Any],
+    axes: str,
+    mpp: float | None,
+    names: Sequence[str],
+    steps: Sequence[float],
+) -> Slide:
     if not {"Y", "X"} <= set(axes) or arrays[0].dtype.kind not in "buif":
         raise SlideError(f"{path.name} holds an array that is not an image.")
     order = sorted(range(len(axes)), key=lambda index: "YXCS".find(axes[index]))
@@ -40,18 +83,16 @@ def slide_from_arrays(
     planes = math.prod(depth)
     count = math.prod(size for axis, size in zip(axes, arrays[0].shape, strict=True) if axis in "CS")
     dtype = np.dtype(np.uint8) if arrays[0].dtype == bool else arrays[0].dtype.newbyteorder("=")
-    # Many converters store bright-field colour as three channels, without the names that dyes have.
-    rgb = (colour and count in (3, 4)) or (count == 3 and dtype == np.uint8 and all(map(_NO_DYE_NAME.fullmatch, names)))
     given = names if len(names) == count else [""] * count
-    channels = RGB if rgb else tuple(name or f"channel {number}" for number, name in enumerate(given, 1))
-    background = np.full(len(channels), white(dtype) if rgb else 0, dtype)
+    channels = tuple(name or f"channel {number}" for number, name in enumerate(given, 1))
+    background = np.zeros(count, dtype)
 
     def decode(array: Any, plane: int, box: Box) -> NDArray[Any]:
         position = iter(np.unravel_index(plane, depth) if depth else ())
         spans = dict(zip("YXCS", (*box.slices, slice(None), slice(None)), strict=True))
         key = tuple(spans[axis] if axis in spans else slice(z := int(next(position)), z + 1) for axis in axes)
         values: NDArray[Any] = array[key].transpose(order).reshape(*box.shape, count).astype(dtype, copy=False)
-        return on_white(values) if rgb and count == 4 else values
+        return values
 
     x, y = axes.index("X"), axes.index("Y")
     base = (arrays[0].shape[x], arrays[0].shape[y])
@@ -66,20 +107,4 @@ def slide_from_arrays(
         levels += (Level(grid, partial(decode, array), background, tile),)
     # Only planes that the file calls Z are known to show the same tissue.
     others = math.prod(size for axis, size in zip(axes, arrays[0].shape, strict=True) if axis not in "ZYXCS") - 1
-    assumed = rgb and not colour and [name[:1].lower() for name in names] != list("rgb")
-    return Slide((path,), format, levels, channels, mpp, planes=planes, other_scenes=others, colours_assumed=assumed)
-
-
-def white(dtype: np.dtype[Any]) -> float:
-    """The value of full brightness in a pixel type."""
-    return np.iinfo(dtype).max if dtype.kind in "ui" else 1
-
-
-def on_white(rgba: NDArray[Any]) -> NDArray[Any]:
-    """Blend RGBA pixels onto white: what is transparent was not scanned, and must look like glass."""
-    full = white(rgba.dtype)
-    if rgba[..., 3].min() == full:
-        return rgba[..., :3]
-    opacity = rgba[..., 3:] / np.float32(full)
-    blended: NDArray[Any] = (rgba[..., :3] * opacity + full * (1 - opacity)).astype(rgba.dtype)
-    return blended
+    return Slide((path,), format, levels, channels, mpp, planes=planes, other_scenes=others, stacked_scenes=others)

@@ -38,6 +38,7 @@ class Display:
         self._profile = _to_srgb(slide.icc_profile) if slide.is_rgb and slide.icc_profile else None
         self._background = np.full(3, 255, np.uint8) if slide.is_rgb else slide.stored[0].background
         self._builder: threading.Thread | None = None
+        self._closed = False
         for level in slide.stored:
             while self.grids and level.grid.step > 2.9 * self.grids[-1].step:
                 self._add_half()
@@ -61,6 +62,11 @@ class Display:
         if self._builder is not None:
             self._builder.join()
         return self
+
+    def close(self) -> None:
+        """Stop filling in the coarse levels, and let go of the slide's files."""
+        self._closed = True
+        self.finished().slide.close()
 
     def read(self, level: int, box: Box, plane: int | None = None) -> NDArray[Any]:
         """Read the (y, x, channel) pixels of a box of one level, by default from the middle plane."""
@@ -123,7 +129,8 @@ class Display:
 
         def build() -> None:
             for plane, tile in ((z, t.clipped(grid.box)) for z in range(len(built)) for t in grid.box.tiles(_TILE)):
-                built[plane][tile.slices] = read(tile, plane)
+                if not self._closed:
+                    built[plane][tile.slices] = read(tile, plane)
 
         self._readers[-1] = lambda box, plane: built[plane][box.slices]
         self._builder = threading.Thread(target=build, name="napari-her2-overview", daemon=True)

@@ -34,7 +34,8 @@ class Level:
         """One pixel, which stands in for what cannot be decoded."""
         width, height = (side * math.ceil(_SMALLEST_TILE / side) for side in stored_tile)
         self.tile = (width, height)
-        self._decode = decode
+        self.decode = decode
+        """Reads without the cache."""
         self._number = next(_numbers)
         # An image stored as one huge strip would flush the cache and be decoded at every read.
         oversized = math.prod(self.tile) * background.nbytes > CACHE_BYTES // 4
@@ -64,7 +65,7 @@ class Level:
         span = Box(min(lefts), min(tops), max(rights), max(bottoms))
         if span.area == sum(tile.area for tile in tiles):
             try:
-                pixels = self._decode(plane, span)
+                pixels = self.decode(plane, span)
             except MemoryError:
                 raise
             except Exception:  # every codec has errors of its own; the caller is told of the gap

@@ -2,17 +2,27 @@
 
 import itertools
 import logging
+import re
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from os import PathLike
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from napari_her2.errors import Her2Error, SlideError
+from napari_her2.slides.agreement import Reading, reconcile
 from napari_her2.slides.channels import stack_channels
+from napari_her2.slides.colour import from_ycc
+from napari_her2.slides.czi import CZI_MAGIC, open_czi
+from napari_her2.slides.dicom import is_dicom, open_dicom
 from napari_her2.slides.identity import stamps_of
+from napari_her2.slides.level import Level
 from napari_her2.slides.omezarr import is_zarr, open_ome_zarr
-from napari_her2.slides.photos import READERS, open_photo
+from napari_her2.slides.photos import open_photo
+from napari_her2.slides.refusals import refuse_if_known
 from napari_her2.slides.slide import Slide
+from napari_her2.slides.source import Source
 from napari_her2.slides.tiff import open_tiff
 from napari_her2.slides.vendors import detect_vendor, open_vendor_slide
 
@@ -21,21 +31,20 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 SlidePath = str | PathLike[str]
 
-_EXTENSIONS = """.svs .tif .tiff .btf .tf8 .qptiff .ndpi .vms .vmu .mrxs .scn .bif .svslide .czi .dcm
-.jpg .jpeg .png .bmp"""
+_EXTENSIONS = """.svs .tif .tiff .btf .tf8 .qptiff .ndpi .ndpis .vms .vmu .mrxs .scn .bif .svslide .czi .dcm
+.jpg .jpeg .png .bmp .jp2 .j2k .heic .heif .vsi .isyntax .kfb"""
 SLIDE_EXTENSIONS = _EXTENSIONS.split()
+"""The last three are refused, but a person who chooses such a file must be told how to convert it."""
+
 _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_PLAIN_TIFF_VENDORS = (None, "generic-tiff", "aperio", "philips")
-"""Their tiles lie on a plain grid. tifffile reads them faster than OpenSlide, and keeps channels and depth."""
 
 
 def open_slide(path: SlidePath | Sequence[SlidePath], mpp: float | None = None) -> Slide:
     """Open a slide lazily. Several paths are the channels of one image; `mpp` overrides the file's pixel size."""
     paths = [path] if isinstance(path, str | PathLike) else path
-    slides = [_open(Path(each).absolute()) for each in paths]
-    if not slides:
+    if not paths:
         raise SlideError("No file was given to open.")
-    slide = slides[0] if len(slides) == 1 else stack_channels(slides)
+    slide = _joined([Path(each).absolute() for each in paths])
     return replace(slide, file_mpp=slide.mpp, stamps=stamps_of(slide.content or slide.paths)).with_mpp(mpp)
 
 
@@ -45,9 +54,17 @@ def is_slide_folder(folder: Path) -> bool:
     return is_zarr(folder) or (folder / "Slidedat.ini").is_file() or "dicom" in map(detect_vendor, files)
 
 
+def _joined(paths: list[Path]) -> Slide:
+    slides = list(map(_open, paths))
+    if len(slides) == 1:
+        return slides[0]
+    closers = tuple(close for slide in slides for close in slide.closers)
+    return replace(stack_channels(slides), closers=closers, unread_planes=max(s.unread_planes for s in slides))
+
+
 def _open(path: Path) -> Slide:
     try:
-        return _open_folder(path) if path.is_dir() else _open_file(path)
+        return _open_set(path) if path.suffix.lower() == ".ndpis" else _checked(Source(partial(_read, path)))
     except Her2Error:
         raise
     except FileNotFoundError as error:
@@ -59,37 +76,59 @@ def _open(path: Path) -> Slide:
         raise SlideError(f"{path.name} is cut short or damaged ({cause}).") from error
 
 
-def _open_folder(folder: Path) -> Slide:
-    if is_zarr(folder):
-        return open_ome_zarr(folder)
-    index = folder.with_name(folder.name + ".mrxs")
-    if index.is_file():
-        return _open_file(index)
-    slides = (open_vendor_slide(path) for path in sorted(folder.iterdir()) if detect_vendor(path) == "dicom")
-    if (first := next(slides, None)) is None:
-        raise SlideError(f"The folder {folder.name} holds neither a DICOM slide nor an OME-Zarr image.")
-    if any(slide.series != first.series for slide in slides):
-        raise SlideError(f"The folder {folder.name} holds several DICOM slides: open a file of the one you want.")
-    return replace(first, paths=(folder,), content=first.paths)
+def _checked(source: Source) -> Slide:
+    """The slide as its levels agree on it, read through a source that can be closed."""
+    try:
+        readings = reconcile(slide := source.slide)
+    except SlideError:
+        source.close()
+        raise
+
+    def level(index: int, stored: Level, reading: Reading) -> Level:
+        decode = partial(source.decode, index)
+        converted = (lambda plane, box: from_ycc(decode(plane, box))) if reading.is_ycc else decode
+        return Level(reading.grid, converted, stored.background, stored.tile)
+
+    return replace(slide, stored=tuple(map(level, itertools.count(), slide.stored, readings)), closers=(source.close,))
 
 
-def _open_file(path: Path) -> Slide:
+def _open_set(path: Path) -> Slide:
+    """A Hamamatsu NDPIS file lists one NDPI file for each dye."""
+    names = re.findall(rb"(?mi)^Image\d+ *= *(.*?\.ndpi)\s*$", path.read_bytes())
+    if not names:
+        raise SlideError(f"{path.name} lists no NDPI file.")
+    slide = _joined([path.with_name(PureWindowsPath(name.decode(errors="replace")).name) for name in names])
+    return replace(slide, paths=(path,), content=slide.content or slide.paths)
+
+
+def _read(path: Path, files: ExitStack) -> Slide:
+    if not path.is_dir():
+        return _read_file(path, files)
+    if is_zarr(path):
+        return open_ome_zarr(path)
+    if (index := path.with_name(path.name + ".mrxs")).is_file():
+        return _read_file(index, files)
+    if not any(map(is_dicom, path.iterdir())):
+        raise SlideError(f"The folder {path.name} holds neither a DICOM slide nor an OME-Zarr image.")
+    return open_dicom(path, files)
+
+
+def _read_file(path: Path, files: ExitStack) -> Slide:
     with path.open("rb") as file:
-        start = file.read(132)
+        start = file.read(16)
     if not start:
         raise SlideError(f"{path.name} is empty.")
+    refuse_if_known(path)
+    if start.startswith(CZI_MAGIC):
+        return open_czi(path, files)
     vendor = detect_vendor(path)
+    if vendor == "dicom" or (is_dicom(path) and not start.startswith(_TIFF)):
+        return open_dicom(path, files)
     if path.suffix.lower() == ".mrxs" and vendor is None:
         # An MRXS file is itself a JPEG preview, which must not pass for the slide.
         if (path.with_suffix("") / "Slidedat.ini").is_file():
             raise SlideError(f"{path.name} can only be read when its extension is .mrxs in small letters.")
         raise SlideError(f"{path.name} needs its data folder '{path.stem}', with Slidedat.ini in it, beside it.")
-    if vendor not in _PLAIN_TIFF_VENDORS:
-        return open_vendor_slide(path)
-    if start[128:] == b"DICM":
-        raise SlideError(f"{path.name} is a DICOM file but not a whole-slide image, or it is damaged.")
     if start.startswith(_TIFF):
-        return open_tiff(path)
-    if start[:2] in READERS:
-        return open_photo(path)
-    raise SlideError(f"{path.name} is not a slide or an image in a format that can be read.")
+        return open_tiff(path, files, vendor)
+    return open_vendor_slide(path, files) if vendor else open_photo(path)

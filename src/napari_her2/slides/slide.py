@@ -1,7 +1,7 @@
 """An open slide."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +12,7 @@ import shapely
 from numpy.typing import NDArray
 
 from napari_her2.errors import AnnotationError, SlideError
-from napari_her2.geometry.frames import Box, Grid, Pixels
+from napari_her2.geometry.frames import Box, Frame, Grid, Pixels
 from napari_her2.geometry.regions import valid_area
 from napari_her2.geometry.units import missing_pixel_size, require_plausible
 from napari_her2.slides.identity import identify, stamps_of
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     import dask.array
 
 RGB = ("red", "green", "blue")
+_BURNT_IN = 60_000  # a scale bar, or a part that was not scanned, is near the top of 16 bits however few the camera has
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,18 +43,36 @@ class Slide:
     stamps: tuple[tuple[int, int], ...] = ()
     """The size and time of change of its files when it was opened."""
     planes: int = 1
+    unread_planes: int = 0
+    """Further focal planes in the file, which its reader cannot give."""
     objective: float | None = None
     bounds: Box | None = None
     """The scanned part of the canvas, where the scanner gives it."""
     icc_profile: bytes | None = None
     other_scenes: int = 0
     """Further scans in the same file, which are not analysed."""
+    stacked_scenes: int = 0
+    """How many of those can be read all the same, among the planes."""
+    centre_nm: tuple[float, float] | None = None
+    """Where the middle of a Hamamatsu scan lies from that of the glass, which is what its annotations measure from."""
     content: tuple[Path, ...] = ()
     """The files that hold the pixels, where those are not `paths`."""
     series: str | None = None
     """A hash of the identifier that the format itself gives the slide."""
     colours_assumed: bool = False
     """Whether its three channels are shown as RGB, though the file does not say that they are."""
+    closers: tuple[Callable[[], None], ...] = ()
+
+    def close(self) -> None:
+        """Let go of the slide's files, so that they can be moved or deleted. Reading it again opens them again."""
+        for close in self.closers:
+            close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     @property
     def path(self) -> Path:
@@ -97,6 +116,11 @@ class Slide:
         """The part of the canvas that was scanned, or all of it where the file does not say."""
         return self.bounds or self.stored[0].grid.box
 
+    @property
+    def frame(self) -> Frame:
+        """What other programs' outlines are placed by."""
+        return Frame(self.grids[0].box, self.scanned[:2], self.centre_nm, self.file_mpp)
+
     @cached_property
     def identity(self) -> str:
         """A fingerprint that recognises the slide by its content, under any name."""
@@ -116,7 +140,11 @@ class Slide:
         """The value of full brightness. Cameras put 10, 12 or 14 bits into 16, so for deep images the pixels tell."""
         if self.dtype == np.uint8:
             return 255
-        brightest = float(np.nanmax(self.sample()))
+        brightest = float(np.nanmax(sample := self.sample()))
+        if self.dtype == np.uint16 and len(below := sample[sample < _BURNT_IN]) and brightest >= _BURNT_IN:
+            # Lettering has grey edges, so the few brightest are left out too.
+            usual = 2 ** max(8, math.ceil(math.log2(np.percentile(below, 99) + 1))) - 1
+            brightest = usual if self.is_rgb and looks_brightfield(sample, usual) else brightest
         return 1 if brightest <= 1.5 else 2 ** max(8, math.ceil(math.log2(brightest + 1))) - 1
 
     @cached_property

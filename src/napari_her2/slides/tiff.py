@@ -1,7 +1,6 @@
 """TIFF and its dialects: which image of a file is the slide, and what is known of it."""
 
 import re
-import weakref
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -13,39 +12,62 @@ from defusedxml import ElementTree
 from tifffile import COMPRESSION, PHOTOMETRIC, RESUNIT, TiffFile, TiffPage, TiffPageSeries
 
 from napari_her2.errors import SlideError
-from napari_her2.slides.arrays import slide_from_arrays, white
+from napari_her2.slides import bif
+from napari_her2.slides.arrays import slide_from_arrays
 from napari_her2.slides.calibration import mpp_from_resolution, stated_mpp
+from napari_her2.slides.colour import is_tint, white
 from napari_her2.slides.limits import check_size
 from napari_her2.slides.photos import open_photo
 from napari_her2.slides.slide import Slide
 from napari_her2.slides.tiff_pixels import TiffLevel
 from napari_her2.slides.vendors import open_vendor_slide
+from napari_her2.stains.dyes import dye_colour
 
 _NOT_A_SCAN = re.compile(r"thumbnail|label|macro|overview|preview|map", re.IGNORECASE)
 _UNITS = {RESUNIT.INCH: "inch", RESUNIT.CENTIMETER: "cm", RESUNIT.MILLIMETER: "mm", RESUNIT.MICROMETER: "µm"}
+_FORMATS = {
+    "ome": "OME-TIFF",
+    "svs": "Aperio",
+    "qpi": "QPTIFF",
+    "imagej": "ImageJ TIFF",
+    "philips": "Philips",
+    "ndpi": "Hamamatsu",
+}
+_PLAIN_VENDORS = (None, "generic-tiff", "aperio", "philips")
+"""Their tiles lie on a plain grid. tifffile reads them faster than OpenSlide, and keeps channels and depth."""
+_NDPI_OFFSETS, _NDPI_POWER, _PAGE_NAME = (65422, 65423), 65421, 285
 _JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.JPEG2000)
 
 
-def open_tiff(path: Path) -> Slide:
-    """Open the largest scan in a TIFF file. The file stays open for as long as any of its levels is in use."""
-    with ExitStack() as cleanup:
-        tiff = cleanup.enter_context(TiffFile(path))
-        tiff.filehandle.set_lock(True)  # the viewer and a run read from threads of their own
-        slide = _read(path, tiff, cleanup)
-        weakref.finalize(cleanup, cleanup.pop_all().close)  # every level holds `cleanup`, and any may outlive the slide
-        return slide
+def open_tiff(path: Path, files: ExitStack, vendor: str | None) -> Slide:
+    """Open the largest scan in a TIFF file. `vendor` is OpenSlide's name for its dialect."""
+    tiff = files.enter_context(TiffFile(path))
+    tiff.filehandle.set_lock(True)  # the viewer and a run read from threads of their own
+    if vendor in _PLAIN_VENDORS or (vendor == "ventana" and bif.is_from_dp_scanner(tiff)):
+        return _read(path, tiff, files, vendor)
+    if vendor == "leica":
+        planes = len(set(re.findall(r"<dimension[^>]* z=.(\d+)", tiff.pages.first.description))) or 1
+    else:
+        planes = max(dict(zip(series.axes, series.shape, strict=True)).get("Z", 1) for series in tiff.series)
+    if vendor == "hamamatsu" and (planes > 1 or tiff.pages.first.compression != COMPRESSION.JPEG):
+        return _read(path, tiff, files, vendor)
+    slide = open_vendor_slide(path, files)
+    return replace(slide, unread_planes=max(slide.unread_planes, planes - 1))
 
 
-def _read(path: Path, tiff: TiffFile, owner: object) -> Slide:
-    if not len(tiff.pages) or _list_runs_past_end(tiff):
+def _read(path: Path, tiff: TiffFile, files: ExitStack, vendor: str | None) -> Slide:
+    if not len(tiff.pages) or (not tiff.is_ndpi and _list_runs_past_end(tiff)):
         raise SlideError(f"{path.name} is cut short or damaged: its list of images is incomplete.")
-    scans = [series for series in tiff.series if not _NOT_A_SCAN.fullmatch(series.name.split(" ")[0])]
-    series = max(scans or tiff.series, key=_area)
+    # Newer versions of tifffile divide this field, and fail on a decimal comma. We read it from the tag.
+    tiff.pages.first.description = re.sub(r"(?<=\|)\s*AppMag", "Power", tiff.pages.first.description)
+    if not (scans := [series for series in tiff.series if not _is_photograph(series)]):
+        raise SlideError(f"{path.name} holds only a label or a preview, and not the slide itself.")
+    series = max(scans, key=_area)
     page = series.keyframe
     check_size(path.name, page.imagewidth, page.imagelength)
     _check_complete(path, series)
-    if page.compression == COMPRESSION.APERIO_JP2000_YCBC:
-        return open_vendor_slide(path)  # only OpenSlide always converts these tiles to RGB
+    if page.compression == COMPRESSION.APERIO_JP2000_YCBC and vendor == "aperio":
+        return open_vendor_slide(path, files)  # only OpenSlide always converts these tiles to RGB
     if page.compression not in tifffile.TIFF.DECOMPRESSORS:
         raise SlideError(f"{path.name} uses a compression that cannot be read (TIFF code {page.compression}).")
     mpp, names, objective = _describe(tiff, series)
@@ -53,11 +75,33 @@ def _read(path: Path, tiff: TiffFile, owner: object) -> Slide:
         return replace(open_photo(path), mpp=mpp)
     colour = page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR)
     fill = white(series.dtype) if colour else 0
-    arrays = [TiffLevel(series, level, fill, owner) for level in range(len(series.levels))]
-    kind = {"ome": "OME-TIFF", "svs": "Aperio", "qpi": "QPTIFF", "imagej": "ImageJ TIFF", "philips": "Philips"}
-    slide = slide_from_arrays(path, kind.get(series.kind, "TIFF"), arrays, series.axes, mpp, names, colour=colour)
+    arrays = [TiffLevel(series, level, fill) for level in range(len(series.levels))]
+    axes = series.axes
+    if axes[1:] == "YX" and axes[0] != "C" and _are_dyes(labels := _plane_labels(tiff, series), series.shape[0]):
+        axes, names = "CYX", labels
+    slide = slide_from_arrays(path, _FORMATS.get(series.kind, "TIFF"), arrays, axes, mpp, names, colour=colour)
     others = sum(other is not series and not _is_reduced_copy(other, series) for other in scans)
-    return replace(slide, objective=objective, icc_profile=page.iccprofile, other_scenes=slide.other_scenes + others)
+    slide = replace(slide, objective=objective, icc_profile=page.iccprofile, other_scenes=slide.other_scenes + others)
+    if tiff.is_ndpi:
+        x, y = (page.tags.valueof(tag, 0) for tag in _NDPI_OFFSETS)
+        return replace(slide, centre_nm=(x, y), objective=page.tags.valueof(_NDPI_POWER))
+    return bif.stitched(slide, tiff, page) if vendor == "ventana" else slide
+
+
+def _is_photograph(series: TiffPageSeries) -> bool:
+    return bool(_NOT_A_SCAN.fullmatch(series.name.split(" ")[0]))
+
+
+def _plane_labels(tiff: TiffFile, series: TiffPageSeries) -> list[str]:
+    if tiff.is_imagej:
+        labels = np.atleast_1d((tiff.imagej_metadata or {}).get("Labels", [])).tolist()
+        return [label.partition("\n")[0] for label in labels]
+    return [plane.aspage().tags.valueof(_PAGE_NAME, "") for plane in series.pages[:8] if plane is not None]
+
+
+def _are_dyes(labels: list[str], planes: int) -> bool:
+    """ImageJ's "Images to Stack" makes slices of anything, so only their labels show them to be channels."""
+    return len(labels) == planes == len({*map(dye_colour, labels)} - {None})
 
 
 def _list_runs_past_end(tiff: TiffFile) -> bool:
@@ -100,6 +144,8 @@ def _needs_conversion(tiff: TiffFile, page: TiffPage) -> bool:
     if page.photometric == PHOTOMETRIC.YCBCR:
         return page.compression not in _JPEG
     plain = page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)
+    if page.colormap is not None and len(tiff.pages) == 1 and not (plain or is_tint(page.colormap)):
+        return True
     return not (plain or tiff.is_ome or tiff.is_imagej)
 
 
@@ -114,8 +160,10 @@ def _describe(tiff: TiffFile, series: TiffPageSeries) -> tuple[float | None, lis
         width, height = pixels.get("PhysicalSizeX"), pixels.get("PhysicalSizeY")
         names = [channel.get("Name") or channel.get("Fluor", "") for channel in pixels.findall("{*}Channel")]
         return (stated_mpp(width, height, pixels.get("PhysicalSizeXUnit", "µm")) if width else mpp), names, None
-    if series.kind == "svs":
-        fields = dict(re.findall(r"\|\s*(MPP|AppMag)\s*=\s*(\d+(?:[.,]\d+)?)", page.description))
+    # Other makers write Aperio's fields under their own name, and in their own encoding.
+    description = page.tags.valueof(270, "")
+    text = description.decode("latin-1") if isinstance(description, bytes) else description
+    if fields := dict(re.findall(r"\|\s*(MPP|AppMag)\s*=\s*(\d+(?:[.,]\d+)?)", text)):
         objective = float(fields.get("AppMag", "0").replace(",", ".")) or None
         return stated_mpp(fields.get("MPP"), None) or mpp, [], objective
     if series.kind == "philips":

@@ -105,6 +105,8 @@ def count(database: Database, request: Request, model: Model) -> Work[int]:
     outcome = CountOutcome(
         nucleus_px=float(np.median(widths)) if widths else None,
         flaws={flaw.name: [n for n, has in enumerate(flaws) if has is flaw] for flaw in set(flaws) if flaw},
+        unread_planes=slide.unread_planes,
+        other_scenes=slide.other_scenes - slide.stacked_scenes,
         inconclusive=countable < LEAST_NUCLEI,
         reason=None if flaws else lack,
     )
@@ -141,6 +143,8 @@ def read_field(slide: Slide, box: Box) -> tuple[NDArray[Any], shapely.Geometry]:
     for plane in range(1, slide.planes):
         values, unread = slide.read(0, box, plane)
         pixels, gaps = combine(pixels, values), gaps + unread
+    if pixels.dtype == np.uint16 and not slide.is_fluorescence:
+        pixels = np.minimum(pixels, np.uint16(slide.white))  # a scale bar can be far brighter than the glass
     if pixels.dtype not in (np.uint8, np.uint16):
         pixels = np.maximum(np.nan_to_num(pixels.astype(np.float32) * np.float32(255 / slide.white), posinf=0), 0)
     return pixels, shapely.union_all([shapely.box(*gap.moved(-box.left, -box.top)) for gap in gaps])

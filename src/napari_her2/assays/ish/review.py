@@ -288,6 +288,12 @@ class IshReview(Review[IshResult]):
             problem = "Its count has not finished." if self.runs[slide.id].interrupted else "It has not been counted."
         elif untouched and not problem and all(nucleus.skip for nucleus in nuclei):
             problem = f"{last.outcome.reason or _NONE_COUNTS} Correct it, or take it out of the case."
+        elif unread := last.outcome.unread_planes:
+            problem = (
+                f"Only one of its {unread + 1} focal planes can be read, so signals may be missing: export them all."
+            )
+        elif (scenes := last.outcome.other_scenes) and last.area is None:
+            problem = f"It holds {scenes + 1} scans, and only one was counted."
         if _is_too_coarse(slide):
             problem = f"Its pixels of {slide.mpp:.3g} µm are too coarse to count signals in."
             nuclei = dict.fromkeys(nuclei, SkipReason.TOO_COARSE)

@@ -32,6 +32,7 @@ class CountOutcome(RunOutcome):
     """How counting ended. The run's findings are the nuclei, and the signals as points whose z is their probe."""
 
     nucleus_px: Number | None
+    unread_planes: Whole = 0
     flaws: dict[str, list[Whole]]
     """Under the name of each `SkipReason`, the places of those nuclei among the run's."""
 

@@ -21,7 +21,7 @@ from napari_her2.gui.widgets.controls import Notice
 from napari_her2.results import library
 from napari_her2.results.case import open_case
 
-_OUTLINES = "Outlines (*.geojson *.json *.xml *.gz *.zip);;All files (*)"
+_OUTLINES = "Outlines (*.geojson *.json *.xml *.ndpa *.gz *.zip);;All files (*)"
 _Read = TypeVar("_Read")
 _Entries = dict[str, Callable[[], None]]
 
@@ -47,6 +47,7 @@ class CaseMenu(QMenu):
             "Start a case in a folder of my choice…": self._start_case,
             "Take this slide out of the case": self._remove_slide,
             "Close this slide": lambda: workspace.close_view(self._view),
+            "Close this case": self._close_case,
         }
         importing: _Entries = {
             "Import outlines as corrections…": self._import_corrections,
@@ -104,6 +105,11 @@ class CaseMenu(QMenu):
             self._view.join(open_case(folder, create=True))
             self._workspace.update()
 
+    def _close_case(self) -> None:
+        view = self._view
+        for each in [each for each in self._workspace.views if each is view or each.shares_case(view)]:
+            self._workspace.close_view(each)
+
     def _remove_slide(self) -> None:
         view = self._view
         if view.case is None:
@@ -143,7 +149,7 @@ class CaseMenu(QMenu):
     def _import_region(self) -> None:
         slide = self._view.slide
         for path in dialogs.ask_files(self._files, "Import a region to analyse", _OUTLINES)[:1]:
-            if region := self._with_meanings(partial(read_region, path, slide.grids[0].box, slide.scanned[:2]), {}):
+            if region := self._with_meanings(partial(read_region, path, slide.frame), {}):
                 self._drawing.set_region(region)
 
     def _with_meanings(self, read: Callable[[Meanings], _Read], meanings: Meanings) -> _Read | None:

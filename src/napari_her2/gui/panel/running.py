@@ -116,7 +116,11 @@ class RunSection(QWidget):
 
             model, case = load_model(name, device), open_case(folder)
             for request in requests:
-                yield from run(case, request, model)
+                try:
+                    yield from run(case, request, model)
+                finally:
+                    if not any(view.slide.identity == request.slide.identity for view in self._workspace.views):
+                        request.slide.close()  # it was closed during the run, which opened it again
 
         return work()
 
@@ -175,11 +179,18 @@ class RunSection(QWidget):
 
 @cache
 def _import_analyses() -> None:
-    for module in ("zarr", "napari_her2.inference.model", "scipy.sparse.csgraph", "scipy.spatial", "scipy.ndimage"):
-        importlib.import_module(module)
-    from skimage.measure import regionprops  # noqa: F401 - scikit-image loads each function on first use
-
-    gc.freeze()  # going through all that has just been imported would stall the viewer for a third of a second
+    # So many new objects would start full garbage collections, each of which stalls the viewer for a third of a second.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        for module in ("zarr", "napari_her2.inference.model", "scipy.sparse.csgraph", "scipy.spatial", "scipy.ndimage"):
+            importlib.import_module(module)
+        from skimage.measure import regionprops  # noqa: F401 - scikit-image loads each function on first use
+    finally:
+        gc.freeze()
+        gc.unfreeze()  # these two move all objects to the oldest generation, without counting towards a collection
+        if collecting:
+            gc.enable()
 
 
 def _rounded(seconds: float) -> str:

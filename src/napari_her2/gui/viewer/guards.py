@@ -4,7 +4,7 @@ napari has no public way to do this, so all reliance on its internals is gathere
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import napari
@@ -13,7 +13,7 @@ from napari.utils.notifications import show_info
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QWidget
 
-from napari_her2.gui.viewer.layers import SOURCE
+from napari_her2.gui.viewer.layers import SOURCE, SlideSource
 
 MAX_PIXELS = 50_000_000
 _GUARDED = "_napari_her2_guarded"
@@ -128,6 +128,7 @@ def guard(viewer: napari.Viewer) -> None:
             layer.__class__ = Image if isinstance(layer, layers.Image) else Labels
             layer.editable = False
 
+    _release_files(viewer)
     vars(viewer)["_new_labels"] = new_labels
     button = viewer.window._qt_viewer.layerButtons.newLabelsButton
     button.clicked.disconnect()
@@ -135,3 +136,20 @@ def guard(viewer: napari.Viewer) -> None:
     viewer.layers.events.inserted.connect(lambda event: guard_layer(event.value))
     for layer in viewer.layers:
         guard_layer(layer)
+
+
+def _release_files(viewer: napari.Viewer) -> None:
+    """Close a slide with its last layer, or with the window. napari keeps layers until they are collected."""
+    shown: set[SlideSource] = set()
+
+    def show_only(layers: Iterable[Any]) -> None:
+        before = set(shown)
+        shown.clear()
+        shown.update(filter(None, (layer.metadata.get(SOURCE) for layer in layers)))
+        for source in before - shown:
+            source.display.close()
+
+    show_only(viewer.layers)
+    for change in (viewer.layers.events.inserted, viewer.layers.events.removed):
+        change.connect(lambda event: show_only(event.source))
+    viewer.window._qt_window.destroyed.connect(lambda: show_only([]))

@@ -72,6 +72,7 @@ class Workspace(QObject):
         self._arranging = True
         self.viewer.canvas.background_color_override = None
         for view in self.views:
+            view.slide.close()
             if view.overlay.layer in self.viewer.layers:
                 self.viewer.layers.remove(view.overlay.layer)
 
@@ -83,6 +84,7 @@ class Workspace(QObject):
                     view.slide = source.display.slide
                     view.join(source.case)
                     self._calibrate(view)
+                source.display.close()
                 self.activate(view)
                 return view
         share_unit(self.viewer.layers, unit := unit_of(source.display.slide.mpp))
@@ -126,6 +128,7 @@ class Workspace(QObject):
         for view in list(self.views):
             if view.source not in sources:
                 self.views.remove(view)
+                view.slide.close()
                 for layer in self.layers(view):
                     layers.remove(layer)
             elif view.overlay.layer not in layers:  # the result is in the case, so nothing was deleted

@@ -1,0 +1,25 @@
+"""Known formats that cannot be read. Several hold a preview that another reader would take for the slide."""
+
+from pathlib import Path
+
+from napari_her2.errors import SlideError
+
+_QUPATH = "open it in QuPath and export it as OME-TIFF"
+_FORMATS = {
+    ".vsi .ets": ("Olympus VSI", _QUPATH),
+    ".isyntax .i2syntax": ("Philips iSyntax", "export it from Philips' software as TIFF or DICOM"),
+    ".kfb .kfbf": ("KFBIO KFB", "convert it to SVS with KFBIO's converter"),
+    ".mds .mdsx": ("Motic MDS", "export it from Motic's viewer as SVS"),
+    ".sdpc .tmap .tron .zyp": ("a scanner's own format", "export it from the scanner's viewer as SVS or TIFF"),
+    ".afi": ("Aperio AFI", "open the SVS files that it lists, one for each dye, together"),
+    ".lif .nd2 .zvi .oir .oib .ims": ("a microscope's own format", _QUPATH),
+    ".dng .nef .cr2 .cr3 .arw .orf .pef .rw2": ("a camera's raw format", "save it as TIFF or JPEG"),
+}
+_BY_EXTENSION = {extension: format for extensions, format in _FORMATS.items() for extension in extensions.split()}
+
+
+def refuse_if_known(path: Path) -> None:
+    """Raise a `SlideError` that names a file's format and says how to convert it, if it is one of these."""
+    if (extension := path.suffix.lower()) in _BY_EXTENSION:
+        name, remedy = _BY_EXTENSION[extension]
+        raise SlideError(f"{path.name} cannot be read, as it is in {name} ({extension}): {remedy}.")
