@@ -16,7 +16,7 @@ from napari_her2.slides.opening import SLIDE_EXTENSIONS, is_slide_folder
 from napari_her2.slides.vendors import detect_vendor
 
 _NO_SLIDE = re.compile(
-    r".*\.(txt|md|rtf|log|csv|tsv|xlsx?|ods|docx?|odt|pptx?|pdf|html?|xml|(geo)?json(\.gz|\.zip)?|ya?ml|ini|db|lnk|url"
+    r".*\.(txt|md|rtf|log|csv|tsv|xls[xmb]?|ods|docx?|odt|pptx?|pdf|html?|xml|(geo)?json(\.gz|\.zip)?|ya?ml|ini|db|lnk|url"
     r"|md5|sha\d*|ndpa|annotations|qpdata|qpproj|groovy|py|sh|bat|safetensors)|readme|licen[cs]e|dicomdir",
     re.IGNORECASE,
 )

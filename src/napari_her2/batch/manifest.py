@@ -2,13 +2,17 @@
 
 import csv
 import io
+import math
 import os.path
 import re
 import unicodedata
 from pathlib import Path
 
+import charset_normalizer
+
 from napari_her2.assays.registry import ASSAYS, find_assay
 from napari_her2.batch.entries import Cohort, Entry, checked
+from napari_her2.batch.sheets import WORKBOOK_STARTS, Date, read_workbook
 from napari_her2.errors import Her2Error, ManifestError, reason
 from napari_her2.geometry.units import require_plausible
 from napari_her2.guidelines.her2 import IHC_SCORE, given_score
@@ -31,15 +35,23 @@ _COLUMNS = {
 MAX_BYTES = 20_000_000
 _TITLE_ROWS = 20
 """The header must be among so many first lines."""
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+"""Of Excel's 'CSV UTF-8', 'Unicode Text' and 'CSV'. A manifest has too few accents to tell more code pages apart."""
+_MOST_SHOWN = 5  # cells with accents, which is enough to recognise a wrong code page
+_ERROR_VALUE = re.compile(r"#(N/?[ADV]|[A-Z/0]+[!?])")
+_ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d\d")
 
 
 def read_manifest(path: Path, defaults: dict[str, str]) -> Cohort:
     """Read a table of slides. `defaults` fill the cells that are empty. Paths start from the manifest's folder."""
-    rows, ignored = _rows(path)
-    entries = [entry_of(cells, defaults, path.absolute().parent, f"{path.name}, row {n}") for n, cells in rows.items()]
+    tables, notes = _tables(path)
+    entries = []
+    for name, table in tables.items():
+        rows, ignored = _rows(table, name)
+        entries += [entry_of(cells, defaults, path.absolute().parent, f"{name}, row {n}") for n, cells in rows.items()]
+        notes += [f"These columns of {name} are ignored: {', '.join(ignored)}."] * bool(ignored)
     if not entries:
         raise ManifestError(f"{path.name} lists no slide.")
-    notes = [f"These columns of {path.name} are ignored: {', '.join(ignored)}."] * bool(ignored)
     unused = [entry.source for entry in entries if entry.node and ASSAYS[entry.assay].review.listed_column != "node"]
     return Cohort(checked(entries), notes + [f"{source}: only a node slide takes a node's name." for source in unused])
 
@@ -47,6 +59,7 @@ def read_manifest(path: Path, defaults: dict[str, str]) -> Cohort:
 def entry_of(cells: dict[str, str], defaults: dict[str, str], folder: Path, source: str) -> Entry:
     """Check the cells of one row, under the names of `_COLUMNS`."""
     try:
+        _require_as_typed(cells)
         own_mpp, default_mpp = (require_plausible(_number(c["mpp"])) if "mpp" in c else None for c in (cells, defaults))
         cells = defaults | cells
         if missing := [name for name in REQUIRED if name not in cells]:
@@ -75,6 +88,15 @@ def entry_of(cells: dict[str, str], defaults: dict[str, str], folder: Path, sour
         raise ManifestError(f"{source}: {str(error)[0].lower()}{str(error)[1:]}") from error
 
 
+def _require_as_typed(cells: dict[str, str]) -> None:
+    for name, cell in cells.items():
+        if _ERROR_VALUE.fullmatch(cell):
+            raise ManifestError(f"The {name} is the spreadsheet's error {cell}.")
+        if isinstance(cell, Date) or _ROUNDED.fullmatch(cell):
+            kind = "date" if isinstance(cell, Date) else "rounded number"
+            raise ManifestError(f"The {name} has become the {kind} {cell}: format the column as text and retype it.")
+
+
 def _number(text: str) -> float:
     try:
         return float(text.replace(",", "."))
@@ -100,23 +122,49 @@ def _columns(headings: list[str], file: str) -> list[str | None]:
     return columns
 
 
-def _rows(path: Path) -> tuple[dict[int, dict[str, str]], list[str]]:
-    """The cells that are not empty, by column and by the number of their row, and the columns that are not read."""
+def _tables(path: Path) -> tuple[dict[str, list[list[str]]], list[str]]:
+    """The rows of each table that has a header, by what messages call it, and notes on how the file was read."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ManifestError(f"{path.name} is over {MAX_BYTES // 10**6} MB, which no manifest is.")
-        rows, first = _table(path.read_text("utf-8-sig"), path.name)
-    except UnicodeDecodeError as error:
-        raise ManifestError(f"{path.name} is not UTF-8 text: save it from the spreadsheet as 'CSV UTF-8'.") from error
+        if (data := path.read_bytes()).startswith(WORKBOOK_STARTS):
+            sheets, notes = read_workbook(path)
+            tables = {f"{path.name}, sheet '{n}'" if len(sheets) > 1 else path.name: s for n, s in sheets.items()}
+        else:
+            text, notes = _decoded(data, path.name)
+            tables = {path.name: _table(text, path.name)}
     except OSError as error:
         raise ManifestError(f"{path} cannot be read: {reason(error)}.") from error
     except csv.Error as error:
         raise ManifestError(f"{path.name} is not a sound CSV file: {error}.") from error
-    headings, columns = rows[first], _columns(rows[first], path.name)
+    if not (headed := {name: rows for name, rows in tables.items() if any(map(_is_header, rows))}):
+        raise ManifestError(f"{path.name} has no header row with the columns {', '.join(REQUIRED)}.")
+    return headed, notes + [f"{name} has no header row, and is ignored." for name in tables if name not in headed]
+
+
+def _decoded(data: bytes, name: str) -> tuple[str, list[str]]:
+    """A Windows CSV file does not state its code page, so a note shows how its accents were read."""
+    matches = charset_normalizer.from_bytes(
+        data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    if (match := min(matches, key=lambda each: _ENCODINGS.index(each.encoding), default=None)) is None:
+        raise ManifestError(f"{name} is not text in a known encoding: save it as .xlsx or as 'CSV UTF-8'.")
+    accented = [word for word in dict.fromkeys(re.split(r'[,;\t|"\r\n]', str(match))) if not word.isascii()]
+    note = (
+        f"{name} was read as Western European Windows text, with {', '.join(accented[:_MOST_SHOWN])}. "
+        "If that is misspelt, save it as .xlsx or as 'CSV UTF-8'."
+    )
+    return str(match), [note] * (match.encoding == "cp1252" and bool(accented))
+
+
+def _rows(rows: list[list[str]], file: str) -> tuple[dict[int, dict[str, str]], list[str]]:
+    """The cells that are not empty, by column and by the number of their row, and the columns that are not read."""
+    first = next(index for index, cells in enumerate(rows) if _is_header(cells))
+    headings, columns = rows[first], _columns(rows[first], file)
     read, filled = {}, set()
     for number, cells in enumerate(rows[first + 1 :], first + 2):
         if any(cells[len(headings) :]):
-            raise ManifestError(f"{path.name}, row {number}: it has more cells than the header; is a comma unquoted?")
+            raise ManifestError(f"{file}, row {number}: it has more cells than the header; is a comma unquoted?")
         if any(cells) and list(map(str.lower, cells)) != list(map(str.lower, headings)):
             read[number] = {name: cell for name, cell in zip(columns, cells, strict=False) if name and cell}
             filled |= {index for index, cell in enumerate(cells) if cell}
@@ -127,17 +175,17 @@ def _rows(path: Path) -> tuple[dict[int, dict[str, str]], list[str]]:
     ]
 
 
-def _table(text: str, name: str) -> tuple[list[list[str]], int]:
-    """The separator is the one under which a row names the required columns. Also gives that row's index."""
+def _table(text: str, name: str) -> list[list[str]]:
+    """The separator is the one under which a row names the required columns. Without such a row, there are none."""
     for separator in ",;\t|":
         top = csv.reader(text.splitlines()[:_TITLE_ROWS], delimiter=separator, skipinitialspace=True)
         if any(map(_is_header, top)):
-            reader = csv.reader(io.StringIO(text + "\n\n"), delimiter=separator, skipinitialspace=True)
+            reader = csv.reader(io.StringIO(text + "\r\n\n", None), delimiter=separator, skipinitialspace=True)
             rows = [[cell.strip() for cell in cells] for cells in reader]
             if rows[-1]:  # the blank line went into a cell, and so did any rows before it
                 raise ManifestError(f"{name}, row {len(rows)}: a quotation mark is never closed.")
-            return rows, next((index for index, cells in enumerate(rows) if _is_header(cells)), 0)
-    raise ManifestError(f"{name} has no header row with the columns {', '.join(REQUIRED)}.")
+            return rows
+    return []
 
 
 def _is_header(cells: list[str]) -> bool:

@@ -12,7 +12,7 @@ from napari_her2.progress import finish
 
 
 def batch(
-    source: Annotated[Path, typer.Argument(metavar="MANIFEST.csv | FOLDER")],
+    source: Annotated[Path, typer.Argument(metavar="MANIFEST | FOLDER")],
     out: Annotated[Path, typer.Option(help="The folder that gets a folder for each case.")],
     workers: Annotated[int | None, typer.Option(help="How many processes to start on this machine.")] = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A running dask scheduler.")] = None,
