@@ -10,7 +10,7 @@ from napari_her2.batch.entries import Cohort, Entry, checked
 from napari_her2.batch.manifest import entry_of
 from napari_her2.cases.database import FILE_NAME, PREDICTIONS, is_case
 from napari_her2.errors import ManifestError, reason
-from napari_her2.slides.channels import group_channel_files
+from napari_her2.slides.fields import find_fields
 from napari_her2.slides.omezarr import is_zarr
 from napari_her2.slides.opening import SLIDE_EXTENSIONS, is_slide_folder
 from napari_her2.slides.vendors import detect_vendor
@@ -32,18 +32,22 @@ def read_folder(folder: Path, defaults: dict[str, str]) -> Cohort:
     except OSError as error:
         raise ManifestError(f"{error.filename} cannot be read: {reason(error)}.") from error
     slides = [path for path in files if not _NO_SLIDE.fullmatch(path.name)]
-    first = {path: group[0] for group in group_channel_files(slides) for path in group}
+    groups, notes = find_fields(slides)
+    group_of = {path: group for group in groups for path in group}
     tops = Counter(path.relative_to(folder).parts[0] for path in slides)
-    for path in slides:
-        parts = path.relative_to(folder).parts
-        case = parts[0] if parts[1:] or tops[parts[0]] > 1 else first[path].stem
-        named = (
+    for path in (path for path in slides if path in group_of):
+        parts, group = path.relative_to(folder).parts, group_of[path]
+        in_one_folder = all(file.is_relative_to(folder / parts[0]) for file in group)  # and not in one for each dye
+        case = parts[0] if in_one_folder and (parts[1:] or tops[parts[0]] > 1) else group[0].stem
+        named = [
             name
             for part in (*parts[::-1], folder.name)
             for name, each in reversed(ASSAYS.items())  # an ISH image may well have HER2 in its name
             if re.search(rf"(?<![a-z])({each.name_words or name})(?![a-z])", part.lower())
-        )
-        if assay := defaults.get("assay") or next(named, None):
+        ]
+        if group[1:]:  # a channel may be named HER2
+            named.sort(key=lambda name: not ASSAYS[name].needs_kit)
+        if assay := defaults.get("assay") or next(iter(named), None):
             entries.append(entry_of({"case": case, "path": str(path), "assay": assay}, defaults, folder, path.name))
         elif path.is_dir() or path.suffix.lower() in SLIDE_EXTENSIONS:
             raise ManifestError(f"The name of {path.name} does not say node, IHC or ISH: give --assay, or a manifest.")
@@ -51,9 +55,10 @@ def read_folder(folder: Path, defaults: dict[str, str]) -> Cohort:
             entries.append(Entry(case, (path,), "", path.name))
     if not entries:
         raise ManifestError(f"There is no slide in {folder}.")
-    others = [str(path.relative_to(folder)) for path in files if path not in first]
+    others = [str(path.relative_to(folder)) for path in files if _NO_SLIDE.fullmatch(path.name)]
     more = f" and {len(others) - _MOST_NAMED:,} more" * (len(others) > _MOST_NAMED)
-    return Cohort(checked(entries), [f"These are not slides: {', '.join(others[:_MOST_NAMED])}{more}."] * bool(others))
+    notes += [f"These are not slides: {', '.join(others[:_MOST_NAMED])}{more}."] * bool(others)
+    return checked(entries, notes)
 
 
 def _files(folder: Path, above: tuple[Path, ...] = (), is_dicom: bool = False) -> Iterator[Path]:

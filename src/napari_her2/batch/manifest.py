@@ -27,6 +27,7 @@ _COLUMNS = {
     "kit": "(ish|fish|dish|probe)?kit",
     IHC_SCORE: "(her2)?(ihc|immunohistochemistry)(her2)?(score|result|grade|status)?|her2score|scoreihc",
     "node": "(lymph)?node(id|name|no|number)?",
+    "field": "field(id|name|no|number)?",
     "roi": "(roi|region)(file|path)?",
     "her2": "her2(colou?r|channel)?",
     "cen17": "ce[np]17(colou?r|channel)?",
@@ -53,7 +54,7 @@ def read_manifest(path: Path, defaults: dict[str, str]) -> Cohort:
     if not entries:
         raise ManifestError(f"{path.name} lists no slide.")
     unused = [entry.source for entry in entries if entry.node and ASSAYS[entry.assay].review.listed_column != "node"]
-    return Cohort(checked(entries), notes + [f"{source}: only a node slide takes a node's name." for source in unused])
+    return checked(entries, notes + [f"{source}: only a node slide takes a node's name." for source in unused])
 
 
 def entry_of(cells: dict[str, str], defaults: dict[str, str], folder: Path, source: str) -> Entry:
@@ -83,6 +84,7 @@ def entry_of(cells: dict[str, str], defaults: dict[str, str], folder: Path, sour
             cells.get("node"),
             roi if "roi" in cells else None,
             default_mpp,
+            cells.get("field"),
         )
     except Her2Error as error:
         raise ManifestError(f"{source}: {str(error)[0].lower()}{str(error)[1:]}") from error

@@ -1,5 +1,6 @@
 """Analyses from start to finish."""
 
+import logging
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -24,7 +25,8 @@ from napari_her2.inference.model import Model, load_model
 from napari_her2.progress import Progress, finish
 from napari_her2.results.case import Case, open_case
 from napari_her2.results.running import check, remark, result_of, run
-from napari_her2.slides.channels import group_channel_files
+from napari_her2.slides.fields import LEAST_CHANNELS, find_fields
+from napari_her2.slides.monochrome import is_lone_channel
 from napari_her2.slides.opening import SlidePath, open_slide
 from napari_her2.slides.slide import Slide
 
@@ -88,11 +90,21 @@ def count_signals(
 ) -> IshResult:
     """Count HER2 and CEN17 in each nucleus. The result pools all the case's fields, corrections applied.
 
-    `her2`, `cen17` and `counterstain` name a colour or a channel where the kit does not say it. `roi` outlines
-    the invasive tumour, and `nucleus_px` overrides the width of a nucleus that is otherwise measured.
+    `her2`, `cen17` and `counterstain` name a colour or a channel where the kit does not say it. If `her2` and
+    `cen17` name two of three files, those are the channels of one field. `roi` outlines the invasive tumour, and
+    `nucleus_px` overrides the width of a nucleus that is otherwise measured.
     """
+    listed: Sequence[Slide | SlidePath] = [images] if isinstance(images, Slide | str | PathLike) else images
+    if named := _field_of_named_files(listed, her2, cen17):
+        listed, (her2, cen17, counterstain) = [named], named.channels
     probes, score = choose_kit(kit, her2, cen17, counterstain), None if ihc is None else given_score(ihc)
-    slides = open_fields(images, mpp)
+    slides = open_fields(listed, mpp)
+    if lone := [slide.name for slide in slides if not (counterstain and slide.is_rgb) and is_lone_channel(slide)]:
+        raise SlideError(
+            f"Each of these holds one dye alone, and lacks channels to be a field: {', '.join(lone)}. Name a field's "
+            "files like a_DAPI, a_FITC and a_Orange, or give its three files alone, with --her2 FILE --cen17 FILE. "
+            "If a colour picture does hold all the dyes, give --counterstain blue."
+        )
     assay, model = find_assay("ish"), _loaded(model, device)
     requests = [
         Request(assay, s, region_of(s, roi, meanings), probes, nucleus_px, outlines_tumour=True) for s in slides
@@ -114,10 +126,25 @@ def open_fields(images: Slide | SlidePath | Sequence[Slide | SlidePath], mpp: fl
     listed = [images] if isinstance(images, Slide | str | PathLike) else images
     slides = [image.with_mpp(mpp) for image in listed if isinstance(image, Slide)]
     paths = [Path(image) for image in listed if not isinstance(image, Slide)]
-    slides += [open_slide(files, mpp) for files in group_channel_files(paths)]
+    groups, notes = find_fields(paths)
+    slides += [open_slide(files, mpp) for files in groups]
+    for note in notes:
+        logging.getLogger(__name__).warning(note)
     if not slides:
         raise SlideError("No image was given to count.")
     return list({slide.identity: slide for slide in slides}.values())
+
+
+def _field_of_named_files(images: Sequence[Slide | SlidePath], her2: str | None, cen17: str | None) -> Slide | None:
+    """The image of HER2, CEN17 and the counterstain, in that order, if the probes are given as two of the files."""
+    paths = list(dict.fromkeys(Path(image) for image in images if not isinstance(image, Slide)))
+    probes = [[path for path in paths if name and Path(name) in (path, Path(path.name))] for name in (her2, cen17)]
+    if not any(probes):
+        return None
+    others = [path for path in paths if [path] not in probes]
+    if len(images) != LEAST_CHANNELS or len(paths) != LEAST_CHANNELS or len(others) != 1:
+        raise SlideError("To name the probes by their files, give the three files of one field, and name two of them.")
+    return open_slide([*probes[0], *probes[1], *others])
 
 
 def region_of(slide: Slide, roi: Region | None, meanings: Meanings | None = None) -> shapely.Geometry | None:

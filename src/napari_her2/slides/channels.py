@@ -2,7 +2,6 @@
 
 import os.path
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,14 +12,15 @@ from numpy.typing import NDArray
 from napari_her2.errors import SlideError
 from napari_her2.geometry.frames import Box
 from napari_her2.slides.level import Level
+from napari_her2.slides.monochrome import intensity_reader
 from napari_her2.slides.slide import Slide
-from napari_her2.stains.dyes import DYES
-
-_DYE_AT_END = re.compile(rf"(.*?)(?:^|[\W_]+)(?:spectrum|texas|sp)?[\W_]?(?:{'|'.join(DYES.values())})", re.IGNORECASE)
 
 
 def stack_channels(slides: list[Slide]) -> Slide:
-    """Join one slide per channel into one. Channels are named by what differs between the files' names."""
+    """Join one slide per channel into one. Channels are named by what differs between the files' names.
+
+    A channel that was saved inverted is turned back.
+    """
     first = slides[0]
     for slide in slides:
         if (slide.width, slide.height, slide.planes) != (first.width, first.height, first.planes):
@@ -31,25 +31,23 @@ def stack_channels(slides: list[Slide]) -> Slide:
     if sizes and max(sizes) > 1.01 * min(sizes):
         raise SlideError("These files differ in pixel size, so they are not channels of one image.")
     background = np.zeros(len(slides), np.result_type(*(slide.dtype for slide in slides)))
+    readers = [intensity_reader(slide) for slide in slides]
 
     def level(index: int) -> Level:
         def decode(plane: int, box: Box) -> NDArray[Any]:
             parts = [slide.read(index, box, plane) for slide in slides]
             if any(part.gaps for part in parts):
                 raise SlideError("A channel cannot be decoded here.")
-            # Cameras save a channel tinted in its dye's colour; the brightest sample is its intensity.
-            return np.stack([part.values.max(axis=2) for part in parts], axis=2)
+            return np.stack([read(part.values) for read, part in zip(readers, parts, strict=True)], axis=2)
 
         return Level(first.grids[index], decode, background)
 
     shared = len(first.grids) if all(slide.grids == first.grids for slide in slides) else 1
-    stems = [slide.path.stem for slide in slides]
-    prefix = re.sub(r"[^\W_]*$", "", os.path.commonprefix(stems))
     return replace(
         first,
         paths=tuple(slide.path for slide in slides),
         stored=tuple(level(index) for index in range(shared)),
-        channels=tuple(stem.removeprefix(prefix) or stem for stem in stems),
+        channels=_names([slide.path for slide in slides]),
         mpp=sizes[0] if sizes else None,
         icc_profile=None,
         colours_assumed=False,
@@ -57,10 +55,11 @@ def stack_channels(slides: list[Slide]) -> Slide:
     )
 
 
-def group_channel_files(paths: Sequence[Path]) -> list[list[Path]]:
-    """Group files into fields: names that differ only in a dye at the end (a_DAPI.tif, a_FITC.tif) are one."""
-    fields: dict[object, list[Path]] = {}
-    for path in dict.fromkeys(paths):
-        named = _DYE_AT_END.fullmatch(path.stem)
-        fields.setdefault((path.parent, named[1]) if named else path, []).append(path)
-    return list(fields.values())
+def _names(paths: list[Path]) -> tuple[str, ...]:
+    """The words that differ between the files' names or, where those are all alike, between their folders'."""
+    names = [path.stem for path in paths]
+    if len(set(names)) == 1 and len({path.parent.name for path in paths}) > 1:
+        names = [path.parent.name for path in paths]
+    prefix = re.sub(r"[^\W_]*$", "", os.path.commonprefix(names))
+    suffix = re.sub(r"^[^ _.-]*", "", os.path.commonprefix([name[::-1] for name in names])[::-1])
+    return tuple(name.removeprefix(prefix).removesuffix(suffix) or name for name in names)

@@ -13,8 +13,8 @@ from napari_her2.gui.viewer.workspace import SHOWN, Workspace
 from napari_her2.gui.widgets import dialogs
 from napari_her2.gui.widgets.controls import Notice
 from napari_her2.results.case import Case, open_case
-from napari_her2.slides.channels import group_channel_files
 from napari_her2.slides.display import Display
+from napari_her2.slides.fields import find_fields, possible_fields
 from napari_her2.slides.opening import SLIDE_EXTENSIONS, open_slide
 from napari_her2.slides.slide import Slide
 
@@ -52,7 +52,8 @@ class Opener(QWidget):
         """Open slides and cases. Slides that follow a case join it; one that fails does not stop the rest."""
         problems, slides = [], []
         self._notice.say("")
-        for files in group_channel_files(paths):
+        groups, notes = find_fields(paths)
+        for files in self._joined_by_asking(groups):
             try:
                 if folder := case_folder(files[0]):
                     problems += self._open_case(opened := open_case(folder))
@@ -63,8 +64,8 @@ class Opener(QWidget):
                 problems.append(str(error))
         if not problems and any(not view.shares_case(slides[0]) for view in slides[1:]):
             problems = [_SEPARATE]
-        if problems:
-            self._notice.say(" ".join(problems))
+        if problems or notes:
+            self._notice.say(" ".join([*notes, *problems]))
 
     def ask_slides(self, title: str) -> list[Path]:
         """Ask for slides' files, starting in the folder of the one shown."""
@@ -79,6 +80,16 @@ class Opener(QWidget):
                 view.require_idle()
                 self._workspace.set_mpp(view, mpp)
         return view is not None and view.slide.mpp is not None
+
+    def _joined_by_asking(self, groups: list[list[Path]]) -> list[list[Path]]:
+        """Ask about files that look like the channels of one field. Without an answer they are not opened."""
+        for files in possible_fields([group[0] for group in groups if not group[1:]]):
+            names = ", ".join(path.name for path in files)
+            question = f"Each of these holds one dye alone: {names}. Are they the channels of one field?"
+            options = ["The channels of one field", "Separate images"]
+            if (answer := dialogs.ask_choice(self, "Channels", question, "They are", options)) != len(options):
+                groups = [group for group in groups if group[0] not in files] + [files] * bool(answer)
+        return groups
 
     def _open(self, slide: Slide, case: Case | None = None) -> SlideView:
         return self._workspace.open(SlideSource(Display(slide), case))

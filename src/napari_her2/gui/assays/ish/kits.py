@@ -10,9 +10,11 @@ from napari_her2.gui.viewer.workspace import Workspace
 from napari_her2.gui.widgets import dialogs
 from napari_her2.gui.widgets.controls import select
 from napari_her2.guidelines.kits import KITS, Kit, choose_kit
+from napari_her2.slides.monochrome import is_lone_channel
 from napari_her2.slides.slide import Slide
 
 _OTHER = "Other colours or channels"
+_TOGETHER = "Open a field's files together, with 'Case and files > Open one file per channel'."
 
 
 class KitChoice(QComboBox):
@@ -35,6 +37,10 @@ class KitChoice(QComboBox):
 
     def require(self, slide: Slide) -> Kit:
         """Asks unless the kit shown is for this kind of image."""
+        if is_lone_channel(slide):
+            question = f"{slide.name} seems to hold one dye alone. {_TOGETHER} Count it as a whole field all the same?"
+            if not (slide.is_rgb and dialogs.confirm(self, "One dye", question)):
+                raise KitError(f"{slide.name} lacks channels, so nothing was counted. {_TOGETHER}")
         fitting = {name: kit for name, kit in KITS.items() if kit.brightfield != slide.is_fluorescence}
         if not slide.is_fluorescence:
             find_probes(slide, next(iter(fitting.values())))  # H&E and IHC are refused without a question

@@ -28,6 +28,7 @@ from napari_her2.gui.viewer.slide_view import SlideView
 from napari_her2.gui.viewer.tools import Tool
 from napari_her2.gui.widgets.controls import button, column, row, text_label
 from napari_her2.guidelines.her2 import LEAST_NUCLEI, Status
+from napari_her2.slides.monochrome import is_lone_channel
 
 _TOOLS = (Tool.MOVE, Tool.HER2, Tool.CEN17, Tool.INVASIVE, Tool.EXCLUDE, Tool.NUCLEUS, Tool.SPLIT, Tool.MERGE)
 _NEXT_STEPS = {
@@ -116,7 +117,8 @@ class IshPage(Page[IshReview]):
 
         others = [each for each in self._workspace.views if each is not view and each.shares_case(view)]
         waiting = [each for each in others if region is None and not each.assay and camera(each) == camera(view)]
-        return [Request(self.assay, each.slide, region, kit, width, drawn) for each in (view, *waiting)]
+        whole = [each for each in waiting if not is_lone_channel(each.slide)]
+        return [Request(self.assay, each.slide, region, kit, width, drawn) for each in (view, *whole)]
 
     def blind(self, observer: str | None) -> None:
         """Begin a second observer's count, or with None end it."""
