@@ -182,3 +182,12 @@ def test_once_nothing_left_can_change_the_score_no_answer_to_a_listed_region_doe
                 review.relabel(entry.outline, answers[turn % len(answers)])
             else:
                 review.decide_piece(entry, control=False)
+
+
+def test_stain_that_is_left_out_does_not_show_in_the_patches_beside_it(tmp_path):
+    labels = patches(("0", np.s_[:40, :40]), ("3+", np.s_[:10, :10]), ("1+", np.s_[10, :10]))
+    review = graded_slide(tmp_path, labels)[-1]
+    review.outline_area(shapely.box(0, 0, 160, 160), invasive=False)
+    assert (review.result.score, review.result.ultralow, review.result.shares.total) == ("0", False, 1490)
+    review.relabel(shapely.box(0, 176, 160, 192), "1+")  # the stain goes on inwards, so it is the rim's own
+    assert (review.result.ultralow, review.result.shares.total) == (True, 1500)

@@ -93,9 +93,10 @@ class Review(ABC, Generic[SomeResult]):
         """
         if not self.log.edits or (mark := self.log.edits[-1]).kind != "reviewed":
             return None
-        statements = [self._statement()] + [None] * (not self._differs_from_format_1())
+        said = mark.details.statement
+        says_alike = not self._differs_from_format_1() if said is None else said == self._statement()
         rests_alike = mark.details.model_dump(exclude={"statement"}) == self._provenance
-        return mark if rests_alike and mark.details.statement in statements else None
+        return mark if rests_alike and says_alike else None
 
     @property
     def blinded(self) -> bool:

@@ -56,17 +56,10 @@ class _Match:
 def reconcile(slide: Slide) -> list[Reading]:
     """Correct the scale of padded levels and the colours of mislabelled ones, and refuse what is still at odds."""
     levels = _Levels(slide)
-    try:
-        return _readings(slide, levels)
-    except SlideError:
-        # In JPEG 2000, libvips makes each level from the one before, after it has turned that into luma and chroma.
-        # Only the first can then be restored.
-        if slide.stored[1:] and levels.survey(0, _FEWEST_SURVEYED)[1] and levels.is_ycc_twice(1):
-            return [Reading(slide.grids[0], is_ycc=True)]
-        raise
-
-
-def _readings(slide: Slide, levels: "_Levels") -> list[Reading]:
+    # In JPEG 2000, libvips makes each level from the one before, after it has turned that into luma and chroma.
+    # Only the first can then be restored.
+    if slide.stored[1:] and levels.is_ycc_twice(1) and levels.survey(0, _FEWEST_SURVEYED)[1]:
+        return [Reading(slide.grids[0], is_ycc=True)]
     ratios, flags = list[float](), list[bool]()
     places: list[complex] = []
     for index in reversed(range(len(slide.stored))):
@@ -129,7 +122,7 @@ class _Levels:
         """Whether the middle of a level is still luma and chroma once it has been converted."""
         box = self._slide.grids[index].box
         middle = Box(box.right // 2, box.bottom // 2, box.right // 2, box.bottom // 2).grown(_SURVEY_SIDE // 2)
-        pixels = self._read(index, middle.clipped(box))
+        pixels = self._read(index, middle.clipped(box)) if self._is_colour else None
         return pixels is not None and is_ycc(from_ycc(pixels).reshape(-1, 3))
 
     def ratio(self, index: int, places: list[complex]) -> tuple[float, list[_Match]]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import cv2
 import numpy as np
 import shapely
 from numpy.typing import NDArray
@@ -31,6 +32,8 @@ class PatchGrades:
     """In percent."""
     tumour: Mask
     by_hand: Mask
+    beyond: NDArray[np.uint8]
+    """The grades of the tumour that was predicted on the way, outside the regions asked for."""
 
     def copy(self) -> Self:
         """One that can be relabelled without changing this."""
@@ -60,6 +63,20 @@ class PatchGrades:
         joined = shapely.union_all(shapely.box(x[::2], y, x[1::2], y + 1)).simplify(0)
         return shapely.transform(joined, lambda points: points * self.step)
 
+    def borrowed(self, counted: Mask) -> Mask:
+        """The patches on the rim of what counts whose stain is only that of the tumour left out beside them.
+
+        A grader sees a patch's surroundings, so stained in-situ carcinoma would make a 0 next to it a 0+.
+        """
+
+        def highest_near(values: NDArray[Any]) -> NDArray[Any]:
+            return cv2.dilate(values.astype(np.uint8), np.ones((3, 3), np.uint8))
+
+        grades = self.grades * self.tumour
+        outside = highest_near(np.where(counted, 0, np.maximum(grades, self.beyond)))
+        within = highest_near(grades * (counted & (outside <= Grade.ZERO)))
+        return np.asarray(counted & ~self.by_hand & (within > 0) & (grades > within) & (grades <= outside))
+
     def relabel(self, area: shapely.Geometry, grade: Grade | None) -> None:
         """Call the tissue in `area` tumour of a grade or, with None, not tumour. Glass stays glass."""
         window, inside = self.under(area)
@@ -76,8 +93,9 @@ def read_patches(database: Database, runs: list[Grading], equivocal_below: float
     chunks = [[Box(x, y, x + CHUNK, y + CHUNK).clipped(grid.box) for x, y in run.outcome.chunks or ()] for run in runs]
     lefts, tops, rights, bottoms = zip(*(chunk for some in chunks for chunk in some), strict=True)
     box = Box(min(lefts), min(tops), max(rights), max(bottoms))
-    grades, confidence = np.zeros((2, *box.shape), np.uint8)
-    patches = PatchGrades(grid.step, box, grades, confidence, *np.zeros((2, *box.shape), bool))
+    grades, confidence, beyond = np.zeros((3, *box.shape), np.uint8)
+    tumour, by_hand = np.zeros((2, *box.shape), bool)
+    patches = PatchGrades(grid.step, box, grades, confidence, tumour, by_hand, beyond)
     for run, some in zip(runs, chunks, strict=True):
         outputs = run.settings.outputs
         stored = Prediction.stored(database, run.settings.prediction, grid, len(outputs), CHUNK)
@@ -87,9 +105,9 @@ def read_patches(database: Database, runs: list[Grading], equivocal_below: float
             lost = (values[0] == NOT_COMPUTED).all()
             if lost and not (run.gaps and run.gaps.intersects(shapely.box(*grid.bounds(chunk)))):
                 return None
-            for plane, new in zip(
-                (grades, confidence, patches.tumour), classify(values, outputs, equivocal_below), strict=True
-            ):
+            classified = classify(values, outputs, equivocal_below)
+            np.copyto(beyond[window], classified[0] * classified[2], "unsafe", ~wanted[window])
+            for plane, new in zip((grades, confidence, patches.tumour), classified, strict=True):
                 np.copyto(plane[window], new, "unsafe", wanted[window])
     return patches
 

@@ -103,6 +103,11 @@ class IhcReview(Review[IhcResult]):
     def _differs_from_format_1(self) -> bool:
         result = self.result
         lost = not (result.final_score or result.score)
+        before = _score(
+            result.slide, result.coverage, self._patches, self._pieces, self.log.edits, self.thresholds[1], False
+        )
+        if not result.final_score and (before.score, before.ultralow) != (result.score, result.ultralow):
+            return True
         return lost or (result.ultralow and not result.final_score and result.shares.foci(Grade.ONE) is None)
 
     def _derive(self, kept: int) -> IhcResult:
@@ -155,6 +160,7 @@ def _score(
     found: list[Piece],
     edits: list[Edit[Any]],
     focus: int,
+    without_borrowed: bool = True,
 ) -> IhcResult:
     """The computed score of the patches that count, given what `edits` say of the invasive area and of controls."""
     area = invasive_area(slide, edits)
@@ -163,6 +169,8 @@ def _score(
         counted = patches.grades > 0
         if area is not None:
             counted &= patches.mask_of(area)
+        if (area is not None or covered.region) and without_borrowed:
+            counted &= ~patches.borrowed(counted)
         grades = patches.grades * (counted & patches.tumour)
         chosen = [
             _is_vouched_for(piece, found, edits) if (counted[piece.window.slices] & piece.mask).any() else None
