@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 
 from napari_her2.errors import PixelSizeError
 from napari_her2.geometry.frames import Box, Grid, Pyramid
-from napari_her2.geometry.regions import rasterise
+from napari_her2.geometry.regions import EMPTY, polygons, rasterise, trace
 from napari_her2.geometry.units import area_mm2
+from napari_her2.inference.clearing import WithoutInk, WithoutSurround, eyepiece_of
 from napari_her2.inference.resampling import CELL, Resampled
 from napari_her2.progress import Progress, Work
 from napari_her2.stains.density import glass_colour, optical_density, sample
+from napari_her2.stains.ink import CLOSE_UP_MPP, COARSEST_MPP, Ink, find_ink
 
 OVERVIEW_MPP = 8.0
 MAX_SLIDE_MM2 = 10_000  # several times the largest glass slide
@@ -21,6 +23,9 @@ _FAINT, _CLEAR = 0.022, 0.12  # optical densities; tissue may be faint if it has
 _SMALLEST_MM2 = 0.001
 _LEAST_MM2, _LEAST_SHARE = 0.1, 0.05  # less than both of these is dust or a floater, not a section
 _LEVELS = 250  # densities are held in 8 bits, at this many steps to 1
+_BARE = 0.06  # optical density; beside a pen mark, anything paler is the glass between it and the tissue
+_THIN_LINE_UM = 140  # a line of 0.1 mm with its tinted edges; no more than isolated tumour cells fit under it
+_MOST_HIDDEN = 0.3  # share of the tissue that thin lines may hide
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,15 @@ class Tissue:
     mpp: float  # microns per pixel of the mask
     mask: NDArray[np.bool_]
     density: NDArray[np.float64]  # the optical densities of a sample of tissue pixels
+    image: Pyramid  # the slide as models are to see it, without pen marks or an eyepiece's surround
+    inked: shapely.Geometry = EMPTY  # the tissue under pen marks, in level-0 pixels; `mask` leaves it out
+
+    def hidden(self) -> shapely.Geometry:
+        """The stretches of tissue under ink that are too large to overlook, in level-0 pixels."""
+        if self.inked.area / self.grid.step**2 > _MOST_HIDDEN / (1 - _MOST_HIDDEN) * np.count_nonzero(self.mask):
+            return self.inked
+        reach = _THIN_LINE_UM / 2 / self.mpp * self.grid.step
+        return shapely.union_all([EMPTY, *(part for part in polygons(self.inked) if part.buffer(-reach).area)])
 
     def mm2(self, area: shapely.Geometry | None = None) -> float:
         """Measure the tissue inside `area`, or on the whole slide, in square millimetres."""
@@ -60,8 +74,10 @@ def find_tissue(pyramid: Pyramid, mpp: float) -> Work[Tissue]:
     """Find the tissue by comparing an overview with the slide's own glass.
 
     Otsu's threshold would split bare glass in two and lose pale sections. What cannot be decoded in the
-    overview counts as tissue, so that it is looked at in full.
+    overview counts as tissue, so that it is looked at in full. Pen marks and the surround of an eyepiece do not.
     """
+    if eyepiece := eyepiece_of(pyramid):
+        pyramid = WithoutSurround(pyramid, eyepiece)
     view = Resampled(pyramid, OVERVIEW_MPP / mpp)
     grid = view.grid
     covered = area_mm2(grid.box.area, mpp * grid.step)
@@ -77,15 +93,42 @@ def find_tissue(pyramid: Pyramid, mpp: float) -> Work[Tissue]:
         yield Progress("Finding tissue", done, len(tiles))
         overview[tile.slices], unread = view.read(tile)
         gaps += unread
-    glass = glass_colour(overview)
-    mask = _stained(overview, glass, _SMALLEST_MM2 / area_mm2(1, mpp * grid.step))
+    surround = eyepiece.surround(grid.box, grid.step) if eyepiece else None
+    glass = glass_colour(overview, surround)
+    if surround is not None:
+        overview[surround] = glass
+    close = Resampled(pyramid, max(1, CLOSE_UP_MPP / mpp))
+    ink = None
+    if mpp <= COARSEST_MPP:
+        ink = find_ink(overview, glass, lambda box: close.read(box.scaled(grid.step / close.grid.step)).values)
+    mask = _stained(overview, glass, _SMALLEST_MM2 / area_mm2(1, mpp * grid.step), ink and ink.tinted)
+    inked = EMPTY
+    if ink:
+        pyramid, inked = WithoutInk(pyramid, ink.tinted, grid, glass), _under(ink, mask, overview, glass, grid)
     density = optical_density(sample(overview, mask), glass)
     for gap in gaps:
         mask[gap.clipped(grid.box).slices] = True
-    return Tissue(grid, mpp * grid.step, mask, density)
+    return Tissue(grid, mpp * grid.step, mask, density, pyramid, inked)
 
 
-def _stained(overview: NDArray[np.uint8], glass: NDArray[np.float64], smallest: float) -> NDArray[np.bool_]:
+def _under(
+    ink: Ink, tissue: NDArray[np.bool_], overview: NDArray[np.uint8], glass: NDArray[np.float64], grid: Grid
+) -> shapely.Geometry:
+    """Outline the tissue under ink: where cells show through it, and where tissue lies nearer than glass does."""
+    outside = ~tissue & ~ink.tinted
+    bare, edge = outside.copy(), ink.tinted & ~ink.marks
+    bare[edge] = optical_density(overview[edge], glass).max(axis=1) < _BARE
+    # Pale tissue has clear gaps too, but they do not lead out to the glass.
+    count, parts = cv2.connectedComponents(bare.view(np.uint8))
+    bare = (np.bincount(parts[outside], minlength=count) > 0)[np.asarray(parts, np.int32)]
+    to_tissue, to_glass = (cv2.distanceTransform((~each).view(np.uint8), cv2.DIST_L2, 3) for each in (tissue, bare))
+    under = np.pad(ink.over_cells | (ink.tinted & (to_tissue < to_glass)), 1).astype(np.float32)
+    return shapely.union_all([EMPTY, *trace(under, 0.5, grid.box.grown(1), grid.step)])
+
+
+def _stained(
+    overview: NDArray[np.uint8], glass: NDArray[np.float64], smallest: float, ink: NDArray[np.bool_] | None
+) -> NDArray[np.bool_]:
     table = np.clip(optical_density(np.arange(256)[:, None], glass) * _LEVELS, 0, 255).astype(np.uint8)
     red, green, blue = cv2.split(cv2.LUT(overview, table[:, None]))
     density = cv2.max(cv2.max(red, green), blue)
@@ -93,10 +136,14 @@ def _stained(overview: NDArray[np.uint8], glass: NDArray[np.float64], smallest: 
     # Some converters fill what was not scanned with black.
     unscanned = cv2.morphologyEx(cv2.inRange(overview, np.zeros(3), np.full(3, 8.0)), cv2.MORPH_OPEN, np.ones((9, 9)))
     density[cv2.dilate(unscanned, window) > 0] = 0
+    if ink is not None:
+        density[ink] = 0
     textured = cv2.morphologyEx(density, cv2.MORPH_GRADIENT, window) > _FAINT * _LEVELS
     faint = cv2.min(density, cv2.blur(density, (3, 3))) > _FAINT * _LEVELS
     stained = (density > _CLEAR * _LEVELS) | (textured & faint)
     closed = cv2.morphologyEx(stained.view(np.uint8), cv2.MORPH_CLOSE, np.ones((7, 7)))
+    if ink is not None:
+        closed[ink] = 0
     _, pieces, statistics, _ = cv2.connectedComponentsWithStats(closed)
     keep = statistics[:, cv2.CC_STAT_AREA] >= smallest
     keep[0] = False

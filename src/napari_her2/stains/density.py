@@ -16,11 +16,12 @@ STAINS = np.column_stack([HAEMATOXYLIN, DAB, np.cross(HAEMATOXYLIN, DAB)])
 """The third is whatever neither stain explains."""
 
 
-def glass_colour(overview: NDArray[np.uint8]) -> NDArray[np.float64]:
+def glass_colour(overview: NDArray[np.uint8], ignored: NDArray[np.bool_] | None = None) -> NDArray[np.float64]:
     """The colour of bare glass in an RGB overview: bright, nearly neutral, and smoother than any tissue."""
     smooth = cv2.morphologyEx(cv2.extractChannel(overview, 1), cv2.MORPH_GRADIENT, np.ones((3, 3))) <= _GLASS_GRAIN
-    pixels = sample(overview, np.ones_like(smooth))
-    bright = sample(overview, smooth)
+    seen = np.ones_like(smooth) if ignored is None else ~ignored
+    pixels = sample(overview, seen)
+    bright = sample(overview, smooth if ignored is None else smooth & seen)
     darkest = bright.min(axis=1)
     # Pure white is left out: scanners pad with it, and their glass is darker.
     glass = bright[(darkest > _DARKEST_GLASS) & (darkest < 254) & (np.ptp(bright, axis=1) < _GLASS_TINT)]

@@ -6,8 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_her2.stains.eyepiece import SURROUND_LEVEL
+
 _GLASS_LEVEL, _GLASS_SHARE = 0.75, 0.05  # where this share of pixels is this near white, pure black is only padding
 _PALE_LEVEL, _LIT_LEVEL = 0.3, 0.35  # of white: in bright-field a quarter pass the first in all colours, 80% in one
+_LEAST_FIELD = 0.12  # share of a photograph through an eyepiece that is lit
+_LAMP_BALANCE = 0.55  # the weakest colour over the strongest, in the palest quarter of even a dense section
+_TINT_LEVEL, _TINTED_SHARE = 0.04, 0.2  # stains part the colours by this share of white, in this share of the field
 _MAGENTA_OD, _RED_MARGIN_OD = 0.16, 0.1  # how much more green than blue magenta absorbs; over red it leads by more
 _SIGNAL_PIXELS, _DISH_SHARE = 3, 0.3  # magenta pixels that make a signal, and the share of samples with one in DISH
 _TISSUE_OD = 0.1  # a paler pixel has too little colour to judge
@@ -21,6 +26,20 @@ def looks_brightfield(pixels: NDArray[Any], white: float) -> bool:
     pixels = pixels[:: len(pixels) // 20_000 + 1]
     if (pixels.min(axis=1) > _GLASS_LEVEL * white).mean() > _GLASS_SHARE:
         pixels = pixels[pixels.any(axis=1)]
+    return _passes_light(pixels, white) or _is_section_in_the_dark(pixels, white)
+
+
+def _is_section_in_the_dark(pixels: NDArray[Any], white: float) -> bool:
+    """Whether the pixels are those of a section inside a dark surround. Glowing nuclei are blue, or grey throughout."""
+    field = pixels[pixels.max(axis=1) > SURROUND_LEVEL * white].astype(np.float32)
+    if len(field) < _LEAST_FIELD * len(pixels) or not _passes_light(field, white):
+        return False
+    palest = field[field.min(axis=1) >= np.percentile(field.min(axis=1), 75)]
+    lamp = np.median(palest.min(axis=1) / palest.max(axis=1))
+    return bool(lamp > _LAMP_BALANCE and np.mean(np.ptp(field, axis=1) > _TINT_LEVEL * white) > _TINTED_SHARE)
+
+
+def _passes_light(pixels: NDArray[Any], white: float) -> bool:
     pale, lit = np.percentile(pixels.min(axis=1), 75), np.percentile(pixels.max(axis=1), 20)
     return bool(pale > _PALE_LEVEL * white and lit > _LIT_LEVEL * white)
 

@@ -33,8 +33,8 @@ def grade(
     run_id = start_run(database, add_slide(database, slide.with_mpp(mpp), NAME), NAME, area, settings)
     if slide.is_fluorescence:
         return refuse_run(database, run_id, "It is not a bright-field colour image.", wrong_assay=True)
-    image = Brightfield(slide)
-    tissue = yield from find_tissue(image, mpp)
+    tissue = yield from find_tissue(Brightfield(slide), mpp)
+    image = tissue.image
     if reason := tissue.why_empty(area):
         return refuse_run(database, run_id, reason)
     if looks_like_h_and_e(tissue.density):
@@ -54,7 +54,7 @@ def grade(
         return encode(np.where(block.analysed, block.probabilities, glass))
 
     stored = yield from tiling.predict(database, name, len(glass), with_glass, "Grading", first)
-    gaps = shapely.union_all([gap for chunk in tiling.chunks for gap in tiling.gaps(stored, chunk)])
+    gaps = shapely.union_all([tissue.hidden(), *(gap for chunk in tiling.chunks for gap in tiling.gaps(stored, chunk))])
     outcome = GradingOutcome(
         tissue_mm2=tissue.mm2(area),
         other_scenes=slide.other_scenes,

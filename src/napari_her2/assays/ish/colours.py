@@ -7,6 +7,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_her2.geometry.frames import Box
+from napari_her2.stains.eyepiece import find_eyepiece
+
 Plane = NDArray[np.float32]
 
 _LARGEST_CLUSTER = 0.45  # of a nucleus's width; whatever is wider in every direction is background
@@ -59,6 +62,14 @@ def fluorescent_probes(channels: list[NDArray[Any]], inside: NDArray[np.int64], 
     own, other = first.take(inside), second.take(inside)
     planes = [_without_bleed(first, second, own, other), _without_bleed(second, first, other, own)]
     return [Colour(FLUORESCENT, *layers) for layers in zip(planes, wholes, strict=True)]
+
+
+def without_surround(picture: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
+    """Clear a bright-field picture of an eyepiece's dark surround, and mark where that was, if it has one."""
+    white, box = 255 if picture.dtype == np.uint8 else float(picture.max()), Box(0, 0, *picture.shape[1::-1])
+    if (eyepiece := find_eyepiece(picture, white=white)) is None:
+        return picture, None
+    return eyepiece.cleared(picture, box, 1, white), eyepiece.surround(box, 1)
 
 
 def chromogenic_probes(picture: NDArray[Any], inside: NDArray[np.int64], width: float) -> dict[str, Colour]:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from napari_her2.assays.base import Request
 from napari_her2.assays.invasive import AREA_EDITS, area_edit
-from napari_her2.assays.ish.colours import chromogenic_probes, fluorescent_probes
+from napari_her2.assays.ish.colours import chromogenic_probes, fluorescent_probes, without_surround
 from napari_her2.assays.ish.flaws import find_flaws
 from napari_her2.assays.ish.nucleus import Probe, Signal, SkipReason
 from napari_her2.assays.ish.probes import Probes, find_probes
@@ -151,6 +151,7 @@ def count_field(
 ) -> Count:
     """Find the nuclei and signals in an image. `width` is that of a nucleus in pixels, if a person has given it."""
     channels = probes.channels and [cv2.extractChannel(pixels, index) for index in probes.channels]
+    pixels, surround = (pixels, None) if channels else without_surround(pixels)
     counterstain = channels[2] if channels else pixels
     given, width = width, width or typical_width(model.runner, counterstain)
     if width is None or width < _LEAST_WIDTH:
@@ -176,11 +177,14 @@ def count_field(
         her2, cen17 = threads.map(partial(find_spots, owners=owners, width=width * zoom), colours)
     outlines = tracing.result()
     spots = without_debris(her2, cen17, owners) if channels else [her2, cen17]
+    if surround is not None:
+        outside = cv2.resize(surround.view(np.uint8), owners.shape[::-1], interpolation=cv2.INTER_NEAREST)
+        spots = [found.only(found.at(outside) == 0) for found in spots]
     hidden = obscured(colours[0], her2, owners, len(outlines)) | obscured(colours[1], cen17, owners, len(outlines))
     signals = [
         Signal(x, y, probe, copies)
         for probe, found in enumerate(spots)
         for (x, y), copies in zip((found.places / zoom).tolist(), found.copies.tolist(), strict=True)
     ]
-    flaws = find_flaws(outlines, nuclei, gaps, hidden, mpp)
+    flaws = find_flaws(outlines, nuclei, gaps, hidden, mpp, surround)
     return Count(width, outlines, nuclei.scores.tolist(), flaws, signals)

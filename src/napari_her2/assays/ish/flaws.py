@@ -15,6 +15,7 @@ _LYMPHOCYTE_UM = 5.5  # a narrower nucleus is too, where the pixel size is known
 _CLEAR_SCORE = 0.78  # mean probability within an outline, below which the model is unsure of it
 _LEAST_SOLIDITY = 0.9  # area over that of the convex hull: a deep notch means two nuclei in one outline
 _MOST_CONTACT = 0.35  # share of an outline that may touch others, so that nuclei that only touch are counted
+_RIM_PX = 3  # at the model's scale; a nucleus that fades into the surround is outlined this far short of it
 
 
 def find_flaws(
@@ -23,11 +24,18 @@ def find_flaws(
     gaps: shapely.Geometry,
     obscured: NDArray[np.bool_],
     mpp: float | None,
+    surround: NDArray[np.bool_] | None = None,
 ) -> list[SkipReason | None]:
-    """The first reason to skip each of `outlines`, or None. `nuclei` holds the same nuclei as a label image."""
+    """The first reason to skip each of `outlines`, or None. `nuclei` holds the same nuclei as a label image.
+
+    `surround` marks the pixels of the image that lie outside an eyepiece's field, which cuts nuclei as an edge does.
+    """
     labels = nuclei.labels
     count, areas = len(outlines) + 1, shapely.area(outlines)
     rim = np.concatenate([labels[:1].ravel(), labels[-1:].ravel(), labels[:, 0], labels[:, -1]])
+    if surround is not None:
+        outside = cv2.resize(surround.view(np.uint8), labels.shape[::-1], interpolation=cv2.INTER_NEAREST)
+        rim = np.append(rim, labels[cv2.dilate(outside, np.ones((2 * _RIM_PX + 1,) * 2, np.uint8)) > 0])
     cut = np.bincount(rim, minlength=count)[1:] > 0
     merged = areas < _LEAST_SOLIDITY * shapely.area(shapely.convex_hull(outlines))
     spindle = _elongations(nuclei) > _SPINDLE_ELONGATION

@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from napari_her2.errors import KitError
 from napari_her2.guidelines.kits import Kit
-from napari_her2.slides.brightfield import to_8_bit
+from napari_her2.inference.clearing import WithoutSurround, eyepiece_of
+from napari_her2.slides.brightfield import Brightfield, to_8_bit
 from napari_her2.slides.slide import Slide
 from napari_her2.stains.density import optical_density
 from napari_her2.stains.dyes import dye_colour
@@ -55,7 +57,7 @@ def find_probes(slide: Slide, kit: Kit) -> Probes:
 
 def _other_stain(slide: Slide) -> str | None:
     """Name the stain if it is plainly not DISH. Densities are against white, as an H&E field may show no glass."""
-    pixels = to_8_bit(slide.sample(), slide.white)
+    pixels = _field_pixels(slide)
     density = optical_density(pixels[:: len(pixels) // 20_000 + 1], np.full(3, 245.0))
     stained = density[density.max(axis=1) > _STAINED_OD]
     # In DISH, however pink its cytoplasm, the nuclei are blue or the darkest specks black.
@@ -66,6 +68,16 @@ def _other_stain(slide: Slide) -> str | None:
     red, green, blue = (density - np.percentile(density, 10, axis=0)).T
     brown = (blue > red + _DAB_LEAD_OD) & (blue > green) & (red > _STAINED_OD)
     return "IHC" if brown.mean() > _DAB_SHARE else None
+
+
+def _field_pixels(slide: Slide) -> NDArray[np.uint8]:
+    """Sample the RGB pixels (n, 3) of a bright-field image, apart from the surround of an eyepiece."""
+    image = Brightfield(slide)
+    if (eyepiece := eyepiece_of(image)) is None:
+        return to_8_bit(slide.sample(), slide.white)
+    grid = image.grids[-1]
+    pixels = WithoutSurround(image, eyepiece).read(len(image.grids) - 1, grid.box).values
+    return np.asarray(pixels[~eyepiece.surround(grid.box, grid.step)])
 
 
 def _channel(slide: Slide, wanted: str, role: str) -> int:

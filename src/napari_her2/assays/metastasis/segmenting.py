@@ -11,6 +11,7 @@ from napari_her2.cases.runs import Finding, finish_run, refuse_run, start_run
 from napari_her2.cases.slides import add_slide
 from napari_her2.geometry.frames import Box
 from napari_her2.geometry.regions import polygons
+from napari_her2.guidelines.nodes import JOIN_UM
 from napari_her2.inference.focus import is_out_of_focus
 from napari_her2.inference.model import Model
 from napari_her2.inference.tissue import find_tissue
@@ -31,13 +32,12 @@ def segment(
     run_id = start_run(database, add_slide(database, slide.with_mpp(mpp), NAME), NAME, area, settings)
     if not slide.is_rgb:
         return refuse_run(database, run_id, "It is not a bright-field colour image, and the model needs H&E.", True)
-    image = Brightfield(slide)
-    tissue = yield from find_tissue(image, mpp)
+    tissue = yield from find_tissue(Brightfield(slide), mpp)
     if reason := tissue.why_empty(area):
         return refuse_run(database, run_id, reason)
     if not looks_like_h_and_e(tissue.density):
         return refuse_run(database, run_id, "Its stain does not look like H&E, which the model needs.", True)
-    view = model.view(image, mpp)
+    view = model.view(tissue.image, mpp)
     cells = tissue.cells(view.grid)
     if is_out_of_focus(view, cells):
         return refuse_run(database, run_id, "It is out of focus.")
@@ -47,6 +47,10 @@ def segment(
         database, name, 0, lambda block: encode(block.probabilities[tumour]) * block.analysed, "Segmenting", first
     )
     findings, gaps = yield from _outline(stored, tiling)
+    # Even a thin line of ink may cut a deposit in two, and make it seem smaller.
+    deposits = shapely.STRtree([outline for outline, score in findings if score >= model.card.confident_score])
+    cutting = [part for part in polygons(tissue.inked) if len(deposits.query(part, "dwithin", JOIN_UM / mpp))]
+    gaps = shapely.union_all([gaps, tissue.hidden(), *cutting])
     if area is not None:
         findings = [(part, score) for outline, score in findings for part in polygons(outline & area)]
         gaps &= area
