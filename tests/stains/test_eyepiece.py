@@ -8,6 +8,7 @@ from synthetic.ish import around, draw_field
 from napari_her2 import count_signals, grade_ihc, open_slide, segment_metastases
 from napari_her2.guidelines.kits import KITS
 from napari_her2.stains.eyepiece import find_eyepiece
+from napari_her2.stains.recognition import looks_brightfield
 
 ALL = np.ones((768, 1024), bool)
 EYEPIECES = {
@@ -56,6 +57,4 @@ def test_a_dark_part_with_straight_edges_is_no_surround(dark):
 
 @pytest.mark.parametrize("nuclei", [(200, 200, 200), (100, 130, 250)])
 def test_crowded_pale_nuclei_on_black_are_still_fluorescence(nuclei):
-    from napari_her2.stains.recognition import looks_brightfield
-
     assert not looks_brightfield(np.repeat([nuclei, (8, 8, 12)], [400, 600], axis=0), 255)

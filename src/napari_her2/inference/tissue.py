@@ -24,7 +24,7 @@ _SMALLEST_MM2 = 0.001
 _LEAST_MM2, _LEAST_SHARE = 0.1, 0.05  # less than both of these is dust or a floater, not a section
 _LEVELS = 250  # densities are held in 8 bits, at this many steps to 1
 _BARE = 0.06  # optical density; beside a pen mark, anything paler is the glass between it and the tissue
-_THIN_LINE_UM = 140  # a line of 0.1 mm with its tinted edges; no more than isolated tumour cells fit under it
+_THIN_LINE_UM = 120  # a line of about 0.1 mm with its tinted edges; no more than isolated tumour cells fit under it
 _MOST_HIDDEN = 0.3  # share of the tissue that thin lines may hide
 
 
@@ -54,7 +54,7 @@ class Tissue:
     def why_empty(self, area: shapely.Geometry | None) -> str | None:
         """Say why there is nothing to analyse in `area`, or return None if there is tissue."""
         if self.mm2() < min(_LEAST_MM2, _LEAST_SHARE * area_mm2(self.mask.size, self.mpp)):
-            return "No tissue was found on it."
+            return "Pen marks hide its tissue." if self.hidden().area else "No tissue was found on it."
         if not len(self.density):
             return "Its pixels cannot be decoded."
         return None if self.mm2(area) else "The chosen region holds no tissue."
@@ -101,7 +101,8 @@ def find_tissue(pyramid: Pyramid, mpp: float) -> Work[Tissue]:
     ink = None
     if mpp <= COARSEST_MPP:
         ink = find_ink(overview, glass, lambda box: close.read(box.scaled(grid.step / close.grid.step)).values)
-    mask = _stained(overview, glass, _SMALLEST_MM2 / area_mm2(1, mpp * grid.step), ink and ink.tinted)
+    left_out = [each for each in (surround, ink.tinted if ink else None) if each is not None]
+    mask = _stained(overview, glass, _SMALLEST_MM2 / area_mm2(1, mpp * grid.step), left_out)
     inked = EMPTY
     if ink:
         pyramid, inked = WithoutInk(pyramid, ink.tinted, grid, glass), _under(ink, mask, overview, glass, grid)
@@ -127,7 +128,7 @@ def _under(
 
 
 def _stained(
-    overview: NDArray[np.uint8], glass: NDArray[np.float64], smallest: float, ink: NDArray[np.bool_] | None
+    overview: NDArray[np.uint8], glass: NDArray[np.float64], smallest: float, left_out: list[NDArray[np.bool_]]
 ) -> NDArray[np.bool_]:
     table = np.clip(optical_density(np.arange(256)[:, None], glass) * _LEVELS, 0, 255).astype(np.uint8)
     red, green, blue = cv2.split(cv2.LUT(overview, table[:, None]))
@@ -136,15 +137,15 @@ def _stained(
     # Some converters fill what was not scanned with black.
     unscanned = cv2.morphologyEx(cv2.inRange(overview, np.zeros(3), np.full(3, 8.0)), cv2.MORPH_OPEN, np.ones((9, 9)))
     density[cv2.dilate(unscanned, window) > 0] = 0
-    if ink is not None:
-        density[ink] = 0
+    for part in left_out:
+        density[part] = 0
     textured = cv2.morphologyEx(density, cv2.MORPH_GRADIENT, window) > _FAINT * _LEVELS
     faint = cv2.min(density, cv2.blur(density, (3, 3))) > _FAINT * _LEVELS
     stained = (density > _CLEAR * _LEVELS) | (textured & faint)
     closed = cv2.morphologyEx(stained.view(np.uint8), cv2.MORPH_CLOSE, np.ones((7, 7)))
-    if ink is not None:
-        closed[ink] = 0
+    for part in left_out:
+        closed[part] = 0
     _, pieces, statistics, _ = cv2.connectedComponentsWithStats(closed)
     keep = statistics[:, cv2.CC_STAT_AREA] >= smallest
     keep[0] = False
-    return np.asarray(keep[np.asarray(pieces, np.int32)])
+    return keep.take(np.asarray(pieces, np.int32))

@@ -13,7 +13,7 @@ SURROUND_LEVEL = 0.28  # of white; a surround is darker in every colour, even wi
 SEARCH_PX = 512  # a photograph is reduced to about this length, which averages its noise away
 _ABOVE_SURROUND = 0.07  # of white; the field begins this far above the surround, where even dark tissue is lighter
 _LEAST_SURROUND, _LEAST_FIELD = 0.005, 0.05  # shares of the frame
-_MOSTLY = 0.9  # the share of the field that is lit, and of the surround that is dark, which allows for a caption
+_MOSTLY = 0.9  # the share of the rim that is round, and of the surround that is dark, which allows for a caption
 _ROUND_WITHIN = 0.012  # of the frame's length; most of the rim lies this near an ellipse
 _MOST_ELONGATION = 1.6  # a tilted camera sees the field as an ellipse, at most this much longer than wide
 _LEAST_ARC = 0.5  # of the radius; a shorter rim could be any straight edge
@@ -21,7 +21,7 @@ _RING = 0.01  # of the radius: the width of the rings in which the light is meas
 _WIDEST_RIM = 0.5  # of the radius; the light is full by this far in
 _PALE_PERCENTILE = 90  # of a ring's pixels: its paler ones show the light, and the others the tissue
 _FULL_LIGHT_RISE, _RISE_RINGS = 1.015, 3  # the rim ends where the light rises by less than this over so many rings
-_LEAST_LIGHT = 0.5  # of the full light; the rim is restored where it has this much, and is the surround beyond
+_LEAST_LIGHT = 0.5  # of the full light: the edge of the field, beyond which the picture is faded out by half as much
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Eyepiece:
         light = self._light(box, step)
         rim, cleared = light < 1, pixels.copy()
         share, dark = light[rim][:, None], self.dark * white
-        restored = dark + (pixels[rim] - dark) / np.maximum(share, _LEAST_LIGHT)
+        restored = dark + (pixels[rim] - dark) / np.maximum(share, _LEAST_LIGHT / 2)
         kept = np.clip(2 * share / _LEAST_LIGHT - 1, 0, 1)
         cleared[rim] = np.clip(kept * restored + (1 - kept) * self.pale * white, 0, white)
         return cleared
@@ -80,7 +80,7 @@ def find_eyepiece(picture: NDArray[Any], step: float = 1, white: float = 255) ->
     outside, middle = radius > 1, radius < 1 - _WIDEST_RIM / 2
     if outside.mean() < _LEAST_SURROUND or not middle.any():
         return None
-    if min(dim[outside].mean(), np.mean(brightness[middle] > lighter + _ABOVE_SURROUND)) < _MOSTLY:
+    if dim[outside].mean() < _MOSTLY or np.median(brightness[middle]) < lighter + _ABOVE_SURROUND:
         return None
     dark = np.median(small[outside], axis=0).astype(np.float64)
     radii, light = _rim(small.max(axis=2) - dark.max(), radius)
@@ -94,7 +94,10 @@ def _ellipse(lit: NDArray[np.bool_]) -> NDArray[np.float64] | None:
     outlines, _ = cv2.findContours(lit.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
     if not outlines or cv2.contourArea(outline := max(outlines, key=cv2.contourArea)) < _LEAST_FIELD * lit.size:
         return None
-    points, tolerance = outline[:, 0], _ROUND_WITHIN * max(lit.shape)
+    # Dark tissue bites into the rim, and the convex hull spans the bites.
+    hull = cv2.fillConvexPoly(np.zeros(lit.shape, np.uint8), cv2.convexHull(outline), (1,))
+    points = cv2.findContours(hull, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0][0][:, 0]
+    tolerance = _ROUND_WITHIN * max(lit.shape)
     rim = points[((points > 0) & (points < np.array(lit.shape[::-1]) - 1)).all(axis=1)] + 0.5
     if len(rim) < 5:  # the fewest that fix an ellipse
         return None

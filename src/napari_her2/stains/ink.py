@@ -24,6 +24,7 @@ _STRAY_LIGHT = 16  # 8-bit levels added before the logarithm, so that the noise 
 _FAINTEST_OD = 0.3  # in the colour that it absorbs most; paler ink passes for a tint of the glass
 _EOSIN_LEAD = 0.15  # of the density; where green leads by more it is H&E, whose fluids and folds are as smooth as ink
 _RED_LEAD, _RED_SHARE = 0.22, 0.3  # of green: red ink leads by less than blood does, and absorbs this little red
+_MOST_UNEVEN = 0.008  # share of the density in other hues; even less than a close look allows, as noise averages out
 _MOST_PLACES = 10_000  # are ranked, which keeps a slide full of DAB quick
 _MOST_MISSES, _MISS_REACH = 24, 12  # the search ends after so many looks in vain, which lie at least this far apart
 # What a close look at bare ink shows, as shares of its density.
@@ -109,7 +110,8 @@ def _likely_places(overview: NDArray[np.uint8], table: NDArray[np.float32]) -> N
     unevenness = _other_dyes(around, mean).mean(axis=0) / (np.linalg.norm(mean, axis=1) + _NOISE_OD)
     # Green and blue over tissue are uneven, but no stain competes with them.
     order = np.argsort(np.where(_is_green_or_blue(mean), 0, 1) + unevenness / np.maximum(film, _LEAST_FILM))
-    return np.column_stack([x, y])[order[film[order] > _LEAST_FILM]]
+    likely = (film > _LEAST_FILM) & (_is_green_or_blue(mean) | (unevenness < _MOST_UNEVEN))
+    return np.asarray(np.column_stack([x, y])[order[likely[order]]], np.int64)
 
 
 def _is_green_or_blue(density: NDArray[Any]) -> Mask:
