@@ -15,7 +15,7 @@ from napari_her2.inference.clearing import WithoutInk, WithoutSurround, eyepiece
 from napari_her2.inference.resampling import CELL, Resampled
 from napari_her2.progress import Progress, Work
 from napari_her2.stains.density import glass_colour, optical_density, sample
-from napari_her2.stains.ink import CLOSE_UP_MPP, COARSEST_MPP, Ink, find_ink
+from napari_her2.stains.ink import CLOSE_UP_MPP, COARSEST_MPP, PADDING_LEVEL, Ink, find_ink
 
 OVERVIEW_MPP = 8.0
 MAX_SLIDE_MM2 = 10_000  # several times the largest glass slide
@@ -23,6 +23,8 @@ _FAINT, _CLEAR = 0.022, 0.12  # optical densities; tissue may be faint if it has
 _SMALLEST_MM2 = 0.001
 _LEAST_MM2, _LEAST_SHARE = 0.1, 0.05  # less than both of these is dust or a floater, not a section
 _LEVELS = 250  # densities are held in 8 bits, at this many steps to 1
+_PADDING = np.zeros(3), np.full(3, float(PADDING_LEVEL))  # the darkest and the lightest colour of black padding
+_PADDING_PX = 9  # the least side of a patch of it; anything smaller may be pigment
 _BARE = 0.06  # optical density; beside a pen mark, anything paler is the glass between it and the tissue
 _THIN_LINE_UM = 120  # a line of about 0.1 mm with its tinted edges; no more than isolated tumour cells fit under it
 _MOST_HIDDEN = 0.3  # share of the tissue that thin lines may hide
@@ -116,15 +118,24 @@ def _under(
     ink: Ink, tissue: NDArray[np.bool_], overview: NDArray[np.uint8], glass: NDArray[np.float64], grid: Grid
 ) -> shapely.Geometry:
     """Outline the tissue under ink: where cells show through it, and where tissue lies nearer than glass does."""
-    outside = ~tissue & ~ink.tinted
-    bare, edge = outside.copy(), ink.tinted & ~ink.marks
-    bare[edge] = optical_density(overview[edge], glass).max(axis=1) < _BARE
-    # Pale tissue has clear gaps too, but they do not lead out to the glass.
-    count, parts = cv2.connectedComponents(bare.view(np.uint8))
-    bare = (np.bincount(parts[outside], minlength=count) > 0)[np.asarray(parts, np.int32)]
-    to_tissue, to_glass = (cv2.distanceTransform((~each).view(np.uint8), cv2.DIST_L2, 3) for each in (tissue, bare))
-    under = np.pad(ink.over_cells | (ink.tinted & (to_tissue < to_glass)), 1).astype(np.float32)
-    return shapely.union_all([EMPTY, *trace(under, 0.5, grid.box.grown(1), grid.step)])
+    outlines = []
+    for contour in cv2.findContours(ink.tinted.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
+        left, top, width, height = cv2.boundingRect(contour)
+        box = Box(left, top, left + width, top + height).grown(1).clipped(grid.box)
+        window, tinted = box.slices, ink.tinted[box.slices]
+        outside, edge = ~tissue[window] & ~tinted, tinted & ~ink.marks[window]
+        bare = outside.copy()
+        bare[edge] = optical_density(overview[window][edge], glass).max(axis=1) < _BARE
+        # Pale tissue has clear gaps too, but they do not lead out to the glass.
+        count, parts = cv2.connectedComponents(bare.view(np.uint8))
+        bare = (np.bincount(parts[outside], minlength=count) > 0)[np.asarray(parts, np.int32)]
+        to_tissue, to_glass = (
+            cv2.distanceTransform((~each).view(np.uint8), cv2.DIST_L2, 3) for each in (tissue[window], bare)
+        )
+        own = cv2.fillPoly(np.zeros(box.shape, np.uint8), [contour], (1,), offset=(-box.left, -box.top)) > 0
+        under = own & (ink.over_cells[window] | (tinted & (to_tissue < to_glass)))
+        outlines += trace(np.pad(under, 1).astype(np.float32), 0.5, box.grown(1), grid.step)
+    return shapely.union_all([EMPTY, *outlines])
 
 
 def _stained(
@@ -134,9 +145,10 @@ def _stained(
     red, green, blue = cv2.split(cv2.LUT(overview, table[:, None]))
     density = cv2.max(cv2.max(red, green), blue)
     window = np.ones((3, 3), np.uint8)
-    # Some converters fill what was not scanned with black.
-    unscanned = cv2.morphologyEx(cv2.inRange(overview, np.zeros(3), np.full(3, 8.0)), cv2.MORPH_OPEN, np.ones((9, 9)))
-    density[cv2.dilate(unscanned, window) > 0] = 0
+    # Some converters fill what was not scanned with black. A sparse sample meets any patch of it.
+    if cv2.inRange(overview[::_PADDING_PX, ::_PADDING_PX], *_PADDING).any():
+        unscanned = cv2.morphologyEx(cv2.inRange(overview, *_PADDING), cv2.MORPH_OPEN, np.ones((_PADDING_PX,) * 2))
+        density[cv2.dilate(unscanned, window) > 0] = 0
     for part in left_out:
         density[part] = 0
     textured = cv2.morphologyEx(density, cv2.MORPH_GRADIENT, window) > _FAINT * _LEVELS
@@ -147,5 +159,7 @@ def _stained(
         closed[part] = 0
     _, pieces, statistics, _ = cv2.connectedComponentsWithStats(closed)
     keep = statistics[:, cv2.CC_STAT_AREA] >= smallest
-    keep[0] = False
-    return keep.take(np.asarray(pieces, np.int32))
+    # Only what is stained is looked up, which is a small part of most slides.
+    found = closed > 0
+    found[found] = keep[np.asarray(pieces, np.int32)[found]]
+    return found

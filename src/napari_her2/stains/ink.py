@@ -19,6 +19,8 @@ CloseUp = Callable[[Box], NDArray[np.uint8]]
 """Reads a box of the overview at about `CLOSE_UP_MPP`."""
 
 CLOSE_UP_MPP, COARSEST_MPP = 1.0, 2.5  # cells show at the first; beyond the second, tissue is as smooth as ink
+PADDING_LEVEL = 8  # the 8-bit level of the black with which some converters fill what was not scanned
+_PADDED_SHARE = 0.2  # where more of an overview's edge is that black, black is padding and not ink
 _STRAY_LIGHT = 16  # 8-bit levels added before the logarithm, so that the noise in black ink is not taken for detail
 # Where to look. Lengths are in pixels of the overview, which are 8 µm wide.
 _FAINTEST_OD = 0.3  # in the colour that it absorbs most; paler ink passes for a tint of the glass
@@ -98,19 +100,24 @@ def _likely_places(overview: NDArray[np.uint8], table: NDArray[np.float32]) -> N
     strongest, lead = np.maximum(np.maximum(red, green), blue), green - np.maximum(red, blue)
     red_ink = (lead < _RED_LEAD * green) & (red < _RED_SHARE * green)
     possible = (strongest > _FAINTEST_OD) & ((lead < _EOSIN_LEAD * green) | red_ink)
+    edges = np.concatenate([overview[0], overview[-1], overview[:, 0], overview[:, -1]])
+    padded = np.mean(edges.max(axis=1) <= PADDING_LEVEL) > _PADDED_SHARE
+    possible[0, 0, 0] = not padded
     lattice = cv2.resize(overview[1:, 1:][: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_NEAREST)
     chosen = np.flatnonzero(possible.ravel().take(cv2.cvtColor(lattice, cv2.COLOR_RGB2BGR555).view(np.uint16)))
     if not len(chosen):
         return np.empty((0, 2), np.int64)
     y, x = (2 * axis + 1 for axis in np.divmod(chosen[:: len(chosen) // _MOST_PLACES + 1], width))
     down, across = np.mgrid[-1:2, -1:2].reshape(2, 9, 1)
-    around = _density(overview[y + down, x + across], table)
+    around = _density(pixels := overview[y + down, x + across], table)
     mean, amounts = around.mean(axis=0), around.sum(axis=2)
     film = amounts.min(axis=0) / np.maximum(amounts.mean(axis=0), _NOISE_OD)
     unevenness = _other_dyes(around, mean).mean(axis=0) / (np.linalg.norm(mean, axis=1) + _NOISE_OD)
     # Green and blue over tissue are uneven, but no stain competes with them.
     order = np.argsort(np.where(_is_green_or_blue(mean), 0, 1) + unevenness / np.maximum(film, _LEAST_FILM))
     likely = (film > _LEAST_FILM) & (_is_green_or_blue(mean) | (unevenness < _MOST_UNEVEN))
+    if padded:
+        likely &= (pixels.max(axis=2) > PADDING_LEVEL).all(axis=0)
     return np.asarray(np.column_stack([x, y])[order[likely[order]]], np.int64)
 
 
