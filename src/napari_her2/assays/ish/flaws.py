@@ -15,7 +15,7 @@ _LYMPHOCYTE_UM = 5.5  # a narrower nucleus is too, where the pixel size is known
 _CLEAR_SCORE = 0.78  # mean probability within an outline, below which the model is unsure of it
 _LEAST_SOLIDITY = 0.9  # area over that of the convex hull: a deep notch means two nuclei in one outline
 _MOST_CONTACT = 0.35  # share of an outline that may touch others, so that nuclei that only touch are counted
-_RIM_PX = 3  # at the model's scale; a nucleus that fades into the surround is outlined this far short of it
+_RIM_PX = 2  # at the model's scale; a nucleus that fades into the surround is outlined this far short of it
 
 
 def find_flaws(
