@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from distributed import Client
 from making import square, write_tiff
+from PIL import Image
 
 from napari_her2 import count_signals, grade_ihc, open_case, segment_metastases
 from napari_her2.batch.cohort import run_cohort
@@ -21,7 +22,8 @@ def batch(cluster, tmp_path):
         (tmp_path / "m.csv").write_text("\n".join(["case,path,assay,kit,ihc,node", *rows]))
         entries = read_manifest(tmp_path / "m.csv", {}).entries
         work = run_cohort(entries, tmp_path / "out", scheduler=cluster.scheduler_address)
-        return [outcome.state for outcome in finish(work)]
+        batch.outcomes = finish(work)
+        return [outcome.state for outcome in batch.outcomes]
 
     return batch
 
@@ -79,6 +81,15 @@ def test_a_changed_kit_or_case_takes_the_place_of_the_old_one(batch, tmp_path, s
     assert batch("B,f.jpg,ish,dako,,", "A,other.jpg,ish,dako,,") == ["done", "failed", "removed"]
     open_case(tmp_path / "out/A").remove_slide("other.jpg")
     assert (open_case(tmp_path / "out/A").slides, batch("B,gone.jpg,ish,dako,,")) == ([], ["failed", "unlisted"])
+
+
+def test_channel_files_that_nothing_joins_are_not_counted_as_fields(batch, tmp_path, sample):
+    field = np.asarray(Image.open(sample.with_name("synthetic-fish.jpg")))
+    for index, tint in enumerate(np.eye(3, dtype=np.uint8)):
+        Image.fromarray(field * tint).save(tmp_path / f"img{index}.png")
+    assert batch(*(f"A,img{index}.png,ish,dako,," for index in range(3))) == ["failed"] * 3
+    assert all("one dye alone" in outcome.reason for outcome in batch.outcomes)
+    assert open_case(tmp_path / "out/A").to_json()["her2_status"] == "not_assessable"
 
 
 def test_a_client_that_dies_loses_no_finished_work(batch, tmp_path, sample, monkeypatch):

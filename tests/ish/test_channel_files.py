@@ -86,6 +86,19 @@ def test_channels_may_bear_the_names_of_the_probes(tmp_path, fields):
     assert list(map(probe_named, open_slide(files).channels)) == [None, "CEN17", "HER2"]
 
 
+@pytest.mark.parametrize("kit", ["pathvysion", "zytolight"])
+def test_a_probes_name_says_which_it_is_under_any_kit(count, tmp_path, fields, kit):
+    files = channel_files(tmp_path, ["f_DAPI", "f_CEP17", "f_HER2"], fields[0], tinted=False)
+    assert count(files, kit=kit).group == 1
+
+
+def test_a_kit_that_contradicts_the_probes_names_is_refused(count, tmp_path, fields):
+    files = channel_files(tmp_path, ["f_DAPI", "f_CEP17_SpGr", "f_HER2_SpOr"], fields[0])
+    assert count(files, kit="pathvysion").group == 1
+    with pytest.raises(Her2Error, match="name the one of HER2"):
+        count(files, kit="zytolight")
+
+
 @pytest.mark.parametrize(
     "names",
     [
@@ -199,10 +212,8 @@ def test_a_person_can_say_that_a_picture_of_one_hue_is_a_whole_field(count, tmp_
     assert count(picture, kit="dako", counterstain="blue").status == "not_assessable"
 
 
-def test_a_batch_refuses_such_channels_until_a_column_joins_them(tmp_path, fields):
+def test_a_manifests_column_joins_such_channels(tmp_path, fields):
     files = channel_files(tmp_path / "A", ["img1", "img2", "img3"], fields[0])
-    with pytest.raises(Her2Error, match=r"img1\.jpg, img2\.jpg, img3\.jpg.*column 'field'"):
-        read_folder(tmp_path, {"assay": "ish", "kit": "dako"})
     colour = [saved(tmp_path / f"colour{n}.jpg", fields[n]) for n in (1, 2)]
     rows = "".join(f"A,{file},ish,3,2,first\n" for file in (*files, *colour))
     (tmp_path / "m.csv").write_text(f"case,path,assay,her2,cen17,field\n{rows}")

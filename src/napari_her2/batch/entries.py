@@ -10,7 +10,7 @@ from napari_her2.assays.registry import ASSAYS
 from napari_her2.errors import ManifestError
 from napari_her2.guidelines.kits import Kit
 from napari_her2.slides.fields import Fields, file_is, find_fields
-from napari_her2.slides.monochrome import holds_one_dye, is_lone_channel
+from napari_her2.slides.monochrome import holds_one_dye
 
 _UNFIT = re.compile(r'[<>:"/\\|?*\x00-\x1f]|^\.|[. ]$|^(con|prn|aux|nul|com\d|lpt\d) *(\.|$)', re.IGNORECASE)
 _LONGEST_NAME = 200
@@ -95,16 +95,10 @@ def _encoded(entry: Entry) -> bytes:
 
 
 def _fields(entries: list[Entry]) -> Fields:
-    """The ISH images of one case. Channel files that nothing puts together are refused."""
+    """The ISH images of one case, joined by the column `field` or else by their names."""
     by_field: dict[str | None, list[Path]] = {}
     for entry in (entry for entry in entries if entry.field and file_is(holds_one_dye, entry.paths[0])):
         by_field.setdefault(entry.field, []).append(entry.paths[0])
     given = [paths for paths in by_field.values() if paths[1:]]
     groups, notes = find_fields([e.paths[0] for e in entries if not any(e.paths[0] in paths for paths in given)])
-    lone = [entry for entry in entries if list(entry.paths) in groups and file_is(is_lone_channel, entry.paths[0])]
-    if lone[1:] or (lone and file_is(lambda slide: slide.is_rgb, lone[0].paths[0])):  # one grey file fails by itself
-        raise ManifestError(
-            f"{lone[0].source}: each of these holds one dye alone: {', '.join(e.paths[0].name for e in lone)}. Name a "
-            "field's files like a_DAPI, a_FITC and a_Orange, or give them one name in a manifest's column 'field'."
-        )
     return Fields(given + groups, notes)

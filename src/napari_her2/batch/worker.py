@@ -15,10 +15,12 @@ from napari_her2.assays.base import Request
 from napari_her2.assays.registry import find_assay
 from napari_her2.batch.entries import Entry
 from napari_her2.cases.runs import list_runs
+from napari_her2.errors import ManifestError
 from napari_her2.inference.model import Model, load_model
 from napari_her2.progress import finish
 from napari_her2.results.case import open_case
 from napari_her2.results.running import run
+from napari_her2.slides.monochrome import is_lone_channel
 from napari_her2.slides.opening import open_slide
 
 
@@ -43,6 +45,11 @@ def analyse(job: Job) -> None:
     slide, case = open_slide(entry.paths, job.mpp), open_case(job.scratch, create=True)
     if (record := case.find(slide)) and list_runs(case.database, record, entry.assay).finished:
         return
+    if entry.kit and is_lone_channel(slide):
+        raise ManifestError(
+            f"{slide.name} holds one dye alone. Name a field's files like a_DAPI, a_FITC and a_Orange, or give them "
+            "one name in a manifest's column 'field'."
+        )
     request = Request(find_assay(entry.assay), slide, job.area, entry.kit)
     finish(run(case, request, _model(job.model, job.checksum, device)))
 

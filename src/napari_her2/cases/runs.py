@@ -206,7 +206,7 @@ def coverage(slide: SlideRecord, standing: list[Run[Any, Any]], history: RunHist
     if region is not None:
         reason = "Only a region of it was analysed."
     elif gaps.area:
-        reason = f"{area_mm2(gaps.area, last.mpp):.2g} mm² of its tissue could not be read."
+        reason = f"{area_mm2(gaps.area, last.mpp):.2g} mm² of its tissue could not be read, or lies under ink."
     elif scenes := last.outcome.other_scenes:
         reason = f"{slide.name} holds {scenes + 1} scans, and only one was analysed."
     return Coverage(reason, tissue, region, gaps if gaps.area else None, last.settings.model_label)

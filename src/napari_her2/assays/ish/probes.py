@@ -11,7 +11,7 @@ from napari_her2.inference.clearing import WithoutSurround, eyepiece_of
 from napari_her2.slides.brightfield import Brightfield, to_8_bit
 from napari_her2.slides.slide import Slide
 from napari_her2.stains.density import optical_density
-from napari_her2.stains.dyes import dye_colour
+from napari_her2.stains.dyes import dye_colour, probe_named
 from napari_her2.stains.recognition import looks_like_h_and_e
 
 _STAINED_OD = 0.25  # optical density below which a pixel is glass or a tint
@@ -82,12 +82,15 @@ def _field_pixels(slide: Slide) -> NDArray[np.uint8]:
 
 def _channel(slide: Slide, wanted: str, role: str) -> int:
     names, wanted = [name.lower() for name in slide.stated_channels], wanted.lower()
-    colour = dye_colour(wanted)
+    colour, probes = dye_colour(wanted), list(map(probe_named, slide.stated_channels))
+    # A channel that is named after the other probe contradicts the kit's colour.
+    coloured = [index for index, probe in enumerate(probes) if colour and probe in (None, role)]
     for matches in (
         [index for index, name in enumerate(names) if name == wanted],
         [index for index in range(len(names)) if wanted == str(index + 1)],
-        [index for index, name in enumerate(names) if colour and wanted in name],
-        [index for index, name in enumerate(names) if colour and dye_colour(name) == colour],
+        [index for index in coloured if wanted in names[index]],
+        [index for index in coloured if dye_colour(names[index]) == colour],
+        [index for index in coloured if probes[index] == role and not dye_colour(names[index])],
     ):
         if len(matches) == 1:
             return matches[0]
