@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from napari_her2.errors import Her2Error
+from napari_her2.gui.importing import without_garbage_collection
 
 if TYPE_CHECKING:
     import napari
@@ -33,6 +34,7 @@ def launch(paths: list[Path]) -> None:
     napari.run()
 
 
+@without_garbage_collection()
 def dock_panel(viewer: napari.Viewer) -> Panel:
     """The viewer's panel, which is added if it is not there."""
     panel: Panel = viewer.window.add_plugin_dock_widget("napari-her2", "Breast pathology")[1]

@@ -49,7 +49,7 @@ def holds_one_dye(slide: Slide) -> bool:
     """Whether an image is grey, or has one hue throughout."""
     if not slide.is_rgb:
         return len(slide.channels) == 1
-    red, green, blue = (pixels := _window(slide)).std(axis=(0, 1), dtype=np.float64)
+    red, green, blue = cv2.meanStdDev(pixels := _window(slide))[1].ravel()
     like_a_probe = blue < max(red, green) and has_dark_ground(slide)
     return _second_colour(pixels) < (_SECOND_COLOUR if like_a_probe else _SECOND_COLOUR_BESIDE_BLUE)
 
@@ -76,7 +76,8 @@ def _window(slide: Slide) -> NDArray[np.float32]:
     box = slide.scanned
     left, top = (box.left + box.right - _WINDOW_PX) // 2, (box.top + box.bottom - _WINDOW_PX) // 2
     window = Box(left, top, left + _WINDOW_PX, top + _WINDOW_PX).clipped(box)
-    return np.nan_to_num(slide.read(0, window).values.astype(np.float32))
+    pixels = slide.read(0, window).values.astype(np.float32)
+    return np.nan_to_num(pixels) if slide.dtype.kind == "f" else pixels
 
 
 def _second_colour(pixels: NDArray[np.float32]) -> float:

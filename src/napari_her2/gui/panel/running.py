@@ -1,6 +1,5 @@
 """The panel's section that runs the assays."""
 
-import gc
 import importlib
 import threading
 from collections.abc import Callable
@@ -18,6 +17,7 @@ from qtpy.QtWidgets import QProgressBar, QWidget
 from napari_her2.assays.base import Request
 from napari_her2.errors import Her2Error
 from napari_her2.gui.assays.page import Page
+from napari_her2.gui.importing import without_garbage_collection
 from napari_her2.gui.viewer.drawing import DrawingSurface
 from napari_her2.gui.viewer.slide_view import SlideView
 from napari_her2.gui.viewer.tools import Tool
@@ -178,19 +178,11 @@ class RunSection(QWidget):
 
 
 @cache
+@without_garbage_collection()
 def _import_analyses() -> None:
-    # So many new objects would start full garbage collections, each of which stalls the viewer for a third of a second.
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        for module in ("zarr", "napari_her2.inference.model", "scipy.sparse.csgraph", "scipy.spatial", "scipy.ndimage"):
-            importlib.import_module(module)
-        from skimage.measure import regionprops  # noqa: F401 - scikit-image loads each function on first use
-    finally:
-        gc.freeze()
-        gc.unfreeze()  # these two move all objects to the oldest generation, without counting towards a collection
-        if collecting:
-            gc.enable()
+    for module in ("zarr", "napari_her2.inference.model", "scipy.sparse.csgraph", "scipy.spatial", "scipy.ndimage"):
+        importlib.import_module(module)
+    from skimage.measure import regionprops  # noqa: F401 - scikit-image loads each function on first use
 
 
 def _rounded(seconds: float) -> str:
