@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import shapely
 import tifffile
+from making import write_tiff
 from making_her2 import counted_field, graded_slide, middle, patches, shares
 from PIL import Image
 from qtpy.QtCore import Qt, QTimer
@@ -182,3 +183,16 @@ def test_the_labels_layer_holds_each_nucleus_with_its_counts_and_can_be_saved(pa
     assert layer.data[0][y + 50, x + 50] == 301
     page.blind("B")
     assert list(layer.features) == ["index"]
+
+
+def test_a_count_begun_at_high_power_is_drawn(panel, viewer, sample, tmp_path):
+    scan = np.pad(Image.open(sample.with_name("synthetic-fish.jpg")), ((1536, 0), (1536, 0), (0, 0)))
+    panel.files.open_paths([write_tiff(tmp_path / "scan.tif", scan, scan[::4, ::4], mpp=0.16)])
+    panel.workspace.look_at((1700, 1700, 2200, 2100), power=100, fill=1)
+    canvas_pixels(viewer)
+    layer = panel.workspace.active.overlay.layer
+    assert layer.corner_pixels.min() > 0
+    panel.pages["ish"].kit.follow("pathvysion")
+    analyse(panel, "ish")
+    canvas_pixels(viewer)
+    assert layer._slice.image.raw.any()

@@ -43,6 +43,12 @@ def redraw(layer: Any) -> None:
     layer.refresh(extent=False, thumbnail=False)
 
 
+def replace_levels(layer: Any, levels: Any) -> None:
+    """Give a layer other data. napari would go to its coarsest level, but keep the view's corners in a finer one."""
+    layer.corner_pixels = 0 * layer.corner_pixels
+    layer.data = levels
+
+
 def canvas_widget(viewer: napari.Viewer) -> QWidget:
     """The Qt widget that the slide is drawn on."""
     widget: QWidget = viewer.window._qt_viewer.canvas.native

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from napari_her2.geometry.frames import Box, Grid
 from napari_her2.geometry.regions import Point, rasterise
-from napari_her2.gui.viewer.guards import redraw
+from napari_her2.gui.viewer.guards import redraw, replace_levels
 from napari_her2.gui.viewer.layers import SOURCE, SlideSource, scale_of
 from napari_her2.progress import Progress
 from napari_her2.slides.lazy import LazyLevel
@@ -113,7 +113,7 @@ class Overlay:
         dtype, self.labelling = self.labelling.dtype, (labelling := kind(slide_id))
         self.layer.metadata.update({RESULT: None, WRITERS: {}})
         if dtype is not labelling.dtype:
-            self.layer.data = self._levels()
+            replace_levels(self.layer, self._levels())
         self.layer.features = labelling.features()
         self.refresh()
         return labelling
