@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it runs, which keeps `--help` quick."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -7,19 +8,12 @@ import typer
 
 from napari_her2 import __version__
 from napari_her2.cli import cohorts, output, training
-from napari_her2.cli.analysing import command_for
-from napari_her2.cli.options import (
-    CaseFolder,
-    Device,
-    Json,
-    ModelName,
-    Mpp,
-    NotTumour,
-    SkipClass,
-    Tumour,
-    meanings_of,
-)
+from napari_her2.cli.options import Device, Json, NotTumour, SkipClass, Tumour, meanings_of
 from napari_her2.errors import Her2Error
+
+Mpp = Annotated[float | None, typer.Option(help="Microns per pixel, where the file lacks them or is wrong.")]
+ModelName = Annotated[str, typer.Option(help="A bundled model's name, or a model file.")]
+CaseFolder = Annotated[Path, typer.Option("--case", help="The case's folder; made if it does not exist.")]
 
 app = typer.Typer(
     add_completion=False,
@@ -58,13 +52,78 @@ def info(
     as_json: Json = False,
 ) -> None:
     """Print a slide's size, pixel size, levels and channels."""
+    from napari_her2.geometry.units import contradiction
     from napari_her2.slides.opening import open_slide
 
-    output.print_slide(open_slide(files, mpp), as_json)
+    slide = open_slide(files, mpp)
+    stated = {
+        "path": str(slide.path),
+        "format": slide.format,
+        "width": slide.width,
+        "height": slide.height,
+        "mpp": slide.mpp,
+        "notes": list(filter(None, [contradiction(slide.mpp, slide.file_mpp)])),
+        "reason": None if slide.mpp else "The file gives no plausible size for square pixels.",
+        "downsamples": slide.downsamples,
+        "channels": list(slide.channels),
+        "dtype": str(slide.dtype),
+        "planes": slide.planes,
+        "unread_planes": slide.unread_planes,
+        "objective": slide.objective,
+        "bounds": slide.bounds and slide.bounds._asdict(),
+        "other_scenes": slide.other_scenes,
+    }
+    if as_json:
+        return output.print_json(stated)
+    for name, value in (stated | {"mpp": f"{slide.mpp:.4g} µm" if slide.mpp else "unknown"}).items():
+        if value:
+            typer.echo(f"{name:14}{', '.join(map(str, value)) if isinstance(value, list) else value}")
+    return None
 
 
-app.command("segment", help="Find and measure metastases on H&E slides of lymph nodes.")(command_for("metastasis"))
-app.command("grade", help="Grade HER2 IHC slides.")(command_for("ihc"))
+def _command_for(name: str) -> Callable[..., None]:
+    """Make the command that runs the assay of this name on each slide, and prints the results."""
+
+    def command(
+        files: Annotated[list[Path], typer.Argument(metavar="SLIDE...")],
+        folder: CaseFolder,
+        mpp: Mpp = None,
+        roi: Annotated[Path | None, typer.Option(help="Analyse only what this file outlines.")] = None,
+        tumour: Tumour = None,
+        not_tumour: NotTumour = None,
+        skip: SkipClass = None,
+        model: ModelName = name,
+        device: Device = "auto",
+        as_json: Json = False,
+    ) -> None:
+        from napari_her2.slides.opening import open_slide
+
+        slides = [open_slide(file, mpp) for file in files]  # before torch is loaded, to name a bad file at once
+
+        from napari_her2.assays.base import Request
+        from napari_her2.assays.registry import find_assay
+        from napari_her2.cases.database import is_case
+        from napari_her2.inference.model import load_model
+        from napari_her2.progress import finish
+        from napari_her2.results.analyses import region_of
+        from napari_her2.results.case import open_case
+        from napari_her2.results.running import check, result_of, run
+
+        assay, meanings = find_assay(name), meanings_of(tumour, not_tumour, skip)
+        requests = [Request(assay, slide, region_of(slide, roi, meanings)) for slide in slides]
+        check(open_case(folder) if is_case(folder) else None, requests, loaded := load_model(model, device))
+        case, results = open_case(folder, create=True), []
+        case.add_slides(slides, name)  # so that an interrupted command leaves no case that looks complete
+        for request in requests:
+            with output.progress_bar(request.slide.name) as report:
+                results.append(result_of(case, request, finish(run(case, request, loaded), report)))
+        output.print_in_case(case, assay, results, as_json)
+
+    return command
+
+
+app.command("segment", help="Find and measure metastases on H&E slides of lymph nodes.")(_command_for("metastasis"))
+app.command("grade", help="Grade HER2 IHC slides.")(_command_for("ihc"))
 
 
 @app.command()
@@ -151,10 +210,7 @@ def remove(
     for record in records:
         case.remove_slide(record)
         typer.echo(f"{record.name} is out of the case. Adding it again brings its corrections back.", err=True)
-    if as_json:
-        output.print_json({"removed": [str(record.path) for record in records], **case.to_json()})
-    else:
-        output.print_summary(case.summary())
+    output.print_case(case, as_json, removed=[str(record.path) for record in records])
 
 
 @app.command()
@@ -162,11 +218,7 @@ def show(folder: Annotated[Path, typer.Argument(metavar="CASE")], as_json: Json 
     """Print a case's current results, corrections applied."""
     from napari_her2.results.case import open_case
 
-    case = open_case(folder)
-    if as_json:
-        output.print_json(case.to_json())
-    else:
-        output.print_summary(case.summary())
+    output.print_case(open_case(folder), as_json)
 
 
 @app.command()
@@ -177,7 +229,20 @@ def models(as_json: Json = False) -> None:
     from napari_her2.networks.cards import bundled_models, read_card
 
     cards = {name: read_card(path) for name, path in bundled_models().items()}
-    output.print_models(cards, {name: count_parameters(each) for name, each in ARCHITECTURES.items()}, as_json)
+    parameters = {name: count_parameters(each) for name, each in ARCHITECTURES.items()}
+    if as_json:
+        listed = [
+            {"name": name, **card.model_dump(mode="json", exclude={"settings"}), "classes": card.reported_classes}
+            for name, card in cards.items()
+        ]
+        sizes = [{"name": name, "parameters": size} for name, size in parameters.items()]
+        return output.print_json({"models": listed, "architectures": sizes})
+    for name, card in cards.items():
+        typer.echo("\n  ".join([f"{name}:", *card.describe()]))
+    typer.echo("Architectures, with their parameters at three classes:")
+    for name, size in parameters.items():
+        typer.echo(f"  {name:18}{'needs the papers extra' if size is None else f'{size:>12,}'}")
+    return None
 
 
 for command in (cohorts.export, cohorts.batch, training.train, training.evaluate, training.dataset):

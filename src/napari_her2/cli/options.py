@@ -1,6 +1,5 @@
 """The options that several commands share."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -9,12 +8,7 @@ if TYPE_CHECKING:
     from napari_her2.annotations.meanings import Meanings
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
-Mpp = Annotated[float | None, typer.Option(help="Microns per pixel, where the file lacks them or is wrong.")]
-Slides = Annotated[list[Path], typer.Argument(metavar="SLIDE...")]
-Roi = Annotated[Path | None, typer.Option(help="Analyse only what this file outlines.")]
-ModelName = Annotated[str, typer.Option(help="A bundled model's name, or a model file.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
-CaseFolder = Annotated[Path, typer.Option("--case", help="The case's folder; made if it does not exist.")]
 Tumour = Annotated[list[str] | None, typer.Option(metavar="CLASS", help="A class of outline that is tumour.")]
 NotTumour = Annotated[list[str] | None, typer.Option(metavar="CLASS", help="A class of outline that is not.")]
 SkipClass = Annotated[list[str] | None, typer.Option(metavar="CLASS", help="A class of outline to pass over.")]

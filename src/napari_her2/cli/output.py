@@ -11,45 +11,13 @@ from typer import echo
 
 if TYPE_CHECKING:
     from napari_her2.assays.base import Assay, Conclusion, Result
-    from napari_her2.networks.cards import ModelCard
     from napari_her2.progress import Progress
     from napari_her2.results.case import Case
-    from napari_her2.results.summary import Summary
-    from napari_her2.slides.slide import Slide
 
 
 def print_json(value: dict[str, Any]) -> None:
     """Print one JSON object."""
     echo(json.dumps(value, indent=2, allow_nan=False))
-
-
-def print_slide(slide: Slide, as_json: bool) -> None:
-    """Print what a slide's file says about it."""
-    from napari_her2.geometry.units import contradiction
-
-    stated = {
-        "path": str(slide.path),
-        "format": slide.format,
-        "width": slide.width,
-        "height": slide.height,
-        "mpp": slide.mpp,
-        "notes": list(filter(None, [contradiction(slide.mpp, slide.file_mpp)])),
-        "reason": None if slide.mpp else "The file gives no plausible size for square pixels.",
-        "downsamples": slide.downsamples,
-        "channels": list(slide.channels),
-        "dtype": str(slide.dtype),
-        "planes": slide.planes,
-        "unread_planes": slide.unread_planes,
-        "objective": slide.objective,
-        "bounds": slide.bounds and slide.bounds._asdict(),
-        "other_scenes": slide.other_scenes,
-    }
-    if as_json:
-        return print_json(stated)
-    for name, value in (stated | {"mpp": f"{slide.mpp:.4g} µm" if slide.mpp else "unknown"}).items():
-        if value:
-            echo(f"{name:14}{', '.join(map(str, value)) if isinstance(value, list) else value}")
-    return None
 
 
 def print_results(assay: Assay[Any], results: Sequence[Result], conclusion: Conclusion | None, as_json: bool) -> None:
@@ -73,31 +41,18 @@ def print_in_case(case: Case, assay: Assay[Any], results: Sequence[Result], as_j
     print_results(assay, results, assay.conclude(case.results(assay.name), case.slides), as_json)
 
 
-def print_summary(summary: Summary) -> None:
-    """Print all of a case's results as text."""
+def print_case(case: Case, as_json: bool, **first: object) -> None:
+    """Print all of a case's results. In JSON, the entries `first` come before them."""
     from napari_her2.assays.registry import ASSAYS
 
+    if as_json:
+        return print_json(first | case.to_json())
+    summary = case.summary()
     for name, results in summary.results.items():
         if results or not summary.slides:
             print_results(ASSAYS[name], results, summary.conclusion(name), as_json=False)
     if summary.ihc or summary.ish:
         echo(summary.her2_headline())
-
-
-def print_models(cards: dict[str, ModelCard], parameters: dict[str, int | None], as_json: bool) -> None:
-    """Print the models' cards, and the size of each architecture."""
-    if as_json:
-        listed = [
-            {"name": name, **card.model_dump(mode="json", exclude={"settings"}), "classes": card.reported_classes}
-            for name, card in cards.items()
-        ]
-        sizes = [{"name": name, "parameters": count} for name, count in parameters.items()]
-        return print_json({"models": listed, "architectures": sizes})
-    for name, card in cards.items():
-        echo("\n  ".join([f"{name}:", *card.describe()]))
-    echo("Architectures, with their parameters at three classes:")
-    for name, count in parameters.items():
-        echo(f"  {name:18}{'needs the papers extra' if count is None else f'{count:>12,}'}")
     return None
 
 
