@@ -79,13 +79,10 @@ class Nuclei:
 
 def probabilities_at(runner: Runner, pixels: NDArray[Any], width: float) -> NDArray[np.float32]:
     """Run the model, at its own scale, on a counterstain (y, x) or a picture with nuclei `width` pixels wide."""
-    return score_whole(Resampled(ArrayPyramid(counterstain_view(_rescaled(pixels, width))), 1), runner)
-
-
-def _rescaled(pixels: NDArray[Any], width: float) -> NDArray[Any]:
     zoom = NUCLEUS_PIXELS / width
     size = [max(8, round(side * zoom)) for side in pixels.shape[1::-1]]
-    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC)
+    rescaled = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC)
+    return score_whole(Resampled(ArrayPyramid(counterstain_view(rescaled)), 1), runner)
 
 
 def find_nuclei(runner: Runner, pixels: NDArray[Any], width: float, adjust: bool = False) -> Nuclei:

@@ -41,18 +41,10 @@ def optimise_for_inference(network: Network, device: torch.device, precision: to
     if isinstance(network, FCN) and network.patch > 1:
         # Grades turn on faint colours: with its first stage in bfloat16 too, one patch in a hundred would change.
         first = copy.deepcopy(network.stages[0])
-        network.to(precision).stages[0] = nn.Sequential(first, _Rounded(precision))
+        first.register_forward_hook(lambda stage, inputs, features: features.to(precision))
+        network.to(precision).stages[0] = first
         return network
     return network.to(precision)
-
-
-class _Rounded(nn.Module):
-    def __init__(self, precision: torch.dtype) -> None:
-        super().__init__()
-        self.precision = precision
-
-    def forward(self, features: Tensor) -> Tensor:
-        return features.to(self.precision)
 
 
 class _Winograd(nn.Module):
