@@ -21,9 +21,9 @@ from napari_her2.inference.tissue import find_tissue
 from napari_her2.networks.architectures import ARCHITECTURES
 from napari_her2.networks.building import build_network
 from napari_her2.networks.cards import find_model
+from napari_her2.networks.fcn import network_input
 from napari_her2.networks.modelfile import read_model
 from napari_her2.progress import finish
-from napari_her2.training.sampling import network_input
 
 
 def against_the_bare_network(path: Path, device: str) -> None:

@@ -65,7 +65,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=7_500)
     parser.add_argument("--device", default="auto")
     options = parser.parse_args()
-    sampler = CropSampler(groups(options.data), TASK.augment, 0.15, seed=0, tile=96, targets=soft_targets(OUTPUTS))
+    sampler = CropSampler(groups(options.data), TASK.augment, 0.15, seed=0, tile_side=96, targets=soft_targets(OUTPUTS))
     trainer = Trainer(new_network(CARD, seed=0), sampler, Schedule(options.steps), choose_device(options.device))
     for loss in mean_losses(trainer, 500):
         print(f"step {trainer.step}: loss {loss:.4f}", flush=True)

@@ -16,7 +16,7 @@ from napari_her2.inference.resampling import Resampled
 from napari_her2.inference.runner import Runner
 from napari_her2.networks.architectures import ARCHITECTURES, Architecture
 from napari_her2.networks.building import build_network
-from napari_her2.networks.fcn import FCN, normalise
+from napari_her2.networks.fcn import FCN, network_input
 
 NARROW = {"stages": ((3, 3), (3, 3), (3, 3, 3), (3, 3, 3), (3, 3, 3)), "head": 4}
 SETTINGS = [
@@ -51,7 +51,7 @@ def stitched(image, runner, cells, block_size):
 def test_blocks_of_any_size_equal_one_pass_of_the_plain_network(settings):
     network, image = random_network(settings), Resampled(ArrayPyramid(noise(430, 610, 3)), 1.37)
     pixels = image.read(Box(0, 0, 448, 320).grown(network.margin)).values
-    expected = network(normalise(torch.from_numpy(pixels)[None]))[0].softmax(0)[1].numpy()[image.grid.box.slices]
+    expected = network(network_input(pixels, torch.device("cpu")))[0].softmax(0)[1].numpy()[image.grid.box.slices]
     assert expected.std() > 1e-3
     runner = Runner(network, torch.device("cpu"))
     for size in (128, 192, 1024):
@@ -60,11 +60,11 @@ def test_blocks_of_any_size_equal_one_pass_of_the_plain_network(settings):
 
 @pytest.mark.parametrize("name", ["compact-d-fcn2s", "compact-dsl-fcn2s", "compact-grader"])
 def test_a_mosaic_scores_as_if_it_were_repeated_all_round(name):
-    network, pixels = random_network(ARCHITECTURES[name]), noise(1, 32, 96, 3)
-    repeated = np.pad(pixels, [(0, 0), *[(network.margin,) * 2] * 2, (0, 0)], "wrap")
-    expected = network(normalise(torch.from_numpy(repeated)))
+    network, pixels = random_network(ARCHITECTURES[name]), noise(32, 96, 3)
+    repeated = np.pad(pixels, [*[(network.margin,) * 2] * 2, (0, 0)], "wrap")
+    expected = network(network_input(repeated, torch.device("cpu")))
     torch.testing.assert_close(
-        network.score_mosaic(normalise(torch.from_numpy(pixels))), expected, atol=1e-3, rtol=1e-3
+        network.score_mosaic(network_input(pixels, torch.device("cpu"))), expected, atol=1e-3, rtol=1e-3
     )
 
 
@@ -74,7 +74,7 @@ def test_a_wide_network_gives_the_same_in_strips_and_through_faster_convolutions
         monkeypatch.setattr(torch.backends.nnpack, "is_available", lambda: False)
     network = random_network(Architecture(stages=((8, 8), (8, 8, 8), (256,)), head=4))
     pixels = noise(128 + 2 * network.margin, 64 + 2 * network.margin, 3)
-    expected = network(normalise(torch.from_numpy(pixels)[None]))[0].softmax(0)
+    expected = network(network_input(pixels, torch.device("cpu")))[0].softmax(0)
     assert expected.std() > 0.01
     np.testing.assert_allclose(Runner(network, torch.device("cpu"))(pixels), expected, atol=1e-3)
 
@@ -148,7 +148,7 @@ def test_a_published_classifier_gives_the_same_through_the_engine(name):
     torch.manual_seed(0)
     network = build_network(ARCHITECTURES[name], 3).requires_grad_(False)
     pixels = noise(4, 6, 3).repeat(32, 0).repeat(32, 1)  # in fine noise, pooling would hide a lost ReLU
-    image = normalise(torch.from_numpy(pixels)[None])
+    image = network_input(pixels, torch.device("cpu"))
     for module in network.modules():
         if isinstance(module, torch.nn.BatchNorm2d):
             module.momentum = 1

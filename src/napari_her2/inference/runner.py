@@ -8,7 +8,7 @@ from napari_her2.errors import DeviceError, ModelError
 from napari_her2.inference.devices import fastest_precision, is_out_of_memory
 from napari_her2.inference.optimisation import optimise_for_inference
 from napari_her2.networks.building import Network
-from napari_her2.networks.fcn import normalise
+from napari_her2.networks.fcn import network_input
 
 _SMALLEST_SIDE = 64  # pixels; a block this small is not halved again when memory runs out
 _MOST_WORKERS = 4  # each takes about 200 MB
@@ -60,7 +60,7 @@ class Runner:
 
     @torch.inference_mode()
     def _probabilities(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
-        image = normalise(torch.from_numpy(np.require(pixels, requirements=["C", "W"]))[None].to(self.device))
+        image = network_input(pixels, self.device)
         logits = self._network(image.to(next(self._network.parameters()).dtype))[0]
         probabilities: NDArray[np.float32] = logits.float().softmax(0).cpu().numpy()
         if not np.isfinite(probabilities.max()):

@@ -3,7 +3,9 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -139,14 +141,15 @@ class FCN(nn.Module):
         return nn.Sequential(*layers, nn.Dropout(self.architecture.dropout))
 
 
-def normalise(pixels: Tensor) -> Tensor:
-    """Turn 8-bit RGB (batch, y, x, 3) into the network's input (batch, 3, y, x), channels last in memory."""
-    batch, height, width, _ = pixels.shape
+def network_input(pixels: NDArray[np.uint8], device: torch.device) -> Tensor:
+    """Turn one 8-bit RGB image into a normalised batch (1, 3, y, x) on `device`, channels last in memory."""
+    height, width, _ = pixels.shape
     # Whole rows at a time: broadcasting over three channels does not vectorise.
-    mean = torch.tensor(IMAGENET_MEAN, device=pixels.device).repeat(width)
-    deviation = torch.tensor(IMAGENET_DEVIATION, device=pixels.device).repeat(width)
-    rows = pixels.reshape(batch, height, width * 3).to(torch.float32, copy=True).sub_(mean).div_(deviation)
-    return rows.view(batch, height, width, 3).permute(0, 3, 1, 2)
+    mean = torch.tensor(IMAGENET_MEAN, device=device).repeat(width)
+    deviation = torch.tensor(IMAGENET_DEVIATION, device=device).repeat(width)
+    image = torch.from_numpy(np.require(pixels, requirements=["C", "W"])).to(device)
+    rows = image.reshape(height, width * 3).to(torch.float32, copy=True).sub_(mean).div_(deviation)
+    return rows.view(1, height, width, 3).permute(0, 3, 1, 2)
 
 
 def _bilinear_deconvolution(classes: int, factor: int) -> nn.ConvTranspose2d:

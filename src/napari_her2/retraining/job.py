@@ -14,6 +14,7 @@ from napari_her2.guidelines.patches import CLASSES
 from napari_her2.inference.devices import choose_device
 from napari_her2.inference.model import Model, load_model
 from napari_her2.inference.runner import Runner
+from napari_her2.networks.architectures import ARCHITECTURES
 from napari_her2.networks.building import Network, pretrained_network
 from napari_her2.networks.cards import ModelCard, find_model, read_card
 from napari_her2.networks.fcn import FCN
@@ -127,8 +128,9 @@ def _require_classes(examples: list[Example], card: ModelCard, recipe: Recipe) -
 
 
 def _first_network(plan: Plan, recipe: Recipe, old: Model) -> tuple[Network, ModelCard]:
-    if (settings := recipe.settings) is None:
+    if not recipe.architecture:
         return read_model(find_model(plan.start or plan.task))
+    settings = ARCHITECTURES[recipe.architecture]
     changes: dict[str, Any] = {"architecture": recipe.architecture, "settings": settings}
     if settings.library:  # the seven-class paper's pixel size and classes
         changes |= {"mpp": 0.25, "classes": CLASSES if recipe.seven_classes else FIVE_CLASSES}

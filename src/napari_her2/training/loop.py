@@ -14,11 +14,11 @@ from napari_her2.errors import TrainingError
 from napari_her2.inference.devices import fastest_precision
 from napari_her2.networks.building import Network, build_network
 from napari_her2.networks.cards import ModelCard
-from napari_her2.networks.fcn import FCN
+from napari_her2.networks.fcn import FCN, network_input
 from napari_her2.networks.loss import pixel_losses
 from napari_her2.training.optimiser import Optimiser, make_optimisers
 from napari_her2.training.replay import Replay
-from napari_her2.training.sampling import Sampler, TrainingImage, network_input
+from napari_her2.training.sampling import Sampler, TrainingImage
 
 _REPLAY_WEIGHT = 2.0
 """The weight of the replay loss against that of the corrections, chosen with recipes/retraining_check.py."""

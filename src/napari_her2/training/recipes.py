@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from napari_her2.networks.architectures import ARCHITECTURES, Architecture
+from napari_her2.networks.architectures import ARCHITECTURES
 from napari_her2.training.optimiser import Optimiser
 
 FINE_TUNE = "fine-tune"
@@ -17,8 +17,8 @@ class Recipe:
     learning_rate: float
     steps: int | None
     """None for three passes over the data."""
-    architecture: str | None = None
-    """None keeps that of the model to start from."""
+    architecture: str = ""
+    """Empty keeps that of the model to start from."""
     pretrained: bool = False
     side: int = 384
     """The side in pixels of the mosaic that makes a batch."""
@@ -29,11 +29,6 @@ class Recipe:
     holds_out: float = 1 / 5
     keeps_best: bool = False
     """Whether the checkpoint that does best on the held-out data is kept, and not the last."""
-
-    @property
-    def settings(self) -> Architecture | None:
-        """The architecture of the new network, if the recipe starts one."""
-        return ARCHITECTURES[self.architecture] if self.architecture else None
 
 
 # The paper's rate of 1e-10 is for a loss summed over a 512 x 512 tile. Ours is a mean.
@@ -69,5 +64,5 @@ def recipes_for(compact: str) -> dict[str, Recipe]:
         FINE_TUNE: Recipe(Optimiser.HEAD, 1e-4, 400),
         "continue": Recipe(Optimiser.MUON, 1e-3, 2_000),
         "compact": Recipe(Optimiser.MUON, 4e-3, 10_000, compact),
-        **{name: each for name, each in _PAPERS.items() if each.settings and each.settings.is_grader == grades},
+        **{name: each for name, each in _PAPERS.items() if ARCHITECTURES[each.architecture].is_grader == grades},
     }

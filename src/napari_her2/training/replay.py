@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from napari_her2.networks.building import Network
-from napari_her2.networks.fcn import FCN, ReplayBuffer
-from napari_her2.training.sampling import Sampler, TrainingImage, network_input
+from napari_her2.networks.fcn import FCN, ReplayBuffer, network_input
+from napari_her2.training.sampling import Sampler, TrainingImage
 
 _BYTES = 3_400_000
 """The most that the buffer may add to a model's file."""

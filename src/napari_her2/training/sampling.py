@@ -1,15 +1,12 @@
 """Training batches: mosaics of random crops from labelled images."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol
 
 import cv2
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
-
-from napari_her2.networks.fcn import normalise
 
 Augmentation = Callable[[NDArray[np.uint8], np.random.Generator], NDArray[np.uint8]]
 _STRETCH_SPREAD = 0.06
@@ -37,39 +34,31 @@ class Sampler(Protocol):
         """Note the loss that each pixel of the last mosaic had."""
 
 
-def network_input(pixels: NDArray[np.uint8], device: torch.device) -> Tensor:
-    """Turn one 8-bit RGB image into a normalised batch on `device`."""
-    return normalise(torch.from_numpy(np.ascontiguousarray(pixels))[None].to(device))
-
-
+@dataclass
 class CropSampler(Sampler):
-    """Draws mosaics of `side` pixels from random crops of `tile` pixels.
+    """Draws mosaics of `side` pixels from random crops of `tile_side` pixels.
 
     `groups` pairs images with their share of each batch. With `load`, they are whatever that turns into an image.
     With `targets`, which has a row of probabilities for each value of a mask, the mosaic's mask holds those rows.
     """
 
-    def __init__(
-        self,
-        groups: Sequence[tuple[Sequence[Any], float]],
-        augment: Augmentation,
-        zoom_spread: float,
-        seed: int,
-        tile: int = 128,
-        targets: NDArray[np.float32] | None = None,
-        side: int = 384,
-        turns: Literal["any", "quarter", "none"] = "any",
-        load: Callable[[Any], TrainingImage] = lambda image: image,
-    ) -> None:
-        self._groups = [images for images, _ in groups]
-        shares = np.array([share for _, share in groups])
+    groups: Sequence[tuple[Sequence[Any], float]]
+    augment: Augmentation
+    zoom_spread: float
+    seed: int
+    tile_side: int = 128
+    targets: NDArray[np.float32] | None = None
+    side: int = 384
+    turns: Literal["any", "quarter", "none"] = "any"
+    load: Callable[[Any], TrainingImage] = lambda image: image
+
+    def __post_init__(self) -> None:
+        shares = np.array([share for _, share in self.groups])
         self._shares = shares / shares.sum()
-        self._augment, self._zoom_spread, self._size, self._targets = augment, zoom_spread, tile, targets
-        self._side, self._turns, self._load = side, turns, load
-        self._random = np.random.default_rng(seed)
+        self._random = np.random.default_rng(self.seed)
 
     def draw(self) -> TrainingImage:
-        side = range(self._side // self._size)
+        side = range(self.side // self.tile_side)
         rows = [[self.tile() for _ in side] for _ in side]
         return TrainingImage(*(np.vstack([np.hstack([tile[n] for tile in row]) for row in rows]) for n in range(3)))
 
@@ -78,24 +67,24 @@ class CropSampler(Sampler):
 
     def tile(self) -> TrainingImage:
         random = self._random
-        images = self._groups[random.choice(len(self._groups), p=self._shares)]
-        zoom = np.exp(random.normal(0, self._zoom_spread))
-        whole = self._load(images[int(random.integers(len(images)))])
-        image, mask, weights = self._warp(whole, zoom) if self._turns == "any" else self._crop(whole)
-        mask = mask if self._targets is None else self._targets[mask]
-        return TrainingImage(self._augment(image, random), mask, weights)
+        images, _ = self.groups[random.choice(len(self.groups), p=self._shares)]
+        zoom = np.exp(random.normal(0, self.zoom_spread))
+        whole = self.load(images[int(random.integers(len(images)))])
+        image, mask, weights = self._warp(whole, zoom) if self.turns == "any" else self._crop(whole)
+        mask = mask if self.targets is None else self.targets[mask]
+        return TrainingImage(self.augment(image, random), mask, weights)
 
     def _crop(self, whole: TrainingImage) -> list[NDArray[Any]]:
         """Cut out a square of whole pixels, at most turned by quarters and mirrored."""
-        size, random = self._size, self._random
+        size, random = self.tile_side, self._random
         rows, columns = ((random.integers(max(1, end - size + 1)) + np.arange(size)) % end for end in whole.mask.shape)
-        turns, mirror = (int(random.integers(4)), random.choice([1, -1])) if self._turns == "quarter" else (0, 1)
+        turns, mirror = (int(random.integers(4)), random.choice([1, -1])) if self.turns == "quarter" else (0, 1)
         layers: list[NDArray[Any]] = [whole.image, whole.mask, whole.weights]
         return [np.ascontiguousarray(np.rot90(layer[np.ix_(rows, columns)], turns)[::mirror]) for layer in layers]
 
     def _warp(self, whole: TrainingImage, zoom: float) -> list[NDArray[Any]]:
         """Cut out a square that is enlarged, stretched, turned by any angle and perhaps mirrored."""
-        size, random = self._size, self._random
+        size, random = self.tile_side, self._random
         angle, stretch = random.uniform(0, 2 * np.pi), np.exp(random.normal(0, _STRETCH_SPREAD))
         turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
         linear = turn @ np.diag([stretch * random.choice([1, -1]), 1 / stretch]) / zoom
