@@ -131,7 +131,7 @@ def test_every_real_file_is_read_or_refused_by_name(real_data):
             with pytest.raises(AnnotationError, match="HALO"):
                 read_outlines(folder / name, FRAME)
             continue
-        outlines = read_outlines(folder / name, FRAME)
+        outlines = [shape for shape in read_outlines(folder / name, FRAME) if shape.region.area]
         if expected["format"] == "asap":
             holes = sum(outline.name == "negative" for outline in outlines)
             assert (len(outlines) - holes, holes) == (expected["polygons"], expected["holes"]), name

@@ -43,8 +43,16 @@ class Corrections:
 
 
 def read_outlines(path: Path, frame: Frame) -> list[Outline]:
-    """Every outline that has an area, in level-0 pixels."""
-    return _with_area(path, _read(path, frame))
+    """Every shape in a file, in level-0 pixels. A point, a line or a ruler has an empty region."""
+    try:
+        shapes = _parse(_content(path), frame)
+        return [replace(shape, name=shape.name.strip(), region=valid_area(shape.region)) for shape in shapes]
+    except AnnotationError as error:
+        raise AnnotationError(f"{path.name} cannot be used: {error}.") from error
+    except OSError as error:
+        raise AnnotationError(f"{path} cannot be read: {reason(error)}.") from error
+    except _DAMAGE as error:
+        raise AnnotationError(f"{path.name} is damaged, or is not {_FORMATS} ({fault(error)}).") from error
 
 
 def read_region(path: Path, frame: Frame, meanings: Meanings | None = None) -> shapely.Geometry:
@@ -62,8 +70,9 @@ def read_corrections(
 
     With `as_region` the outlines choose what to analyse, and do not themselves become deposits.
     """
-    shapes = _read(path, frame)
-    outlines = _with_area(path, shapes)
+    shapes = read_outlines(path, frame)
+    if not (outlines := [shape for shape in shapes if shape.region.area]):
+        raise AnnotationError(f"{path.name} holds no outline of an area; points, lines and rulers are not used.")
     meant = meanings_of(outlines, meanings or {}, as_region, path.name)
     tumour, exclusions, ignored, _ = (
         [outline.region for outline, meaning in zip(outlines, meant, strict=True) if meaning is kind]
@@ -82,24 +91,6 @@ def read_corrections(
         Counter(meant),
         len(shapes) - len(outlines),
     )
-
-
-def _read(path: Path, frame: Frame) -> list[Outline]:
-    try:
-        shapes = _parse(_content(path), frame)
-        return [replace(shape, name=shape.name.strip(), region=valid_area(shape.region)) for shape in shapes]
-    except AnnotationError as error:
-        raise AnnotationError(f"{path.name} cannot be used: {error}.") from error
-    except OSError as error:
-        raise AnnotationError(f"{path} cannot be read: {reason(error)}.") from error
-    except _DAMAGE as error:
-        raise AnnotationError(f"{path.name} is damaged, or is not {_FORMATS} ({fault(error)}).") from error
-
-
-def _with_area(path: Path, shapes: list[Outline]) -> list[Outline]:
-    if not (outlines := [shape for shape in shapes if shape.region.area]):
-        raise AnnotationError(f"{path.name} holds no outline of an area; points, lines and rulers are not used.")
-    return outlines
 
 
 def _content(path: Path) -> bytes:

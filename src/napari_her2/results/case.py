@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from napari_her2.annotations.meanings import Meanings
-from napari_her2.annotations.reading import Corrections
+from napari_her2.annotations.reading import Corrections, read_corrections
 from napari_her2.assays.base import Assay
 from napari_her2.assays.ihc.review import IhcReview
 from napari_her2.assays.ish.review import IshReview
@@ -20,8 +20,8 @@ from napari_her2.assays.review import Review
 from napari_her2.cases.copying import copy_work
 from napari_her2.cases.database import Database
 from napari_her2.cases.slides import SlideRecord, add_slides, list_slides, remove_slide
-from napari_her2.errors import CaseError, SlideError
-from napari_her2.results.importing import read_for_slide
+from napari_her2.errors import AnnotationError, CaseError, SlideError
+from napari_her2.results.importing import evident_assay
 from napari_her2.results.summary import Summary
 from napari_her2.slides.opening import open_slide
 from napari_her2.slides.slide import Slide
@@ -149,9 +149,16 @@ class Case:
 
         `assay` is needed only where neither the case nor the stain says what the slide is.
         """
-        chosen, corrections = read_for_slide(self.calibrated(slide), self.find(slide), Path(path), meanings, assay)
-        record = self.add_slide(slide, chosen.name)
-        self.review_in(chosen, record).import_outlines(record, corrections, Path(path).name)
+        calibrated, known, path = self.calibrated(slide), self.find(slide), Path(path)
+        chosen = find_assay(assay) if assay else evident_assay(calibrated, known)
+        if known and known.claimed and known.assay != chosen.name:
+            raise AnnotationError(f"{slide.name} belongs to another assay ({known.assay}) in this case.")
+        as_tumour = chosen.review.outlines_are_tumour
+        corrections = read_corrections(path, calibrated.frame, meanings, as_region=not as_tumour)
+        if as_tumour and calibrated.require_mpp() and not corrections.area.area:
+            raise AnnotationError(f"Every outline in {path.name} is of a class that is ignored.")
+        record = self.add_slide(slide, chosen.name)  # only now, so that a refusal leaves the case unchanged
+        self.review_in(chosen, record).import_outlines(record, corrections, path.name)
         return corrections
 
     def node_results(self) -> list[NodeResult]:

@@ -1,14 +1,11 @@
-"""Reading another program's outlines for the assay that a slide is of."""
+"""Which assay another program's outlines are for, where nobody has said."""
 
-from pathlib import Path
 from typing import Any
 
-from napari_her2.annotations.meanings import Meanings
-from napari_her2.annotations.reading import Corrections, read_corrections
 from napari_her2.assays.base import Assay
 from napari_her2.assays.registry import ASSAYS, assay_of_unassigned, find_assay
 from napari_her2.cases.slides import SlideRecord
-from napari_her2.errors import AnnotationError, UnknownAssayError
+from napari_her2.errors import UnknownAssayError
 from napari_her2.inference.tissue import find_tissue
 from napari_her2.progress import finish
 from napari_her2.slides.brightfield import Brightfield
@@ -19,21 +16,8 @@ _CAMERA_MPP = 0.25
 """Only for telling the stain of a photograph that gives no pixel size."""
 
 
-def read_for_slide(
-    slide: Slide, known: SlideRecord | None, path: Path, meanings: Meanings | None, assay: str | None
-) -> tuple[Assay[Any], Corrections]:
-    """Choose the assay and read the file, refusing all that is wrong before the case is changed."""
-    chosen = find_assay(assay) if assay else _evident_assay(slide, known)
-    if known and known.claimed and known.assay != chosen.name:
-        raise AnnotationError(f"{slide.name} belongs to another assay ({known.assay}) in this case.")
-    as_tumour = chosen.review.outlines_are_tumour
-    corrections = read_corrections(path, slide.frame, meanings, as_region=not as_tumour)
-    if as_tumour and slide.require_mpp() and not corrections.area.area:
-        raise AnnotationError(f"Every outline in {path.name} is of a class that is ignored.")
-    return chosen, corrections
-
-
-def _evident_assay(slide: Slide, known: SlideRecord | None) -> Assay[Any]:
+def evident_assay(slide: Slide, known: SlideRecord | None) -> Assay[Any]:
+    """The assay that the case or the stain shows a slide to be of."""
     listed = find_assay(known.assay) if known and known.assay else None
     if known and listed and (known.claimed or listed.holds_unassigned):
         return listed
