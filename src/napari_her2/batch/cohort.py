@@ -135,11 +135,10 @@ def _client(workers: int, scheduler: str | None) -> Iterator[Client]:
             )
         )
         try:
-            client = Client(address, timeout=15)
+            client = stack.enter_context(Client(address, timeout=15))
         except (OSError, ValueError) as error:
             raise Her2Error(f"No scheduler answers at {scheduler}.") from error
-        with client:
-            yield client
+        yield client
 
 
 def _results(client: Client, jobs: list[Job], out: Path) -> Iterator[Outcome]:

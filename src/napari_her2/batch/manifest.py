@@ -113,9 +113,8 @@ def _spelt(text: str) -> str | None:
 
 def _columns(headings: list[str], file: str) -> list[str | None]:
     """What each column holds. Beside a column that bears the plain name, one that is spelt otherwise is not read."""
-    plain = {heading.lower() for heading in headings} - {
-        IHC_SCORE
-    }  # an IHC score that is ignored could flip the status
+    # An IHC score that is ignored could flip the status.
+    plain = {heading.lower() for heading in headings} - {IHC_SCORE}
     spelt = ((heading.lower(), _spelt(heading)) for heading in headings)
     columns = [None if name in plain and heading != name else name for heading, name in spelt]
     for name in _COLUMNS:

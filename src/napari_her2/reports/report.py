@@ -20,6 +20,8 @@ from napari_her2.results.case import Case
 from napari_her2.slides.display import Display
 from napari_her2.writing import replacing
 
+_TEMPLATES = Environment(loader=PackageLoader("napari_her2", "."), autoescape=True, undefined=StrictUndefined)
+
 
 def write_report(case: Case, path: Path) -> None:
     """Write the report, in which each assay fills in its own section."""
@@ -36,7 +38,7 @@ def write_report(case: Case, path: Path) -> None:
         return picture(shown, subject) if (shown := display(record)) else None
 
     with slides:
-        page = _template().render(
+        page = _TEMPLATES.get_template("reports/report.html").render(
             name=case.folder.name,
             summary=summary,
             assays=ASSAYS,
@@ -61,9 +63,3 @@ def _editors(case: Case) -> list[str]:
 
 def _when(time: str) -> str:
     return datetime.fromisoformat(time).astimezone().strftime("%Y-%m-%d %H:%M %Z")
-
-
-@cache
-def _template() -> Any:
-    environment = Environment(loader=PackageLoader("napari_her2", "."), autoescape=True, undefined=StrictUndefined)
-    return environment.get_template("reports/report.html")

@@ -23,11 +23,8 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 
 def table_columns() -> dict[str, list[str]]:
     """The table of cases and each assay's own, by name."""
-    tables = {
-        "cases": _CASE_COLUMNS,
-        **{name: text for assay in ASSAYS.values() for name, text in assay.tables.items()},
-    }
-    return {name: text.split() for name, text in tables.items()}
+    own = {name: text.split() for assay in ASSAYS.values() for name, text in assay.tables.items()}
+    return {"cases": _CASE_COLUMNS.split(), **own}
 
 
 class Tables(ExitStack):

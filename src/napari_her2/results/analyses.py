@@ -98,7 +98,7 @@ def count_signals(
     if named := _field_of_named_files(listed, her2, cen17):
         listed, (her2, cen17, counterstain) = [named], named.channels
     probes, score = choose_kit(kit, her2, cen17, counterstain), None if ihc is None else given_score(ihc)
-    slides = open_fields(listed, mpp)
+    slides = _open_fields(listed, mpp)
     if lone := [slide.name for slide in slides if not (counterstain and slide.is_rgb) and is_lone_channel(slide)]:
         raise SlideError(
             f"Each of these holds one dye alone, and lacks channels to be a field: {', '.join(lone)}. Name a field's "
@@ -121,11 +121,10 @@ def count_signals(
         return case.ish_review().result
 
 
-def open_fields(images: Slide | SlidePath | Sequence[Slide | SlidePath], mpp: float | None = None) -> list[Slide]:
+def _open_fields(images: Sequence[Slide | SlidePath], mpp: float | None) -> list[Slide]:
     """Open each image once, with files of single channels put together."""
-    listed = [images] if isinstance(images, Slide | str | PathLike) else images
-    slides = [image.with_mpp(mpp) for image in listed if isinstance(image, Slide)]
-    paths = [Path(image) for image in listed if not isinstance(image, Slide)]
+    slides = [image.with_mpp(mpp) for image in images if isinstance(image, Slide)]
+    paths = [Path(image) for image in images if not isinstance(image, Slide)]
     groups, notes = find_fields(paths)
     slides += [open_slide(files, mpp) for files in groups]
     for note in notes:
