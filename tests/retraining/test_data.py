@@ -65,6 +65,15 @@ def test_an_exported_training_set_reads_back(corrected, tmp_path, form, toleranc
     assert len({example.group for example in finish(gather("metastasis", [tmp_path / "set"])).examples}) == 1
 
 
+@pytest.mark.parametrize("folder", [".", "set"])
+def test_a_zipped_training_set_keeps_its_patients_and_pixel_size(corrected, tmp_path, folder):
+    finish(export_training_set("metastasis", [corrected.folder], tmp_path / "in" / "set", "masks", None))
+    top = tmp_path / "in" if folder == "set" else tmp_path / "in" / "set"
+    shutil.make_archive(tmp_path / "set", "zip", top, folder)
+    zipped, plain = (finish(gather("metastasis", [path])) for path in (tmp_path / "set.zip", tmp_path / "in" / "set"))
+    assert ([example.group for example in zipped.examples], zipped.notes) == ([e.group for e in plain.examples], [])
+
+
 def test_no_patient_is_on_both_sides_and_a_single_case_is_split_by_region():
     examples = [Example(str(n), f"case {n % 10}", n % 2, None, place=(n, 0)) for n in range(50)]
     training, held_out, _ = split(examples, 0.2, seed=3)

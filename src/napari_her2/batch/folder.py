@@ -13,6 +13,7 @@ from napari_her2.errors import ManifestError, reason
 from napari_her2.slides.fields import find_fields
 from napari_her2.slides.omezarr import is_zarr
 from napari_her2.slides.opening import SLIDE_EXTENSIONS, is_slide_folder
+from napari_her2.slides.refusals import REFUSED
 from napari_her2.slides.vendors import detect_vendor
 
 _NO_SLIDE = re.compile(
@@ -49,7 +50,7 @@ def read_folder(folder: Path, defaults: dict[str, str]) -> Cohort:
             named.sort(key=lambda name: not ASSAYS[name].needs_kit)
         if assay := defaults.get("assay") or next(iter(named), None):
             entries.append(entry_of({"case": case, "path": str(path), "assay": assay}, defaults, folder, path.name))
-        elif path.is_dir() or path.suffix.lower() in SLIDE_EXTENSIONS:
+        elif path.is_dir() or path.suffix.lower() in SLIDE_EXTENSIONS - REFUSED.keys():
             raise ManifestError(f"The name of {path.name} does not say node, IHC or ISH: give --assay, or a manifest.")
         else:
             entries.append(Entry(case, (path,), "", path.name))

@@ -5,7 +5,7 @@ import zipfile
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,10 +36,14 @@ class Files:
         paths = sorted(self._names)
         self.paths = [path for path in paths if not any(part.startswith((".", "__MACOSX")) for part in path.parts)]
 
+    def open(self, path: PurePosixPath) -> IO[bytes]:
+        """Open one of `paths` for reading."""
+        return self._archive.open(self._names[path]) if self._archive else (self.root / path).open("rb")
+
     def image(self, path: PurePosixPath, mode: str | None = None) -> NDArray[Any]:
         """Read an image, converted to the Pillow `mode` if one is given."""
         try:
-            with self._archive.open(self._names[path]) if self._archive else (self.root / path).open("rb") as file:
+            with self.open(path) as file:
                 image = Image.open(file)
                 return np.asarray(image.convert(mode) if mode else image)
         except Exception as error:  # each codec of Pillow and of zipfile has errors of its own

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import shapely
-from pydantic import BaseModel, PositiveFloat, ValidationError
+from pydantic import BaseModel, PositiveFloat
 
 from napari_her2.annotations.reading import read_corrections, read_outlines
 from napari_her2.assays.examples import NOT_ANALYSED, WholeSlideTask, tile_examples
@@ -88,12 +88,20 @@ def gather(task: str, paths: Sequence[Path], mpp: float | None = None) -> Work[D
     return data
 
 
+def _description(files: Files) -> Description:
+    """It lies at the top, or in the one folder that an archiver has put round the set."""
+    for note in (path for path in files.paths if path.name == DESCRIPTION):
+        if all(path.is_relative_to(note.parent) for path in files.paths):
+            try:
+                with files.open(note) as file:
+                    return Description.model_validate_json(file.read())
+            except Exception as error:  # each codec of zipfile has errors of its own
+                raise TrainingError(f"{note} in {files.root.name} is damaged.") from error
+    return Description()
+
+
 def _read_folder(files: Files, task: Task, mpp: float | None, data: DataSet) -> Work[None]:
-    note = files.root / DESCRIPTION
-    try:
-        described = Description.model_validate_json(note.read_bytes()) if note.is_file() else Description()
-    except ValidationError as error:
-        raise TrainingError(f"{note} is damaged.") from error
+    described = _description(files)
     mpp, has_outlines = mpp or described.mpp, any(path.suffix.lower() in _ANNOTATION_FILES for path in files.paths)
     if isinstance(task, WholeSlideTask) and files.root.is_dir() and has_outlines:
         paired = {stem: open_slide(paths, size) for stem, (paths, size) in described.slides.items()}

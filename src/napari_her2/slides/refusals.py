@@ -15,11 +15,11 @@ _FORMATS = {
     ".lif .nd2 .zvi .oir .oib .ims": ("a microscope's own format", _QUPATH),
     ".dng .nef .cr2 .cr3 .arw .orf .pef .rw2": ("a camera's raw format", "save it as TIFF or JPEG"),
 }
-_BY_EXTENSION = {extension: format for extensions, format in _FORMATS.items() for extension in extensions.split()}
+REFUSED = {extension: format for extensions, format in _FORMATS.items() for extension in extensions.split()}
 
 
 def refuse_if_known(path: Path) -> None:
     """Raise a `SlideError` that names a file's format and says how to convert it, if it is one of these."""
-    if (extension := path.suffix.lower()) in _BY_EXTENSION:
-        name, remedy = _BY_EXTENSION[extension]
+    if (extension := path.suffix.lower()) in REFUSED:
+        name, remedy = REFUSED[extension]
         raise SlideError(f"{path.name} cannot be read, as it is in {name} ({extension}): {remedy}.")
