@@ -5,9 +5,10 @@ import pytest
 import tifffile
 from making import write_tiff
 from PIL import Image
+from scipy import ndimage
 from synthetic.ish import around, draw_field
 
-from napari_her2 import Her2Error, count_signals, load_model, open_slide
+from napari_her2 import Her2Error, count_signals, load_model, open_case, open_slide
 from napari_her2.batch.folder import read_folder
 from napari_her2.batch.manifest import read_manifest
 from napari_her2.guidelines.kits import KITS
@@ -218,3 +219,41 @@ def test_a_manifests_column_joins_such_channels(tmp_path, fields):
     rows = "".join(f"A,{file},ish,3,2,first\n" for file in (*files, *colour))
     (tmp_path / "m.csv").write_text(f"case,path,assay,her2,cen17,field\n{rows}")
     assert [list(e.paths) for e in read_manifest(tmp_path / "m.csv", {}).entries] == [files, colour[:1], colour[1:]]
+
+
+def focal_planes(image):
+    """Each has a third of the HER2 signals, and all else."""
+    bands = np.arange(image.shape[1]) // 12 % 3
+    ground = ndimage.grey_opening(image[..., 0], 11)
+    return [np.dstack([np.where(bands == z, image[..., 0], ground), image[..., 1:]]) for z in range(3)]
+
+
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_focal_planes_saved_as_files_are_one_field(count, tmp_path, fields, per_channel):
+    files = []
+    for z, plane in enumerate(focal_planes(fields[0])):
+        names = [f"a_Z0{z}_{dye}" for dye in ("DAPI", "FITC", "SpOr")]
+        files += channel_files(tmp_path, names, plane, False) if per_channel else [saved(tmp_path / f"z{z}.png", plane)]
+    result = count(files, tmp_path / "case", kit="pathvysion")
+    assert (len(result.fields), result.group, open_case(tmp_path / "case").slides[0].open().planes) == (1, 1, 3)
+
+
+def test_zones_that_are_named_like_planes_stay_apart(tmp_path, fields):
+    files = [saved(tmp_path / f"a_Z{n}.jpg", field) for n, field in enumerate(fields)]
+    assert find_fields(files).groups == [[file] for file in files]
+
+
+def test_focal_planes_that_no_name_joins_give_no_negative(count, tmp_path, fields):
+    normal = draw_field(KITS["pathvysion"], around(2, 2), 0, (700, 900), 55, 90).image
+    refocused = np.dstack([normal[..., 1], normal[..., 0], normal[..., 2]])  # the same nuclei, with other signals
+    files = [saved(tmp_path / f"{n}.png", image) for n, image in enumerate((normal, refocused))]
+    assert count(files[0], kit="pathvysion").status == "negative"
+    result = count(files, kit="pathvysion")
+    assert (result.status, "another focal plane" in result.verdict.comment) == ("not_assessable", True)
+
+
+def test_a_scale_bar_is_not_taken_for_a_dye(tmp_path, fields):
+    dim, tinted = fields[0] // 4, fields[0] * np.array([0, 0, 1], np.uint8)
+    dim[-30:-22, -150:-20], tinted[-30:-22, -150:-20] = 255, (255, 0, 0)
+    slides = [open_slide(saved(tmp_path / f"{n}.png", image)) for n, image in enumerate((dim, tinted))]
+    assert list(map(is_lone_channel, slides)) == [False, True]

@@ -261,3 +261,15 @@ def test_what_a_mac_leaves_in_a_slides_folder_does_not_change_its_identity(tmp_p
 def test_a_damaged_colour_profile_does_not_refuse_a_scanners_slide(tmp_path, monkeypatch):
     monkeypatch.setattr("openslide.lowlevel.read_icc_profile", Mock(return_value=b"scrambled"))
     assert open_slide(vendor_files.leica(tmp_path / "a.scn", quadrants(), 0, 0)).icc_profile is None
+
+
+def test_a_label_in_ome_zarr_is_never_taken_for_the_slide(tmp_path):
+    root = zarr.create_group(tmp_path / "a.zarr")
+    for number, (name, side) in enumerate({"macro image": 90, "20x_01": 60}.items()):
+        multiscales = [{"name": name, "axes": "yx", "datasets": [{"path": "0"}]}]
+        image = root.create_group(str(number), attributes={"multiscales": multiscales})
+        image.create_array("0", shape=(side, side), dtype="u1")
+        if not number:
+            with pytest.raises(SlideError, match="only a label or a preview"):
+                open_slide(tmp_path / "a.zarr")
+    assert (open_slide(tmp_path / "a.zarr").width, open_slide(tmp_path / "a.zarr").other_scenes) == (60, 0)

@@ -4,6 +4,7 @@ import sys
 import imagecodecs
 import numpy as np
 import pi_heif
+import pydicom
 import pytest
 import tifffile
 import vendor_files
@@ -259,3 +260,63 @@ def test_a_file_of_only_a_label_is_refused(tmp_path):
     tifffile.imwrite(tmp_path / "a.ome.tif", PIXELS, metadata={"Name": "macro image"})
     with pytest.raises(SlideError, match="only a label or a preview"):
         open_slide(tmp_path / "a.ome.tif")
+
+
+@pytest.mark.parametrize("planes", [1, 3])
+def test_a_large_sparse_dicom_scan_has_the_planes_that_it_does_not_state(tmp_path, monkeypatch, planes):
+    monkeypatch.setattr("napari_her2.slides.dicom._MANY_FRAMES", 2)
+    data = pydicom.dcmread(vendor_files.dicom(tmp_path / "a.dcm", PLANES[:planes], sparse=True))
+    data.TotalPixelMatrixColumns = data.TotalPixelMatrixRows = 1024
+    data.save_as(tmp_path / "a.dcm")
+    assert open_slide(tmp_path / "a.dcm").planes == planes
+
+
+@pytest.mark.parametrize("names", ["Brightfield Blue,Brightfield Green,Brightfield Red", "HE_B,HE_G,HE_R"])
+def test_colours_stored_as_channels_go_by_their_names(tmp_path, names):
+    metadata = {"axes": "CYX", "Channel": {"Name": names.split(",")}}
+    tifffile.imwrite(
+        tmp_path / "a.ome.tif", PIXELS.transpose(2, 0, 1)[::-1], photometric="minisblack", metadata=metadata
+    )
+    np.testing.assert_array_equal(open_slide(tmp_path / "a.ome.tif").levels[0], PIXELS)
+
+
+def test_dyes_that_a_colour_camera_took_are_one_channel_each(tmp_path):
+    tinted = fish().transpose(2, 0, 1)[..., None] * np.eye(3, dtype=np.uint8)[:, None, None]
+    metadata = {"axes": "CYXS", "Channel": {"Name": ["Orange", "FITC", "DAPI"]}}
+    tifffile.imwrite(tmp_path / "a.ome.tif", tinted, photometric="rgb", metadata=metadata)
+    slide = open_slide(tmp_path / "a.ome.tif")
+    assert slide.channels == ("Orange", "FITC", "DAPI")
+    np.testing.assert_array_equal(slide.levels[0], fish())
+
+
+@pytest.mark.parametrize("name", ["Macro met node 1.svs", "MAP 24-1234 A1"])
+def test_a_scan_is_told_from_a_larger_overview_by_its_whole_name(tmp_path, name):
+    with tifffile.TiffWriter(tmp_path / "a.ome.tif") as tiff:
+        tiff.write(section(400, 900), photometric="rgb", metadata={"Name": "slide.vsi - overview"})
+        tiff.write(PIXELS, photometric="rgb", metadata={"Name": name})
+    slide = open_slide(tmp_path / "a.ome.tif")
+    assert (slide.width, slide.other_scenes) == (500, 0)
+
+
+def test_another_makers_label_is_no_scan_and_a_pixel_size_may_have_an_exponent(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.svs") as tiff:
+        tiff.write(PIXELS, tile=(128, 128), description="Motic\n500x384|mpp = 2.5E-01", metadata=None)
+        tiff.write(section(300, 900), description="Motic\nmacro 900x300", metadata=None)
+    slide = open_slide(tmp_path / "a.svs")
+    assert (slide.width, slide.other_scenes, slide.mpp) == (500, 0, 0.25)
+
+
+@pytest.mark.parametrize("gain", [16, 20, 160])
+def test_deep_bright_field_is_scaled_to_its_glass(tmp_path, gain):
+    deep = PIXELS.astype(np.uint16) * gain
+    deep[100, 100:103] = 50_000  # faulty pixels
+    image = Brightfield(open_slide(write_tiff(tmp_path / "a.tif", deep)))
+    assert 215 <= np.percentile(image.read(0, Box(0, 0, 500, 384)).values, 99) <= 255
+
+
+def test_planes_in_a_file_each_come_in_the_order_of_their_numbers(tmp_path):
+    files = [write_tiff(tmp_path / f"a_z{z}.tif", plane) for z, plane in zip((2, 9, 10), PLANES, strict=True)]
+    with open_slide(sorted(files)) as slide:
+        np.testing.assert_array_equal(slide.levels[0], PLANES)
+    with pytest.raises(SlideError, match="planes of one image"):
+        open_slide([*files, write_tiff(tmp_path / "a_z11.tif", PIXELS)])

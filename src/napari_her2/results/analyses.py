@@ -3,7 +3,7 @@
 import logging
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -53,10 +53,12 @@ def analyse(
     level-0 pixels, or to the outlines in a file; the result then speaks for that region alone. `meanings`
     says of further classes in that file whether they are "tumour", "not tumour" or to "skip".
     """
-    chosen, slide = find_assay(assay), (slide if isinstance(slide, Slide) else open_slide(slide)).with_mpp(mpp)
-    request, model = Request(chosen, slide, region_of(slide, roi, meanings)), _loaded(model or chosen.task, device)
-    with _working_in(case) as case:
-        return result_of(case, request, finish(run(case, request, model), progress))
+    chosen = find_assay(assay)
+    with nullcontext(slide) if isinstance(slide, Slide) else open_slide(slide) as opened:
+        slide = opened.with_mpp(mpp)
+        request, model = Request(chosen, slide, region_of(slide, roi, meanings)), _loaded(model or chosen.task, device)
+        with _working_in(case) as case:
+            return result_of(case, request, finish(run(case, request, model), progress))
 
 
 def segment_metastases(slide: Slide | SlidePath, case: Case | Named | None = None, **options: Any) -> NodeResult:
@@ -115,7 +117,8 @@ def count_signals(
         if score and score != case.ish_review().given_ihc:
             case.ish_review().set_ihc(score)
         for request in requests:
-            finish(run(case, request, model), progress)
+            with request.slide:
+                finish(run(case, request, model), progress)
         if refused := [request for request in requests if case.record(request.slide).assay != assay.name]:
             raise Her2Error(f"{refused[0].slide.name}: {remark(case, refused[0])}")
         return case.ish_review().result

@@ -17,8 +17,11 @@ from napari_her2.slides.colour import blended, is_opacity, white
 from napari_her2.slides.level import Level, level_grid
 from napari_her2.slides.limits import check_size
 from napari_her2.slides.slide import RGB, Slide
+from napari_her2.stains.dyes import FLUOROCHROMES, PROBES, whole_word
 
-_UNNAMED = r"|r|g|b|red|green|blue|(channel|ch|c)?[\s:_\d]*"
+_UNNAMED = r"|r|g|b|red|green|blue|(channel|ch|c)?[\s:_\d]*|c:\d/3 - .*"
+_PRIMARY = whole_word("red|green|blue|r|g|b")
+_DYE_OR_PROBE = whole_word("|".join((*FLUOROCHROMES.values(), *PROBES.values())))
 _BRIGHTFIELD = r".*(bright|trans|rgb|colou?r|(?<![a-z])(bf|tl)(?![a-z])).*"
 
 
@@ -37,7 +40,8 @@ def slide_from_arrays(
     `colour` says that the samples along S are red, green, blue and perhaps a fourth.
     """
     slide = _of_channels(path, format, arrays, axes, mpp, names, steps)
-    count, initials = len(slide.channels), [name[:1].lower() for name in names]
+    count = len(slide.channels)
+    colour = colour and not ("S" in axes and "C" in axes and arrays[0].shape[axes.index("C")] > 1)
     if colour and count == 4:
         if is_opacity(sample := slide.sample()):
             return _in_colour(slide, partial(blended, ground=white(slide.dtype)))
@@ -46,10 +50,12 @@ def slide_from_arrays(
     if colour and count in (3, 4):
         return _in_colour(slide, lambda values: values[..., :3])
     # Many converters store bright-field colour as three channels, without the names that dyes have.
-    if count == 3 and all(re.fullmatch(f"{_UNNAMED}|{_BRIGHTFIELD}", name, re.IGNORECASE) for name in names):
+    initials = [found[0][0].lower() if (found := re.search(_PRIMARY, name)) else "" for name in names]
+    named = sorted(initials) == list("bgr") and not any(re.search(_DYE_OR_PROBE, name) for name in names)
+    plain = len(set(names)) == 1 or all(re.fullmatch(f"{_UNNAMED}|{_BRIGHTFIELD}", n, re.IGNORECASE) for n in names)
+    if count == 3 and (named or plain):
         unnamed = slide.dtype == np.uint8 and all(re.fullmatch(_UNNAMED, name, re.IGNORECASE) for name in names)
         if unnamed or _is_bright(slide):
-            named = sorted(initials) == list("bgr")
             order = [initials.index(letter) for letter in "rgb"] if named else [0, 1, 2]
             return replace(_in_colour(slide, lambda values: values[..., order]), colours_assumed=not named)
     return slide
@@ -82,6 +88,9 @@ def _of_channels(
     depth = tuple(arrays[0].shape[index] for index in order if axes[index] not in "YXCS")
     planes = math.prod(depth)
     count = math.prod(size for axis, size in zip(axes, arrays[0].shape, strict=True) if axis in "CS")
+    # A colour camera gives each dye three samples, of which the brightest is its intensity.
+    samples = 3 if "C" in axes and "S" in axes and 3 < count == 3 * len(names) else 1
+    count //= samples
     dtype = np.dtype(np.uint8) if arrays[0].dtype == bool else arrays[0].dtype.newbyteorder("=")
     given = names if len(names) == count else [""] * count
     channels = tuple(name or f"channel {number}" for number, name in enumerate(given, 1))
@@ -91,8 +100,8 @@ def _of_channels(
         position = iter(np.unravel_index(plane, depth) if depth else ())
         spans = dict(zip("YXCS", (*box.slices, slice(None), slice(None)), strict=True))
         key = tuple(spans[axis] if axis in spans else slice(z := int(next(position)), z + 1) for axis in axes)
-        values: NDArray[Any] = array[key].transpose(order).reshape(*box.shape, count).astype(dtype, copy=False)
-        return values
+        values = array[key].transpose(order).reshape(*box.shape, count, samples)
+        return np.asarray(values.max(axis=3) if samples > 1 else values[..., 0], dtype)
 
     x, y = axes.index("X"), axes.index("Y")
     base = (arrays[0].shape[x], arrays[0].shape[y])

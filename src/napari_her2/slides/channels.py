@@ -19,12 +19,12 @@ from napari_her2.slides.slide import Slide
 def stack_channels(slides: list[Slide]) -> Slide:
     """Join one slide per channel into one. Channels are named by what differs between the files' names.
 
-    A channel that was saved inverted is turned back.
+    A channel that was saved inverted is turned back, and one of a single focal plane stands for all.
     """
-    first = slides[0]
+    first, planes = slides[0], max(slide.planes for slide in slides)
     for slide in slides:
-        if (slide.width, slide.height, slide.planes) != (first.width, first.height, first.planes):
-            raise SlideError(f"{slide.name} and {first.name} differ in size, so they are not channels of one image.")
+        if (slide.width, slide.height) != (first.width, first.height) or slide.planes not in (1, planes):
+            raise SlideError(f"{slide.name} and {first.name} differ in size or planes, so they are not of one image.")
         if len(slide.channels) > 1 and not slide.is_rgb:
             raise SlideError(f"{slide.name} already holds several channels.")
     sizes = [slide.mpp for slide in slides if slide.mpp]
@@ -35,7 +35,7 @@ def stack_channels(slides: list[Slide]) -> Slide:
 
     def level(index: int) -> Level:
         def decode(plane: int, box: Box) -> NDArray[Any]:
-            parts = [slide.read(index, box, plane) for slide in slides]
+            parts = [slide.read(index, box, plane % slide.planes) for slide in slides]
             if any(part.gaps for part in parts):
                 raise SlideError("A channel cannot be decoded here.")
             return np.stack([read(part.values) for read, part in zip(readers, parts, strict=True)], axis=2)
@@ -45,13 +45,12 @@ def stack_channels(slides: list[Slide]) -> Slide:
     shared = len(first.grids) if all(slide.grids == first.grids for slide in slides) else 1
     return replace(
         first,
-        paths=tuple(slide.path for slide in slides),
         stored=tuple(level(index) for index in range(shared)),
         channels=_names([slide.path for slide in slides]),
         mpp=sizes[0] if sizes else None,
         icc_profile=None,
         colours_assumed=False,
-        content=tuple(file for slide in slides for file in slide.content or slide.paths),
+        planes=planes,
     )
 
 

@@ -2,12 +2,15 @@
 
 import hashlib
 import math
+import mmap
+import re
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +33,12 @@ from napari_her2.slides.vendors import open_vendor_slide
 _WHOLE_SLIDE = "1.2.840.10008.5.1.4.1.1.77.1.6"
 _PER_FRAME_GROUPS = 0x5200_9230
 _MANY_FRAMES = 2_000  # pydicom takes a second to read the places of so many
+_FRAME_PLACE = re.compile(rb"\x48\0\x1e\x02SL\x04\0.{4}\x48\0\x1f\x02SL\x04\0.{4}", re.DOTALL)  # its column and row
+_OPENSLIDES_MODELS = {
+    "JPEG Baseline": ("RGB", "YBR_FULL_422"),
+    "JPEG 2000": ("RGB", "YBR_ICT"),
+    "Explicit VR Little": ("RGB",),
+}
 _CODECS = {"JPEG 2000": "jpeg2k", "JPEG-LS": "jpegls", "JPEG XL": "jpegxl", "JPEG": "jpeg8"}
 
 
@@ -64,15 +73,23 @@ class _Instance:
 
     @property
     def is_plain(self) -> bool:
-        """Whether it holds one plane of colour, as far as can be told without the place of every frame."""
+        """Whether it holds one plane of colour, in a form that OpenSlide reads."""
         header = self.header
         frames = int(header.get("ConcatenationFrameOffsetNumber") or 0) + int(header.get("NumberOfFrames") or 1)
         counts = (header.get(name) or 1 for name in ("TotalPixelMatrixFocalPlanes", "NumberOfOpticalPaths"))
         once = frames <= math.ceil(self.size[0] / header.Columns) * math.ceil(self.size[1] / header.Rows)
-        placed = header.get("DimensionOrganizationType") == "TILED_FULL" or frames > _MANY_FRAMES
-        codec = header.file_meta.TransferSyntaxUID.name.startswith(("JPEG Baseline", "JPEG 2000", "Explicit VR Little"))
-        colour = header.PhotometricInterpretation in ("RGB", "YBR_FULL_422", "YBR_ICT") and header.BitsAllocated == 8
-        return bool(max(counts) == 1 and once and placed and codec and colour)
+        models = [own for codec, own in _OPENSLIDES_MODELS.items() if codec in header.file_meta.TransferSyntaxUID.name]
+        colour = any(header.PhotometricInterpretation in own for own in models) and header.BitsAllocated == 8
+        if not (max(counts) == 1 and once and colour):
+            return False
+        full = header.get("DimensionOrganizationType") == "TILED_FULL"
+        return full or (frames > _MANY_FRAMES and self._has_each_place_once())
+
+    def _has_each_place_once(self) -> bool:
+        """A sparse file need not state its planes, and searching for its frames' places is quicker than parsing."""
+        frames = int(self.header.NumberOfFrames)
+        with self.path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            return len({found[0] for found in islice(_FRAME_PLACE.finditer(content), frames)}) == frames
 
     def frames(self) -> Iterator[tuple[str, float, Box, int]]:
         """Each frame's optical path, its depth, its place and its index."""

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, partial
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from napari_her2.errors import Her2Error
 from napari_her2.slides.channel_marks import MOST_WORDS, Mark, marks_of
 from napari_her2.slides.monochrome import has_dark_ground, holds_one_dye, show_same_cells
 from napari_her2.slides.opening import open_slide
+from napari_her2.slides.planes import by_plane, without_plane
 from napari_her2.slides.slide import Slide
 
 LEAST_CHANNELS, _MOST_CHANNELS = 3, 7
@@ -27,7 +29,7 @@ class Fields(NamedTuple):
 
 
 def find_fields(paths: Sequence[Path]) -> Fields:
-    """Put the channel files of each field together. Any other file is an image by itself."""
+    """Put the files of each field's channels and focal planes together. Any other file is an image by itself."""
     paths = list(dict.fromkeys(paths))
     joined = _joined(paths)
     group_of = {path: group for group in joined for path in group}
@@ -35,7 +37,7 @@ def find_fields(paths: Sequence[Path]) -> Fields:
     merged = {path: group for group in joined for path in _merged_pictures(group, alone)}
     groups = {tuple(group_of.get(path, [path])): None for path in paths if path not in merged}
     notes = [f"{p.name} is left out: it is a merged picture of the field of {g[0].name}." for p, g in merged.items()]
-    return Fields([list(group) for group in groups], notes)
+    return Fields(_with_planes_joined([list(group) for group in groups]), notes)
 
 
 def possible_fields(paths: Sequence[Path]) -> list[list[Path]]:
@@ -89,6 +91,25 @@ def _joined(paths: list[Path]) -> list[list[Path]]:
             groups.append([mark.path for mark in sorted(marks, key=lambda mark: mark.number)])
             taken.update(groups[-1])
     return groups
+
+
+def _with_planes_joined(groups: list[list[Path]]) -> list[list[Path]]:
+    """A mark such as z2 may also number the zones of a slide, so the images must show the same cells too."""
+    stacks: dict[frozenset[Path], list[list[Path]]] = {}
+    for group in groups:
+        stacks.setdefault(frozenset(map(without_plane, group)), []).append(group)
+    joined = []
+    for stack in stacks.values():
+        files = [path for group in stack for path in group]
+        joined += [files] if stack[1:] and _are_planes(by_plane(files)) else stack
+    return joined
+
+
+def _are_planes(planes: list[list[Path]]) -> bool:
+    try:
+        return bool(planes[1:]) and all(show_same_cells(*pair) for pair in pairwise(map(open_slide, planes)))
+    except Her2Error:
+        return False
 
 
 def _could_be_field(marks: list[Mark]) -> bool:

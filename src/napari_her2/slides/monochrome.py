@@ -16,6 +16,7 @@ _EXTREMES = (0.05, 99.95)  # percentiles that stand for the darkest and the brig
 _GROUND_PLACE = 0.55  # of the way between those: the median lies below 0.35 in fluorescence, and 0.5 if overexposed
 _LONGER_TAIL = 0.2  # of the same range: the darkest tenth spreads this much more than the brightest only if inverted
 _WINDOW_PX = 2048  # the side of the square in the middle of an image by which it is judged
+_LETTERING = 0.15  # of the height: scale bars and captions are burnt in along the top or the bottom
 _BINNING_PX = 4  # averaging over this side removes the false colour that JPEG gives to small signals
 _RAREST = 99.98  # percentile of pixels at which a second colour is measured, as signals are few
 _SECOND_COLOUR = 0.06  # of the contrast: JPEG gives a tinted channel up to this much of another hue
@@ -27,7 +28,8 @@ _SAME_CELLS = 0.7  # correlation; a merged picture has over 0.9 with a channel o
 def intensity_reader(slide: Slide) -> Callable[[NDArray[Any]], NDArray[Any]]:
     """Make the function that turns pixels (y, x, sample) of a channel's file into intensities on a dark ground."""
     if slide.width * slide.height <= _CAMERA_PIXELS:
-        sample = np.nan_to_num(slide.sample())
+        pixels = _window(slide)
+        sample = pixels[::2, ::2].reshape(-1, pixels.shape[2])
         strongest = int(sample.std(axis=0).argmax())
         if _is_inverted(sample[:, strongest], slide.white):
             white = slide.dtype.type(
@@ -75,7 +77,9 @@ def _window(slide: Slide) -> NDArray[np.float32]:
     """Pixels of level 0, as a coarser level would have lost the signals."""
     box = slide.scanned
     left, top = (box.left + box.right - _WINDOW_PX) // 2, (box.top + box.bottom - _WINDOW_PX) // 2
-    window = Box(left, top, left + _WINDOW_PX, top + _WINDOW_PX).clipped(box)
+    margin = round(_LETTERING * box.height)
+    inner = Box(box.left, box.top + margin, box.right, box.bottom - margin)
+    window = Box(left, top, left + _WINDOW_PX, top + _WINDOW_PX).clipped(inner)
     pixels = slide.read(0, window).values.astype(np.float32)
     return np.nan_to_num(pixels) if slide.dtype.kind == "f" else pixels
 

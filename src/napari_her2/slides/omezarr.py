@@ -9,6 +9,7 @@ from napari_her2.errors import SlideError
 from napari_her2.slides.arrays import slide_from_arrays
 from napari_her2.slides.calibration import stated_mpp
 from napari_her2.slides.identity import own_files
+from napari_her2.slides.refusals import is_photograph, only_photographs
 from napari_her2.slides.slide import Slide
 
 _MARKERS = ("zarr.json", ".zgroup", ".zarray", ".zattrs")
@@ -20,13 +21,15 @@ def is_zarr(folder: Path) -> bool:
 
 
 def open_ome_zarr(path: Path) -> Slide:
-    """Open the first multiscale image of an OME-Zarr folder."""
+    """Open the first scan of an OME-Zarr folder."""
     # bioformats2raw puts each image of a file in a numbered group.
     numbered = list(itertools.takewhile(is_zarr, (path / str(number) for number in itertools.count())))
     images = [(folder, metadata) for folder in [path, *numbered] if "multiscales" in (metadata := _metadata(folder))]
     if not images:
         raise SlideError(f"{path.name} is a Zarr folder without an OME-Zarr image in it.")
-    folder, metadata = images[0]
+    if not (scans := [image for image in images if not is_photograph(image[1]["multiscales"][0].get("name") or "")]):
+        raise only_photographs(path)
+    (folder, metadata), *scenes = scans
     multiscale = metadata["multiscales"][0]
     axes = [axis if isinstance(axis, dict) else {"name": axis} for axis in multiscale.get("axes", "tczyx")]
     letters = "".join("C" if axis.get("type") == "channel" else axis["name"][0].upper() for axis in axes)
@@ -40,7 +43,6 @@ def open_ome_zarr(path: Path) -> Slide:
     names = [channel.get("label", "") for channel in metadata.get("omero", {}).get("channels", [])]
     slide = slide_from_arrays(path, "OME-Zarr", arrays, letters, mpp, names, steps if len(set(steps)) > 1 else ())
     files = own_files((folder / datasets[-1]["path"]).rglob("*"))
-    scenes = [name for _, other in images[1:] if not _is_photograph(name := other["multiscales"][0].get("name", ""))]
     return replace(slide, content=tuple(files[:: len(files) // 64 + 1]), other_scenes=slide.other_scenes + len(scenes))
 
 
@@ -58,7 +60,3 @@ def _metadata(folder: Path) -> dict[str, Any]:
 def _scale(holder: dict[str, Any], axes: int) -> list[float]:
     scales = (step["scale"] for step in holder.get("coordinateTransformations", []) if step["type"] == "scale")
     return next(scales, [1.0] * axes)
-
-
-def _is_photograph(name: str) -> bool:
-    return name.lower().startswith(("label", "macro", "thumbnail", "overview"))

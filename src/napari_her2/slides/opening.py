@@ -20,6 +20,7 @@ from napari_her2.slides.identity import stamps_of
 from napari_her2.slides.level import Level
 from napari_her2.slides.omezarr import is_zarr, open_ome_zarr
 from napari_her2.slides.photos import open_photo
+from napari_her2.slides.planes import by_plane, stack_planes
 from napari_her2.slides.refusals import refuse_if_known
 from napari_her2.slides.slide import Slide
 from napari_her2.slides.source import Source
@@ -40,7 +41,7 @@ _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
 def open_slide(path: SlidePath | Sequence[SlidePath], mpp: float | None = None) -> Slide:
-    """Open a slide lazily. Several paths are the channels of one image; `mpp` overrides the file's pixel size."""
+    """Open a slide lazily. Several paths are one image's channels or planes; `mpp` overrides the pixel size."""
     paths = [path] if isinstance(path, str | PathLike) else path
     if not paths:
         raise SlideError("No file was given to open.")
@@ -55,11 +56,20 @@ def is_slide_folder(folder: Path) -> bool:
 
 
 def _joined(paths: list[Path]) -> Slide:
-    slides = list(map(_open, paths))
-    if len(slides) == 1:
-        return slides[0]
-    closers = tuple(close for slide in slides for close in slide.closers)
-    return replace(stack_channels(slides), closers=closers, unread_planes=max(s.unread_planes for s in slides))
+    if len(paths) == 1:
+        return _open(paths[0])
+    if (planes := by_plane(paths))[1:]:
+        slide = stack_planes(slides := list(map(_joined, planes)))
+    else:
+        slide = stack_channels(slides := list(map(_open, paths)))
+    return replace(
+        slide,
+        paths=tuple(path for each in slides for path in each.paths),
+        content=tuple(file for each in slides for file in each.content or each.paths),
+        series=None if planes[1:] else slide.series,
+        closers=tuple(close for each in slides for close in each.closers),
+        unread_planes=max(each.unread_planes for each in slides),
+    )
 
 
 def _open(path: Path) -> Slide:

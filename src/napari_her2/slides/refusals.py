@@ -1,9 +1,11 @@
-"""Known formats that cannot be read. Several hold a preview that another reader would take for the slide."""
+"""What must not pass for a slide: previews, and known formats that cannot be read, several of which hold one."""
 
+import re
 from pathlib import Path
 
 from napari_her2.errors import SlideError
 
+_PHOTOGRAPH = re.compile(r"(.* - )?(thumbnail|label|macro|overview|preview|map)([ _]?(image|#?\d+|\d+x\d+))*", re.I)
 _QUPATH = "open it in QuPath and export it as OME-TIFF"
 _FORMATS = {
     ".vsi .ets": ("Olympus VSI", _QUPATH),
@@ -23,3 +25,13 @@ def refuse_if_known(path: Path) -> None:
     if (extension := path.suffix.lower()) in REFUSED:
         name, remedy = REFUSED[extension]
         raise SlideError(f"{path.name} cannot be read, as it is in {name} ({extension}): {remedy}.")
+
+
+def is_photograph(name: str) -> bool:
+    """Whether the name of an image within a file is that of a label or a preview. A scan's may well begin alike."""
+    return bool(_PHOTOGRAPH.fullmatch(name.strip()))
+
+
+def only_photographs(path: Path) -> SlideError:
+    """The error for a file that holds no scan."""
+    return SlideError(f"{path.name} holds only a label or a preview, and not the slide itself.")

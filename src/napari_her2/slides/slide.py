@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 RGB = ("red", "green", "blue")
 _BURNT_IN = 60_000  # a scale bar, or a part that was not scanned, is near the top of 16 bits however few the camera has
+_LEAST_MEDIAN, _LEAST_BALANCE = 0.55, 0.7  # of the glass's brightest colour: a section's median, and its dimmest colour
+_DIMMEST_GLASS = 0.85  # of white; an exposure that leaves it darker is made up for
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +33,7 @@ class Slide:
     """A slide or a camera image. Positions are in level-0 pixels from the top left corner of the file's canvas."""
 
     paths: tuple[Path, ...]
-    """What was opened: one file or folder, or one file for each channel."""
+    """What was opened: one file or folder, or one file for each channel or focal plane."""
     format: str
     stored: tuple[Level, ...]
     channels: tuple[str, ...]
@@ -140,12 +142,13 @@ class Slide:
         """The value of full brightness. Cameras put 10, 12 or 14 bits into 16, so for deep images the pixels tell."""
         if self.dtype == np.uint8:
             return 255
-        brightest = float(np.nanmax(sample := self.sample()))
-        if self.dtype == np.uint16 and len(below := sample[sample < _BURNT_IN]) and brightest >= _BURNT_IN:
-            # Lettering has grey edges, so the few brightest are left out too.
-            usual = 2 ** max(8, math.ceil(math.log2(np.percentile(below, 99) + 1))) - 1
-            brightest = usual if self.is_rgb and looks_brightfield(sample, usual) else brightest
-        return 1 if brightest <= 1.5 else 2 ** max(8, math.ceil(math.log2(brightest + 1))) - 1
+        sample = np.nan_to_num(self.sample())
+        if self.is_rgb and self.dtype == np.uint16 and len(lit := sample[sample.min(axis=1) < _BURNT_IN]):
+            # In bright-field nothing outshines the glass but lettering and faulty pixels.
+            glass = np.percentile(lit, 99, axis=0)
+            if min(np.median(lit) / _LEAST_MEDIAN, glass.min() / _LEAST_BALANCE) > glass.max() > 255:
+                return min(_full_scale(glass.max()), float(glass.max()) / _DIMMEST_GLASS)
+        return 1 if sample.max() <= 1.5 else _full_scale(sample.max())
 
     @cached_property
     def is_fluorescence(self) -> bool:
@@ -193,3 +196,8 @@ class Slide:
         if self.mpp is None:
             raise missing_pixel_size(self.name)
         return self.mpp
+
+
+def _full_scale(value: float) -> int:
+    """The largest number of as many bits as `value` has, and of at least 8."""
+    return max(255, (1 << math.ceil(value).bit_length()) - 1)

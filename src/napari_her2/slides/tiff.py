@@ -18,12 +18,12 @@ from napari_her2.slides.calibration import mpp_from_resolution, stated_mpp
 from napari_her2.slides.colour import is_tint, white
 from napari_her2.slides.limits import check_size
 from napari_her2.slides.photos import open_photo
+from napari_her2.slides.refusals import is_photograph, only_photographs
 from napari_her2.slides.slide import Slide
 from napari_her2.slides.tiff_pixels import TiffLevel
 from napari_her2.slides.vendors import open_vendor_slide
 from napari_her2.stains.dyes import dye_colour
 
-_NOT_A_SCAN = re.compile(r"thumbnail|label|macro|overview|preview|map", re.IGNORECASE)
 _UNITS = {RESUNIT.INCH: "inch", RESUNIT.CENTIMETER: "cm", RESUNIT.MILLIMETER: "mm", RESUNIT.MICROMETER: "µm"}
 _FORMATS = {
     "ome": "OME-TIFF",
@@ -61,7 +61,7 @@ def _read(path: Path, tiff: TiffFile, files: ExitStack, vendor: str | None) -> S
     # Newer versions of tifffile divide this field, and fail on a decimal comma. We read it from the tag.
     tiff.pages.first.description = re.sub(r"(?<=\|)\s*AppMag", "Power", tiff.pages.first.description)
     if not (scans := [series for series in tiff.series if not _is_photograph(series)]):
-        raise SlideError(f"{path.name} holds only a label or a preview, and not the slide itself.")
+        raise only_photographs(path)
     series = max(scans, key=_area)
     page = series.keyframe
     check_size(path.name, page.imagewidth, page.imagelength)
@@ -89,7 +89,8 @@ def _read(path: Path, tiff: TiffFile, files: ExitStack, vendor: str | None) -> S
 
 
 def _is_photograph(series: TiffPageSeries) -> bool:
-    return bool(_NOT_A_SCAN.fullmatch(series.name.split(" ")[0]))
+    """Aperio, and those who copy it, say so in the second line of the description."""
+    return any(map(is_photograph, [series.name, *series.keyframe.description.splitlines()[1:2]]))
 
 
 def _plane_labels(tiff: TiffFile, series: TiffPageSeries) -> list[str]:
@@ -163,8 +164,8 @@ def _describe(tiff: TiffFile, series: TiffPageSeries) -> tuple[float | None, lis
     # Other makers write Aperio's fields under their own name, and in their own encoding.
     description = page.tags.valueof(270, "")
     text = description.decode("latin-1") if isinstance(description, bytes) else description
-    if fields := dict(re.findall(r"\|\s*(MPP|AppMag)\s*=\s*(\d+(?:[.,]\d+)?)", text)):
-        objective = float(fields.get("AppMag", "0").replace(",", ".")) or None
+    if fields := dict(re.findall(r"\|\s*(MPP|APPMAG)\s*=\s*(\d*[.,]?\d+(?:E[-+]?\d+)?)", text.upper())):
+        objective = float(fields.get("APPMAG", "0").replace(",", ".")) or None
         return stated_mpp(fields.get("MPP"), None) or mpp, [], objective
     if series.kind == "philips":
         spacing = re.search(r"REPRESENTATION_SEQUENCE.*?PIXEL_SPACING[^>]*>([^<]*)", page.description, re.DOTALL)

@@ -19,10 +19,11 @@ COLOUR_WORDS = {
     "yellow": "gold|yellow",
 }
 _MAKER, _SPECTRUM = r"(?:spectrum|spec|sp|zy)[\W_]{0,2}", r"sp(?:\. ?)?"
+_TEXAS_RED = r"te?x(?:as)?[\W_]?r(?:ed)?"
 FLUOROCHROMES = {
-    "blue": rf"dapi|hoechst(?: ?33\d\d\d)?|{_MAKER}blue",
-    "green": rf"fitc|e?gfp|fluorescein|{_MAKER}green|{_SPECTRUM}g(?:rn?|n)?",
-    "red": rf"tritc|cy3|rhod(?:amine)?|te?x(?:as)?[\W_]?r(?:ed)?|{_MAKER}(?:orange|red)|{_SPECTRUM}(?:o|org?|rd?)",
+    "blue": rf"dapi|counterstain|hoechst(?: ?33\d\d\d)?|{_MAKER}blue",
+    "green": rf"fitc|e?gfp|fluorescein|{_MAKER}green|{_SPECTRUM}g(?:r[en]?|n)?",
+    "red": rf"tritc|cy3|rfp|rhod(?:amine)?|{_TEXAS_RED}|{_MAKER}(?:orange|red)|{_SPECTRUM}(?:o|or[ag]?|rd?)",
     "cyan": rf"deac|{_MAKER}aqua|{_SPECTRUM}aq?",
     "magenta": r"cy5",
     "yellow": rf"{_MAKER}gold|{_SPECTRUM}go",

@@ -35,6 +35,8 @@ class Overlap:
     second: int
     scale: float
     shift: NDArray[np.float64]
+    refocused: bool = False
+    """Whether the same nuclei have other signals, as they have in another focal plane."""
 
 
 class _Pattern:
@@ -61,8 +63,14 @@ def find_overlaps(fields: Sequence[FieldNuclei]) -> list[Overlap]:
     for first, second in combinations([each for each in patterns if each.middles.n >= _LEAST_SHARED], 2):
         for scale in dict.fromkeys([1, *np.divide(first.field.size, second.field.size).tolist()]):
             other = second if scale == 1 else _Pattern(second.field, scale)
-            if (shift := _likeliest_shift(first, other)) is not None and _coincide(first, other, shift):
-                overlaps.append(Overlap(first.field.slide_id, second.field.slide_id, other.scale, shift))
+            voted = _likeliest_shift(first, other)
+            if voted is None and first.field.size != second.field.size:  # a plain copy needs no vote
+                continue
+            shift = np.zeros(2) if voted is None else voted
+            shared, same_signals = _coinciding(first, other, shift)
+            most = shared >= max(2 * _LEAST_SHARED, _SHARED_NUCLEI * min(first.middles.n, other.middles.n))
+            if same_signals or (most and voted is not None):
+                overlaps.append(Overlap(first.field.slide_id, second.field.slide_id, scale, shift, not same_signals))
                 break
     return overlaps
 
@@ -98,21 +106,22 @@ def _likeliest_shift(first: _Pattern, second: _Pattern) -> NDArray[np.float64] |
     votes = KDTree(shifts).query_ball_point(shifts, first.tolerance, return_length=True)
     agreeing = np.linalg.norm(shifts - shifts[votes.argmax()], axis=1) <= 2 * first.tolerance
     if votes.max() < max(_LEAST_SHARED, 2 * votes[~agreeing].max(initial=0) - 1):
-        return np.zeros(2) if first.field.size == second.field.size else None  # a plain copy needs no vote
+        return None
     return np.asarray(np.median(shifts[agreeing], axis=0))
 
 
-def _coincide(first: _Pattern, second: _Pattern, shift: NDArray[np.float64]) -> bool:
+def _coinciding(first: _Pattern, second: _Pattern, shift: NDArray[np.float64]) -> tuple[int, bool]:
+    """How many nuclei a shift lays on each other, and whether it does so with their signals too."""
     places = second.middles.data + shift
     distances, nearest = first.middles.query(places)
     shared = np.flatnonzero(distances <= 2 * first.tolerance)
     well_inside = first.field.seen.buffer(-first.tolerance / _SAME_PLACE)
     if len(shared) < max(_LEAST_SHARED, _SHARED_NUCLEI * shapely.intersects_xy(well_inside, *places.T).sum()):
-        return False
+        return 0, False
     agreeing, total = np.zeros((2, len(Probe)))
     for index, probe in product(shared, Probe):
         ours, theirs = (s[s[:, 2] == probe, :2] for s in (first.signals[nearest[index]], second.signals[index]))
         close = np.linalg.norm(ours[:, None] - theirs - shift, axis=2) <= first.tolerance
         agreeing[probe] += min(close.any(axis=0).sum(), close.any(axis=1).sum())
         total[probe] += max(len(ours), len(theirs))
-    return bool(agreeing.sum() >= _LEAST_SHARED and (agreeing >= _SHARED_SIGNALS * total).all())
+    return len(shared), bool(agreeing.sum() >= _LEAST_SHARED and (agreeing >= _SHARED_SIGNALS * total).all())

@@ -35,6 +35,10 @@ from napari_her2.guidelines.her2 import COARSEST_ISH_MPP, IHC_SCORE, ULTRALOW, S
 
 MOST_COPIES = 200
 """The highest count that can be typed."""
+_REFOCUSED = (
+    "It shows the nuclei of another image with other signals, as another focal plane would. Take the planes out of "
+    "the case, name them like a_z1 and a_z2, and add them together."
+)
 _NONE_COUNTS = "None of its nuclei can be counted."
 
 
@@ -210,6 +214,8 @@ class IshReview(Review[IshResult]):
         repeated = repeated_nuclei(self._overlaps_of(fields), fields)
         for field in fields if repeated else ():
             field.nuclei.update({nucleus: SkipReason.REPEATED for nucleus in field.nuclei if nucleus in repeated})
+        refocused = {overlap.second for overlap in self._overlaps[1] if overlap.refocused}
+        fields = [replace(f, reason=_REFOCUSED, complete=False) if f.slide.id in refocused else f for f in fields]
         before = Tally.of(n.counts for field in fields for n, skip in field.nuclei.items() if skip is None)
         population = self._population(before)
         if population == "amplified":
