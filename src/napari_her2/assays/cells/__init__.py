@@ -1,1 +1,0 @@
-"""Nuclei as objects, for any assay that counts them."""
