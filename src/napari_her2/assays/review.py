@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from os.path import commonprefix
-from typing import Any, ClassVar, Generic
+from typing import Any, ClassVar, Generic, TypeVar
 
 import shapely
 from pydantic import ConfigDict
@@ -18,6 +18,20 @@ from napari_her2.cases.runs import RunHistory, RunOutcome, RunSettings, list_run
 from napari_her2.cases.slides import SlideRecord, list_slides, slide_record
 from napari_her2.errors import Her2Error
 from napari_her2.geometry.regions import valid_area
+
+Part = TypeVar("Part")
+
+
+@dataclass(frozen=True)
+class Change(Generic[Part]):
+    """What one edit took out of a slide's findings and put into them, so that it can be undone."""
+
+    removed: tuple[Part, ...] = ()
+    added: tuple[Part, ...] = ()
+
+    def reversed(self) -> "Change[Part]":
+        """Make the change that undoes this one."""
+        return Change(self.added, self.removed)
 
 
 class Signature(Details):

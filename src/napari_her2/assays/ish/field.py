@@ -1,7 +1,7 @@
 """The nuclei of one image: what the runs found, with a person's decisions on top."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import shapely
 
 from napari_her2.assays.ish.nucleus import Nucleus, Probe, Signal, SkipReason, totals
 from napari_her2.assays.ish.stored import Counting, DecidedNucleus, Decision
+from napari_her2.assays.review import Change
 from napari_her2.cases.database import Database
 from napari_her2.cases.edits import Edit
 from napari_her2.cases.runs import read_findings
@@ -19,14 +20,6 @@ _RIM = 0.09
 """A signal this far outside a nucleus, as a share of its width, still belongs to it."""
 _REPLACED = 0.25
 """A nucleus that has this share of its area in a decided one gives way to it."""
-
-
-@dataclass(frozen=True)
-class NucleiChange:
-    """What one decision did, so that it can be undone."""
-
-    removed: tuple[Nucleus, ...] = ()
-    added: tuple[Nucleus, ...] = ()
 
 
 class FieldNuclei:
@@ -127,7 +120,7 @@ class FieldNuclei:
         outlines = shapely.GeometryCollection([nucleus.outline for nucleus in new])
         return Edit(kind, Decision(nuclei=described), area, outlines, self.slide_id)
 
-    def overrule(self, edit: Edit[Decision]) -> NucleiChange:
+    def overrule(self, edit: Edit[Decision]) -> Change[Nucleus]:
         """Apply a decision, whichever run is under it. No signal can then count twice."""
         area: shapely.Geometry = edit.area
         near = self.touching(area)
@@ -156,19 +149,15 @@ class FieldNuclei:
             if left != neighbour.signals:
                 gone.append(neighbour)
                 added.append(replace(neighbour, signals=left))
-        change = NucleiChange(tuple(gone), tuple(added))
-        self._apply(change.removed, change.added)
-        return change
+        return self.apply(Change(tuple(gone), tuple(added)))
 
-    def revert(self, change: NucleiChange) -> None:
-        """Take back the last decision."""
-        self._apply(change.added, change.removed)
-
-    def _apply(self, removed: tuple[Nucleus, ...], added: tuple[Nucleus, ...]) -> None:
-        for nucleus in removed:
+    def apply(self, change: Change[Nucleus]) -> Change[Nucleus]:
+        """Remove and add the nuclei of `change`, and return it."""
+        for nucleus in change.removed:
             del self._current[nucleus]
             self._changed.pop(nucleus, None)
-        for nucleus in added:
+        for nucleus in change.added:
             self._current[nucleus] = None
             if nucleus.number > len(self.found) or self.found[nucleus.number - 1] is not nucleus:
                 self._changed[nucleus] = None
+        return change

@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 
 from napari_her2.assays.invasive import EXCLUDED, area_edit, invasive_area
-from napari_her2.assays.ish.field import FieldNuclei, NucleiChange
+from napari_her2.assays.ish.field import FieldNuclei
 from napari_her2.assays.ish.nucleus import NOT_FOR_SECOND_COUNT, Nucleus, Probe, Signal, SkipReason
 from napari_her2.assays.ish.observers import independent_counts, is_first_observer
 from napari_her2.assays.ish.overlaps import Overlap, find_overlaps, repeated_nuclei
@@ -25,7 +25,7 @@ from napari_her2.assays.ish.stored import (
     SecondOpinion,
 )
 from napari_her2.assays.ish.tally import Tally
-from napari_her2.assays.review import Review
+from napari_her2.assays.review import Change, Review
 from napari_her2.assays.scores import GivenScore
 from napari_her2.cases.edits import Edit
 from napari_her2.cases.slides import SlideRecord
@@ -180,7 +180,7 @@ class IshReview(Review[IshResult]):
     def _begin(self) -> None:
         self._fields: dict[int, FieldNuclei] = {}
         self._loaded: dict[int, object] = {}
-        self._changes: list[tuple[Edit[Any], NucleiChange]] = []
+        self._changes: list[tuple[Edit[Any], Change[Nucleus]]] = []
         self._overlaps: tuple[list[FieldNuclei], list[Overlap]] = [], []
 
     def _rests_on(self) -> dict[str, Any]:
@@ -204,7 +204,7 @@ class IshReview(Review[IshResult]):
         self._replay_back_to(kept)
         for edit in self.log.edits[len(self._changes) :]:
             decided = isinstance(edit.details, Decision)
-            self._changes.append((edit, self._fields[edit.slide_id].overrule(edit) if decided else NucleiChange()))
+            self._changes.append((edit, self._fields[edit.slide_id].overrule(edit) if decided else Change()))
 
         fields = [self._field_result(slide) for slide in self.slides]
         repeated = repeated_nuclei(self._overlaps_of(fields), fields)
@@ -270,7 +270,7 @@ class IshReview(Review[IshResult]):
         while len(self._changes) > kept:
             edit, change = self._changes.pop()
             if change.added:
-                self._fields[edit.slide_id].revert(change)
+                self._fields[edit.slide_id].apply(change.reversed())
 
     def _field_result(self, slide: SlideRecord) -> FieldResult:
         standing = self._standing(slide)

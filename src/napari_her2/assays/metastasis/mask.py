@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import shapely
 
+from napari_her2.assays.review import Change
 from napari_her2.geometry.regions import cut_up, polygons
 
 _MAX_POINTS = 1_500  # corners in one piece; larger outlines are cut up, so that edits stay quick
@@ -21,18 +22,6 @@ class Fragment:
     score: float
     confirmed: bool = False  # whether a person drew or accepted it
     id: int = field(default_factory=itertools.count().__next__)
-
-
-@dataclass(frozen=True)
-class MaskChange:
-    """The pieces that one edit took out of a mask and put into it."""
-
-    removed: tuple[Fragment, ...] = ()
-    added: tuple[Fragment, ...] = ()
-
-    def reversed(self) -> "MaskChange":
-        """Make the change that undoes this one."""
-        return MaskChange(self.added, self.removed)
 
 
 class Mask:
@@ -50,7 +39,7 @@ class Mask:
         near = (left <= bounds[2]) & (right >= bounds[0]) & (top <= bounds[3]) & (bottom >= bounds[1])
         return list(self.pieces[near])
 
-    def apply(self, change: MaskChange) -> MaskChange:
+    def apply(self, change: Change[Fragment]) -> Change[Fragment]:
         """Remove and add the pieces of `change`, and return it."""
         kept = ~np.isin(self.ids, [piece.id for piece in change.removed])
         bounds = shapely.bounds(np.array([piece.outline for piece in change.added], object))
@@ -59,12 +48,12 @@ class Mask:
         self._bounds = np.concatenate([self._bounds[kept], bounds.reshape(-1, 4)])
         return change
 
-    def replace(self, area: shapely.Geometry, pieces: Iterable[Fragment]) -> MaskChange:
+    def replace(self, area: shapely.Geometry, pieces: Iterable[Fragment]) -> Change[Fragment]:
         """Clear `area`, and put `pieces` there."""
         touched = self.touching(area)
-        return self.apply(MaskChange(touched, (*self._remains(touched, area), *pieces)))
+        return self.apply(Change(touched, (*self._remains(touched, area), *pieces)))
 
-    def overrule(self, area: shapely.Geometry, tumour: shapely.Geometry, score: float) -> MaskChange:
+    def overrule(self, area: shapely.Geometry, tumour: shapely.Geometry, score: float) -> Change[Fragment]:
         """Apply a person's edit: inside `area`, the tumour is exactly `tumour`. Either may be a collection."""
         touched = self.touching(area)
         # Strokes melt into what was drawn before, or thousands of them would leave thousands of slivers.
@@ -74,7 +63,7 @@ class Mask:
         score = max([score, *(piece.score for piece in melting)])
         remains = self._remains([piece for piece in touched if piece not in melting], area)
         added = [Fragment(outline, score, confirmed=True) for outline in cut_up(drawn, _MAX_POINTS)]
-        return self.apply(MaskChange(touched, (*remains, *added)))
+        return self.apply(Change(touched, (*remains, *added)))
 
     def touching(self, area: shapely.Geometry) -> tuple[Fragment, ...]:
         """Find the pieces that intersect `area`."""

@@ -11,7 +11,7 @@ import shapely
 
 from napari_her2.annotations.reading import Corrections
 from napari_her2.assays.metastasis.deposits import Deposit, DepositFinder
-from napari_her2.assays.metastasis.mask import Fragment, Mask, MaskChange
+from napari_her2.assays.metastasis.mask import Fragment, Mask
 from napari_her2.assays.metastasis.result import NodeResult
 from napari_her2.assays.metastasis.stored import (
     EDIT_TYPES,
@@ -27,7 +27,7 @@ from napari_her2.assays.metastasis.stored import (
     Sentinel,
 )
 from napari_her2.assays.queue import ReviewQueue
-from napari_her2.assays.review import Review
+from napari_her2.assays.review import Change, Review
 from napari_her2.cases.edits import Edit
 from napari_her2.cases.runs import coverage, read_findings
 from napari_her2.cases.slides import SlideRecord
@@ -178,15 +178,15 @@ class NodeReview(Review[NodeResult]):
         for run in runs:
             pieces = tuple(Fragment(*finding) for finding in read_findings(self._database, run))
             if run.area is None:
-                mask.apply(MaskChange(added=pieces))
+                mask.apply(Change(added=pieces))
             else:
                 mask.replace(run.area, pieces)
-        self.mask, self._finder, self._changes = mask, DepositFinder(mask, mpp), list[MaskChange]()
+        self.mask, self._finder, self._changes = mask, DepositFinder(mask, mpp), list[Change[Fragment]]()
         self._uncorrected = _category_later(copy.copy(mask), mpp, runs)
 
-    def _apply(self, edit: Edit[Any]) -> MaskChange:
+    def _apply(self, edit: Edit[Any]) -> Change[Fragment]:
         if not isinstance(edit.details, Overruling):
-            return MaskChange()
+            return Change()
         return self.mask.overrule(edit.area, edit.outline, edit.details.score)
 
     def _deposit_nodes(self, deposits: tuple[Deposit, ...]) -> dict[Deposit, str]:
