@@ -37,11 +37,7 @@ class ReviewQueue(Generic[Item]):
 
     @property
     def current(self) -> Item | None:
-        return self.at(self.place) if self.place else None
-
-    def at(self, point: Point) -> Item | None:
-        """The entry at a point, if there is one."""
-        return next((entry for entry in self.entries() if entry.holds(point)), None)
+        return next((entry for entry in self.entries() if entry.holds(self.place)), None) if self.place else None
 
     def go_to(self, entry: Item | None) -> None:
         """Make an entry the current one, and remember it in the case."""

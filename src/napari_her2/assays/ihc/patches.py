@@ -1,8 +1,8 @@
 """A slide's patches, each with its class."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -34,13 +34,6 @@ class PatchGrades:
     by_hand: Mask
     beyond: NDArray[np.uint8]
     """The grades of the tumour that was predicted on the way, outside the regions asked for."""
-
-    def copy(self) -> Self:
-        """One that can be relabelled without changing this."""
-        arrays: dict[str, Any] = {
-            name: getattr(self, name).copy() for name in ("grades", "confidence", "tumour", "by_hand")
-        }
-        return replace(self, **arrays)
 
     def under(self, area: shapely.Geometry) -> tuple[tuple[slice, slice], Mask]:
         """A window of the arrays, and in it the patches whose middles lie in `area`."""

@@ -45,6 +45,10 @@ class Piece:
         """Whether `point` is the one that stands for this piece in the review queue."""
         return point == self.point
 
+    def score_in(self, grades: NDArray[np.uint8], focus: int) -> Score | None:
+        """Its own score, given the grades of the whole slide."""
+        return GradeCounts(grades[self.window.slices] * self.mask, focus).score
+
 
 def find_pieces(patches: PatchGrades) -> list[Piece]:
     """Group a slide's tissue patches into separate pieces, largest first, without those too small to score."""
@@ -71,22 +75,18 @@ def judge_pieces(pieces: list[Piece], grades: NDArray[np.uint8], chosen: list[bo
     Nothing but its score gives a control away. The patient's tissue is taken to be the largest piece. Pieces that
     would raise its score are left out until a person decides, and others that are pointed out count meanwhile.
     """
-    shares = [GradeCounts(grades[piece.window.slices] * piece.mask, focus) for piece in pieces]
+    scores = [piece.score_in(grades, focus) for piece in pieces]
     present = [index for index, choice in enumerate(chosen) if choice is not None]
     main = min(present, key=lambda index: (not chosen[index], index), default=None)
-    own = Score.ZERO if main is None else shares[main].score or Score.ZERO
+    own = Score.ZERO if main is None else scores[main] or Score.ZERO
     together = GradeCounts(grades, focus).score or own
-    others = [
-        (shares[index].score is not None or pieces[index].tissue > _SIZEABLE * pieces[main].tissue)
-        and (shares[index].score or Score.ZERO) < own
-        for index in present
-        if main is not None
-    ]
+    lower = [index for index in present if (scores[index] or Score.ZERO) < own]
     judged = []
-    for index, (piece, score) in enumerate(zip(pieces, (share.score for share in shares), strict=True)):
+    for index, (piece, score) in enumerate(zip(pieces, scores, strict=True)):
         raises = score is not None and score > own and (score >= Score.TWO or together > own)
         dilutes = score is not None and score < own and together < own
-        outweighs = index == main and own >= Score.TWO and any(others)
+        may_be_patients = (scores[other] or pieces[other].tissue > _SIZEABLE * piece.tissue for other in lower)
+        outweighs = index == main and own >= Score.TWO and any(may_be_patients)
         suspect = chosen[index] is False and (raises or dilutes or outweighs)
         piece = replace(piece, score=score, suspect=suspect, counted=not (suspect and raises), decided=not suspect)
         judged.append(replace(piece, taken_as_patients=index == main or bool(chosen[index])))

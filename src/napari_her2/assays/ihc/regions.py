@@ -97,14 +97,11 @@ def _may_be_left_out(
     pieces: Sequence[Piece], lowest: NDArray[np.uint8], highest: NDArray[np.uint8], focus: int
 ) -> Mask:
     """The pieces that could come to score above the patient's, and would then be set aside as possible controls."""
-
-    def score(piece: Piece, grades: NDArray[np.uint8]) -> Score:
-        return GradeCounts(grades[piece.window.slices] * piece.mask, focus).score or Score.ZERO
-
     at_risk = np.zeros(lowest.shape, bool)
     if others := [piece for piece in pieces if piece.counted and not piece.taken_as_patients]:
-        patients = min((score(piece, lowest) for piece in pieces if piece.taken_as_patients), default=Score.ZERO)
-        for piece in (piece for piece in others if score(piece, highest) > patients):
+        patients = (piece.score_in(lowest, focus) or Score.ZERO for piece in pieces if piece.taken_as_patients)
+        least = min(patients, default=Score.ZERO)
+        for piece in (piece for piece in others if (piece.score_in(highest, focus) or Score.ZERO) > least):
             at_risk[piece.window.slices] |= piece.mask
     return at_risk
 

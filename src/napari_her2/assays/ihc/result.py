@@ -133,9 +133,8 @@ class IhcResult(SlideResult):
 
     def mm2(self, patches: int) -> float | None:
         """The area of so many patches."""
-        return (
-            round(area_mm2(patches, self.patches.step * self.slide.mpp), 4) if self.patches and self.slide.mpp else None
-        )
+        patch_um = self.patches and self.slide.mpp and self.patches.step * self.slide.mpp
+        return round(area_mm2(patches, patch_um), 4) if patch_um else None
 
     def headline(self) -> str:
         if (score := self.final_score or self.score) is None:

@@ -1,6 +1,7 @@
 """A graded slide with a person's corrections on top."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -121,7 +122,7 @@ class IhcReview(Review[IhcResult]):
             self._pieces = find_pieces(self._predicted) if self._predicted else []
             self._loaded = self._provenance, equivocal_below
         earlier, start = (self._predicted, 0) if reloaded or kept < len(self._applied) else (self._patches, kept)
-        self._patches = earlier and earlier.copy()
+        self._patches = deepcopy(earlier)  # relabelling must not change an earlier result
         for edit in self.log.edits[start:]:
             if isinstance(given := edit.details, Relabelling) and self._patches:
                 self._patches.relabel(edit.area, None if given.label == OTHER else Grade.of(given.label))
@@ -179,8 +180,8 @@ def _score(
         pieces = judge_pieces(found, grades, chosen, focus)
         for index, piece in enumerate(pieces):
             if chosen[index] is None:
-                own = (patches.grades * patches.tumour)[piece.window.slices] * piece.mask
-                pieces[index] = replace(piece, counted=False, score=GradeCounts(own, focus).score)
+                own = piece.score_in(patches.grades * patches.tumour, focus)
+                pieces[index] = replace(piece, counted=False, score=own)
             elif not piece.counted:
                 counted[piece.window.slices] &= ~piece.mask
         grades, tissue = grades * counted, int(np.count_nonzero(counted))
