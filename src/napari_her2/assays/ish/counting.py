@@ -88,11 +88,7 @@ def count(database: Database, request: Request, model: Model) -> Work[int]:
         pixels, gaps = read_field(slide, box)
         found = count_field(pixels, probes, model, gaps, slide.mpp, width)
         outlines = shapely.transform(np.array(found.outlines, object), lambda xy: xy + box[:2])  # noqa: B023
-        wanted = (
-            np.arange(len(outlines))
-            if area is None
-            else np.flatnonzero(shapely.intersects(area, shapely.centroid(outlines)))
-        )
+        wanted = np.flatnonzero((area is None) | shapely.intersects(area, shapely.centroid(outlines)))
         findings += [(outlines[index], found.scores[index]) for index in wanted]
         flaws += [found.flaws[index] for index in wanted]
         signals = np.array(found.signals).reshape(-1, 4) + np.array([box.left, box.top, 0, 0])
@@ -169,9 +165,8 @@ def count_field(
         reduce = partial(cv2.resize, dsize=None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
         reduced = list(threads.map(reduce, channels or [pixels]))
         tracing = threads.submit(nuclei.outlines)
-        owners = np.asarray(
-            cv2.resize(nuclei.labels, reduced[0].shape[1::-1], interpolation=cv2.INTER_NEAREST), np.int32
-        )
+        size = reduced[0].shape[1::-1]
+        owners = np.asarray(cv2.resize(nuclei.labels, size, interpolation=cv2.INTER_NEAREST), np.int32)
         inside = np.flatnonzero(owners > 0)[::5]
         if channels:
             colours = fluorescent_probes(reduced, inside, width * zoom)
@@ -182,7 +177,7 @@ def count_field(
     outlines = tracing.result()
     spots = without_debris(her2, cen17, owners) if channels else [her2, cen17]
     if surround is not None:
-        outside = cv2.resize(surround.view(np.uint8), owners.shape[::-1], interpolation=cv2.INTER_NEAREST)
+        outside = cv2.resize(surround.view(np.uint8), size, interpolation=cv2.INTER_NEAREST)
         spots = [found.only(found.at(outside) == 0) for found in spots]
     hidden = obscured(colours[0], her2, owners, len(outlines)) | obscured(colours[1], cen17, owners, len(outlines))
     signals = [

@@ -47,25 +47,19 @@ def export_nuclei(result: IshResult, field: FieldResult, path: Path) -> None:
 def export_numbers(field: FieldResult, path: Path) -> None:
     """Write an image of the field's size in which each nucleus has its number."""
     labels = {nucleus.number: [nucleus.outline] for nucleus in field.nuclei}
+    slide = field.slide
     with replacing(path) as partial:
-        write_mask(
-            partial, Box(0, 0, field.slide.width, field.slide.height), field.slide.mpp, labels, "Nuclei by number."
-        )
+        write_mask(partial, Box(0, 0, slide.width, slide.height), slide.mpp, labels, "Nuclei by number.")
 
 
 def field_picture(display: Display, field: FieldResult) -> Canvas:
     """The part of an image that holds nuclei, with those outlined."""
     outlines = [nucleus.outline for nucleus in field.nuclei]
-    box = (
-        Box.around(shapely.total_bounds(outlines)).grown(60).clipped(display.slide.scanned)
-        if outlines
-        else display.slide.scanned
-    )
-    canvas = Canvas(display, box)
+    scanned = display.slide.scanned
+    box = Box.around(shapely.total_bounds(outlines)).grown(60).clipped(scanned) if outlines else scanned
+    canvas, width = Canvas(display, box), 2 if len(outlines) < 500 else 1
     canvas.outline([n.outline for n, skip in field.nuclei.items() if skip], SKIPPED_COLOUR, 1)
-    canvas.outline(
-        [n.outline for n, skip in field.nuclei.items() if not skip], COUNTED_COLOUR, 1 + (len(outlines) < 500)
-    )
+    canvas.outline([n.outline for n, skip in field.nuclei.items() if not skip], COUNTED_COLOUR, width)
     canvas.outline([field.invasive], INVASIVE_COLOUR)
     return canvas
 

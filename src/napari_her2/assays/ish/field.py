@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -85,10 +86,7 @@ class FieldNuclei:
     def touching(self, place: shapely.Geometry) -> list[Nucleus]:
         """The nuclei that reach into a place."""
         found = [self.found[index] for index in self._tree.query(place, "intersects")]
-        changed = list(self._changed)
-        found += [
-            n for n, hit in zip(changed, shapely.intersects(place, [n.outline for n in changed]), strict=True) if hit
-        ]
+        found += compress(self._changed, shapely.intersects(place, [nucleus.outline for nucleus in self._changed]))
         return [nucleus for nucleus in found if nucleus in self._current]
 
     def signals_in(self, outline: shapely.Geometry) -> tuple[Signal, ...]:

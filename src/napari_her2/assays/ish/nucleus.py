@@ -106,12 +106,9 @@ class Nucleus:
         if self.included is not None:
             return None if self.included else SkipReason.EXCLUDED
         her2, cen17 = self.counts
-        lacking = (
-            (None if cen17 else SkipReason.NO_CEN17)
-            if her2
-            else (SkipReason.NO_HER2 if cen17 else SkipReason.NO_SIGNALS)
-        )
-        return self.flaw or lacking
+        if self.flaw or (her2 and cen17):
+            return self.flaw
+        return SkipReason.NO_CEN17 if her2 else SkipReason.NO_HER2 if cen17 else SkipReason.NO_SIGNALS
 
     def holds(self, point: Point) -> bool:
         """Whether a point lies in it."""

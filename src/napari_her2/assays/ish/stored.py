@@ -1,9 +1,9 @@
 """What a case holds about its ISH images."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import shapely
-from pydantic import Field, field_validator
+from pydantic import AfterValidator, Field
 
 from napari_her2.assays.ish.nucleus import SkipReason
 from napari_her2.assays.scores import GivenScore
@@ -16,6 +16,7 @@ from napari_her2.guidelines.her2 import IHC_SCORE
 NAME = "ish"
 Colours = tuple[str, str]
 """Of HER2 and CEN17: a colour, or the name of a channel."""
+_Flaw = Annotated[str, AfterValidator(lambda name: SkipReason[name].name)]
 
 
 class CountSettings(RunSettings):
@@ -33,13 +34,8 @@ class CountOutcome(RunOutcome):
 
     nucleus_px: Number | None
     unread_planes: Whole = 0
-    flaws: dict[str, list[Whole]]
+    flaws: dict[_Flaw, list[Whole]]
     """Under the name of each `SkipReason`, the places of those nuclei among the run's."""
-
-    @field_validator("flaws")
-    @classmethod
-    def _are_known(cls, flaws: dict[str, list[int]]) -> dict[str, list[int]]:
-        return {SkipReason[name].name: places for name, places in flaws.items()}
 
 
 Counting = Run[CountSettings, CountOutcome]
@@ -51,14 +47,9 @@ class DecidedNucleus(Stored):
     signals: dict[str, list[tuple[Number, Number, Whole]]]
     """Each signal's x, y and copies."""
     typed: dict[str, Whole | None]
-    flaw: str | None
+    flaw: _Flaw | None
     included: bool | None
     despite_area: bool
-
-    @field_validator("flaw")
-    @classmethod
-    def _is_known(cls, flaw: str | None) -> str | None:
-        return flaw and SkipReason[flaw].name
 
 
 class Decision(Details):
