@@ -15,14 +15,14 @@ from napari_her2.cases.runs import Coverage
 from napari_her2.cases.slides import SlideRecord
 from napari_her2.geometry.frames import Box
 from napari_her2.guidelines.kits import Kit
+from napari_her2.pictures.canvas import Canvas
 from napari_her2.progress import Work
+from napari_her2.slides.display import Display
 from napari_her2.slides.slide import Slide
 
 if TYPE_CHECKING:  # some of these bring in torch, which must wait until something is run
     from napari_her2.assays.review import Review
     from napari_her2.inference.model import Model
-    from napari_her2.pictures.canvas import Canvas
-    from napari_her2.slides.display import Display
     from napari_her2.training.task import Task
 
 Row = dict[str, Any]
@@ -199,8 +199,6 @@ class Assay(ABC, Generic[SomeResult]):
 
     def picture(self, display: Display, result: Any, /) -> Canvas:
         """A slide with its result drawn on it, for the report."""
-        from napari_her2.pictures.canvas import Canvas
-
         return Canvas(display, display.slide.scanned)
 
     def learning(self) -> Task | None:

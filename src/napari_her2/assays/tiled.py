@@ -14,13 +14,14 @@ from numpy.typing import NDArray
 from napari_her2.cases.database import Database
 from napari_her2.cases.predictions import NOT_COMPUTED, Prediction
 from napari_her2.geometry.frames import Box, Grid
-from napari_her2.inference.resampling import CELL, Resampled
+from napari_her2.inference.resampling import CELL
 from napari_her2.progress import Progress, Work
 from napari_her2.slides.level import Level
 
 if TYPE_CHECKING:
     from napari_her2.inference.engine import Block
     from napari_her2.inference.model import Model
+    from napari_her2.inference.tissue import Tissue
 
 
 @dataclass(frozen=True)
@@ -38,17 +39,11 @@ class Computed:
 class Tiling:
     """The chunks of a prediction that hold tissue within an area. A grader's has one pixel for each patch."""
 
-    def __init__(
-        self,
-        view: Resampled,
-        mpp: float,
-        model: Model,
-        cells: NDArray[np.bool_],
-        area: shapely.Geometry | None,
-        side: int,
-    ) -> None:
-        """`view` is the slide at the model's scale, `cells` its tissue, and `side` that of a chunk."""
-        self.view, self.mpp, self.model, self._cells, self._side = view, mpp, model, cells, side
+    def __init__(self, tissue: Tissue, mpp: float, model: Model, area: shapely.Geometry | None, side: int) -> None:
+        """`side` is that of a chunk. `view` is then the slide at the model's scale, and `cells` its tissue."""
+        self.mpp, self.model, self._side = mpp, model, side
+        self.view = view = model.view(tissue.image, mpp)
+        self.cells = tissue.cells(view.grid)
         self._patch = model.runner.patch
         self._per_cell = CELL // self._patch
         self.grid = Grid(view.grid.step * self._patch, *view.grid.box.scaled(1 / self._patch)[2:])
@@ -57,7 +52,7 @@ class Tiling:
         self.chunks = [
             chunk
             for chunk in chunks
-            if cells[self._cells_of(chunk)].any()
+            if self.cells[self._cells_of(chunk)].any()
             and (area is None or area.intersects(shapely.box(*self.grid.bounds(chunk))))
         ]
 
@@ -77,14 +72,14 @@ class Tiling:
         from napari_her2.inference.engine import run_blocks  # it brings in torch, and the panel needs only `Computed`
 
         prediction = Prediction(database, name, self.grid, self.mpp, classes, self._side)
-        stored, waiting, to_do = prediction.snapshot(), np.zeros_like(self._cells), set()
+        stored, waiting, to_do = prediction.snapshot(), np.zeros_like(self.cells), set()
         for done, chunk in enumerate(self.chunks):
             if prediction.has_chunk(chunk):
                 yield Progress("Checking earlier work", done, len(self.chunks))
                 if not self._missing(stored, chunk).any():
                     continue
             to_do.add(chunk)
-            waiting[self._cells_of(chunk)] = self._cells[self._cells_of(chunk)]
+            waiting[self._cells_of(chunk)] = self.cells[self._cells_of(chunk)]
         total = int(waiting.sum())
         yield Progress(stage, 0, total, Computed(self, Box(0, 0, 0, 0), np.empty((0, 0), np.uint8), waiting.copy()))
         with closing(run_blocks(self.view, self.model.runner, waiting.copy(), first=first)) as blocks:
@@ -111,5 +106,5 @@ class Tiling:
         lacking = stored.read(chunk).values[..., 0] == NOT_COMPUTED
         for axis in (1, 0):
             lacking = np.logical_or.reduceat(lacking, np.arange(0, lacking.shape[axis], self._per_cell), axis)
-        missing: NDArray[np.bool_] = lacking & self._cells[self._cells_of(chunk)]
+        missing: NDArray[np.bool_] = lacking & self.cells[self._cells_of(chunk)]
         return missing

@@ -34,20 +34,18 @@ def grade(
     if slide.is_fluorescence:
         return refuse_run(database, run_id, "It is not a bright-field colour image.", wrong_assay=True)
     tissue = yield from find_tissue(Brightfield(slide), mpp)
-    image = tissue.image
     if reason := tissue.why_empty(area):
         return refuse_run(database, run_id, reason)
     if looks_like_h_and_e(tissue.density):
         return refuse_run(database, run_id, "Its stain looks like H&E, not IHC.", wrong_assay=True)
-    fine, coarse = (Resampled(image, max(1, size / mpp)) for size in (0.5, 1))
+    fine, coarse = (Resampled(tissue.image, max(1, size / mpp)) for size in (0.5, 1))
     if has_red_signals(sampled_cells(fine, tissue.cells(fine.grid))):
         reason = "It has red signals or a red chromogen, and the model needs IHC with DAB."
         return refuse_run(database, run_id, reason, wrong_assay=True)
     if blurs_membranes(coarse, tissue.cells(coarse.grid)):
         return refuse_run(database, run_id, "It is out of focus.")
 
-    view = model.view(image, mpp)
-    tiling = Tiling(view, mpp, model, tissue.cells(view.grid), area, CHUNK)
+    tiling = Tiling(tissue, mpp, model, area, CHUNK)
     glass = np.array([output == CLASSES[0] for output in settings.outputs], np.float32)[:, None, None]
 
     def with_glass(block: Block) -> NDArray[np.uint8]:

@@ -37,12 +37,11 @@ def segment(
         return refuse_run(database, run_id, reason)
     if not looks_like_h_and_e(tissue.density):
         return refuse_run(database, run_id, "Its stain does not look like H&E, which the model needs.", True)
-    view = model.view(tissue.image, mpp)
-    cells = tissue.cells(view.grid)
-    if is_out_of_focus(view, cells):
+    tiling = Tiling(tissue, mpp, model, area, CHUNK)
+    if is_out_of_focus(tiling.view, tiling.cells):
         return refuse_run(database, run_id, "It is out of focus.")
 
-    tiling, tumour = Tiling(view, mpp, model, cells, area, CHUNK), model.classes.index("tumour")
+    tumour = model.classes.index("tumour")
     stored = yield from tiling.predict(
         database, name, 0, lambda block: encode(block.probabilities[tumour]) * block.analysed, "Segmenting", first
     )
