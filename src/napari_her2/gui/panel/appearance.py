@@ -17,7 +17,6 @@ class AppearanceSection(QWidget):
     def __init__(self, workspace: Workspace, drawing: DrawingSurface) -> None:
         super().__init__()
         self._workspace, self._drawing = workspace, drawing
-        self._styled: set[object] = set()
         self.look = ComboBox(label="Overlay", choices=["fill", "outline"])
         self.opacity = Slider(label="Opacity", min=5, max=100, value=round(OPACITY * 100))
         self.brush = Slider(label="Brush", min=BRUSH_SIZES[0], max=BRUSH_SIZES[-1], value=drawing.brush_size)
@@ -27,7 +26,7 @@ class AppearanceSection(QWidget):
         self.opacity.changed.connect(self._apply)
         self.brush.changed.connect(drawing.set_brush_size)
         drawing.tool_changed.connect(lambda: setattr(self.brush, "value", drawing.brush_size))
-        workspace.changed.connect(self._on_slides)
+        workspace.changed.connect(self._apply)
 
     def hide_overlay(self) -> Iterator[None]:
         """While a key is held."""
@@ -38,11 +37,6 @@ class AppearanceSection(QWidget):
             yield
             self._drawing.show()
             layer.opacity = 1
-
-    def _on_slides(self) -> None:
-        if self._styled != set(self._workspace.views):
-            self._styled = set(self._workspace.views)
-            self._apply()
 
     def _apply(self) -> None:
         for view in self._workspace.views:

@@ -31,7 +31,4 @@ class Tool(Enum):
         self, text: str, key: str, gesture: Literal["none", "click", "line", "lasso", "brush"], hint: str
     ) -> None:
         self.text, self.key, self.gesture, self.hint = text, key, gesture, hint
-
-    @property
-    def is_brush(self) -> bool:
-        return self.gesture == "brush"
+        self.is_brush = gesture == "brush"

@@ -35,7 +35,7 @@ class BackgroundJob(QObject):
         self._digest = digest
         self._stage_began = time.monotonic()
         self._due, self._shown = 0.0, ("", False)
-        self._cancelled = threading.Event()
+        self.cancelled = False
         self._thread = threading.Thread(target=self._run, args=[work], name="napari-her2-job", daemon=True)
         self._timer = QTimer(self, interval=_POLL_MS)
         self._timer.timeout.connect(self._tick)
@@ -50,13 +50,9 @@ class BackgroundJob(QObject):
             return None
         return (time.monotonic() - self._stage_began) * (progress.total - progress.done) / progress.done
 
-    @property
-    def cancelled(self) -> bool:
-        return self._cancelled.is_set()
-
     def cancel(self) -> None:
         """Have the work stop at its next step."""
-        self._cancelled.set()
+        self.cancelled = True
 
     def stop(self) -> None:
         """Cancel, and wait until the work has let go."""
