@@ -43,17 +43,17 @@ class ExportSection(QWidget):
         def on_end() -> None:
             self.job = None
             self._reload()
-            self._notice.say(
-                str(job.error or f"{len(job.result)} file{'s' * (len(job.result) != 1)} written to {folder}.")
-            )
             if isinstance(job.error, FileInTheWayError):
                 self._notice.say("Nothing was exported.")
-                if dialogs.confirm(
-                    self, "Export", f"{job.error.path} exists. Replace it, and any other file in the way?"
-                ):
+                question = f"{job.error.path} exists. Replace it, and any other file in the way?"
+                if dialogs.confirm(self, "Export", question):
                     self._start(cases, folder, forms, overwrite=True)
-            elif not job.error and list(forms) == ["report"]:
-                QDesktopServices.openUrl(QUrl.fromLocalFile(str(job.result[0])))
+            elif job.error:
+                self._notice.say(str(job.error))
+            else:
+                self._notice.say(f"{len(job.result)} file{'s' * (len(job.result) != 1)} written to {folder}.")
+                if list(forms) == ["report"]:
+                    QDesktopServices.openUrl(QUrl.fromLocalFile(str(job.result[0])))
 
         self._notice.say("Exporting…")
         self.job = job = BackgroundJob(export_cases(cases, folder, forms, overwrite), self)

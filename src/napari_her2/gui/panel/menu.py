@@ -57,7 +57,7 @@ class CaseMenu(QMenu):
         for group in (opening, arranging, importing, trying):
             self.addSeparator()
             for title, action in group.items():
-                entry = self.addAction(title, self._guarded(action))
+                entry = self.addAction(title, partial(self._perform, action))
                 if group in (arranging, importing):
                     self._needing_slide.append(entry)
         workspace.changed.connect(self._reload)
@@ -168,12 +168,9 @@ class CaseMenu(QMenu):
             raise Her2Error("Open a slide first.")
         return self._workspace.active
 
-    def _guarded(self, action: Callable[[], None]) -> Callable[[], None]:
-        def run() -> None:
-            with self._notice.on_error():
-                action()
-
-        return run
+    def _perform(self, action: Callable[[], None]) -> None:
+        with self._notice.on_error():
+            action()
 
     def _reload(self) -> None:
         for entry in self._needing_slide:

@@ -71,9 +71,8 @@ class ModelsSection(QWidget):
     def _pick(self) -> None:
         task, name = self.task.currentData(), self.picker.currentData()
         with self._notice.on_error():
-            for path in (
-                dialogs.ask_files(self, "Choose a model", "Models (*.safetensors)")[:1] if name == _OTHER else [name]
-            ):
+            paths = dialogs.ask_files(self, "Choose a model", "Models (*.safetensors)") if name == _OTHER else [name]
+            for path in paths[:1]:
                 if (card := read_card(find_model(path))).task != task:
                     raise ModelError(f"{Path(path).name} is made for {card.task}, not for {task}.")
                 choose_model(task, None if path == task else Path(path))

@@ -62,7 +62,7 @@ class RunSection(QWidget):
         starting = row(*self.buttons.values())
         for index, page in enumerate(pages):
             starting.setStretch(index, len(page.assay.action) + 2)
-        self.cancel = button("Cancel", self._cancel)
+        self.cancel = button("Cancel", lambda: self.job and self.job.cancel())
         self.bar = QProgressBar(maximum=1000, textVisible=False)
         self.status = text_label()
         self._progress = QWidget()
@@ -88,14 +88,14 @@ class RunSection(QWidget):
                 self._calibrate()
                 view.slide.require_mpp()
             requests, case = page.requests(view, self._area, self.scope.value is Scope.REGION), view.require_case()
-            work = self._work(case.folder, requests, chosen_model(assay.task))
+            work = self._work(case.folder, requests, chosen_model(assay.task), self.device.value)
             view.chosen_assay = assay if assay.holds_unassigned else None
             busy = ExitStack()  # from the click, as the run itself begins only once the model is loaded
             busy.enter_context(case.database.activity.analysing(view.slide.identity))
-            self.job = BackgroundJob(work, self, view.overlay.use(page.labelling, view.slide_id).digest)
-            self.job.ticked.connect(lambda: self._show_progress(view))
-            self.job.ended.connect(lambda: self._end(view, requests[0], busy))
-            self._show_progress(view)
+            self.job = job = BackgroundJob(work, self, view.overlay.use(page.labelling, view.slide_id).digest)
+            job.ticked.connect(lambda: self._show_progress(job, view))
+            job.ended.connect(lambda: self._end(job.error, view, requests[0], busy))
+            self._show_progress(job, view)
             self._workspace.changed.emit()
 
     def _area(self) -> shapely.Geometry | None:
@@ -106,42 +106,30 @@ class RunSection(QWidget):
             raise Her2Error("Draw round the region on the slide first.")
         return self._drawing.region if self.scope.value is Scope.REGION else None
 
-    def _work(self, folder: Path, requests: list[Request], name: str) -> Work[None]:
-        device = self.device.value
+    def _work(self, folder: Path, requests: list[Request], name: str, device: str) -> Work[None]:
+        yield Progress("Loading the model", 0, 0)
+        _import_analyses()  # waits for the preloading, if need be
+        from napari_her2.inference.model import load_model
 
-        def work() -> Work[None]:
-            yield Progress("Loading the model", 0, 0)
-            _import_analyses()  # waits for the preloading, if need be
-            from napari_her2.inference.model import load_model
+        model, case = load_model(name, device), open_case(folder)
+        for request in requests:
+            try:
+                yield from run(case, request, model)
+            finally:
+                if not any(view.slide.identity == request.slide.identity for view in self._workspace.views):
+                    request.slide.close()  # it was closed during the run, which opened it again
 
-            model, case = load_model(name, device), open_case(folder)
-            for request in requests:
-                try:
-                    yield from run(case, request, model)
-                finally:
-                    if not any(view.slide.identity == request.slide.identity for view in self._workspace.views):
-                        request.slide.close()  # it was closed during the run, which opened it again
-
-        return work()
-
-    def _show_progress(self, view: SlideView) -> None:
-        if self.job is None:
-            return
-        progress, seconds = self.job.progress, self.job.seconds_left
+    def _show_progress(self, job: BackgroundJob, view: SlideView) -> None:
+        progress, seconds = job.progress, job.seconds_left
         self.bar.setValue(int(1000 * progress.done / (progress.total or 1)))
         status = progress.stage if seconds is None else f"{progress.stage}, about {_rounded(seconds)} left"
-        self.status.setText("Stopping" if self.job.cancelled else status)
+        self.status.setText("Stopping" if job.cancelled else status)
         if view.overlay.labelling.take_progress(progress):
             view.overlay.refresh()
 
-    def _cancel(self) -> None:
-        if self.job is not None:
-            self.job.cancel()
-
-    def _end(self, view: SlideView, request: Request, busy: ExitStack) -> None:
+    def _end(self, error: Exception | None, view: SlideView, request: Request, busy: ExitStack) -> None:
         busy.close()
-        job, self.job = self.job, None
-        error = job.error if job else None
+        self.job = None
         view.overlay.use(type(view.overlay.labelling), view.slide_id, afresh=True)
         with self._notice.on_error():
             if isinstance(error, Her2Error):
