@@ -75,7 +75,7 @@ class Navigator(QFrame):
         layout.setContentsMargins(4, 4, 4, 4)
         layout.setSpacing(3)
         layout.addWidget(self.map, 0, 0, 1, 4, Qt.AlignmentFlag.AlignCenter)
-        for index, widget in enumerate([button("Fit", self._fit), *self.presets.values(), self.power]):
+        for index, widget in enumerate([button("Fit", workspace.fit_slide), *self.presets.values(), self.power]):
             layout.addWidget(widget, 1 + index // 4, index % 4, Qt.AlignmentFlag.AlignCenter)
         layout.setSizeConstraint(QGridLayout.SizeConstraint.SetFixedSize)
         workspace.changed.connect(self._reload)
@@ -113,7 +113,3 @@ class Navigator(QFrame):
 
     def _set_power(self, power: int) -> None:
         self._workspace.viewport.magnification = power
-
-    def _fit(self) -> None:
-        if view := self._workspace.active:
-            self._workspace.viewport.fit(view.slide.scanned)

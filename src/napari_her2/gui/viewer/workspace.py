@@ -44,15 +44,14 @@ class Workspace(QObject):
         # A window that has only just opened goes on changing size, and the slide should still fit it.
         self._settling = QTimer(self, singleShot=True, interval=1500)
         self._refit = QTimer(self, singleShot=True, interval=0)
-        self._refit.timeout.connect(lambda: self.active and self.viewport.fit(self.active.slide.scanned))
+        self._refit.timeout.connect(self.fit_slide)
         self.viewport.canvas.installEventFilter(self)
         guard(viewer)
-        viewer.layers.events.inserted.connect(self._on_layers)
-        viewer.layers.events.removed.connect(self._on_layers)
-        viewer.layers.events.moved.connect(self._on_layers)
+        events, modes = viewer.layers.events, (viewer.dims.events.ndisplay, viewer.canvas.grid.events.enabled)
+        self._followed = (events.inserted, events.removed, events.moved, *modes)
+        for emitter in self._followed:
+            emitter.connect(self._on_layers)
         viewer.layers.selection.events.active.connect(self._on_selected)
-        viewer.dims.events.ndisplay.connect(self._on_layers)
-        viewer.canvas.grid.events.enabled.connect(self._on_layers)
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if event.type() == QEvent.Type.Resize and self._settling.isActive():
@@ -64,9 +63,7 @@ class Workspace(QObject):
 
     def close(self) -> None:
         """Let go of the viewer, and take the overlays out of it."""
-        events = self.viewer.layers.events
-        modes = (self.viewer.dims.events.ndisplay, self.viewer.canvas.grid.events.enabled)
-        for emitter in (events.inserted, events.removed, events.moved, *modes):
+        for emitter in self._followed:
             emitter.disconnect(self._on_layers)
         self.viewer.layers.selection.events.active.disconnect(self._on_selected)
         self._arranging = True
@@ -98,6 +95,11 @@ class Workspace(QObject):
         for layer in self.images(view):
             self.viewer.layers.remove(layer)
         self.sync()
+
+    def fit_slide(self) -> None:
+        """Show all of the active slide."""
+        if self.active:
+            self.viewport.fit(self.active.slide.scanned)
 
     def look_at(self, bounds: Bounds, power: float = 20, fill: float = 0.6) -> None:
         """Show all of something with some of its setting, at no more than a given magnification."""
@@ -156,7 +158,7 @@ class Workspace(QObject):
             if view.camera:
                 camera.center, camera.zoom = view.camera
             else:
-                self.viewport.fit(view.slide.scanned)
+                self.fit_slide()
                 self._settling.start()
                 if not view.slide.is_rgb:  # channels are switched and scaled there
                     show_layer_controls(self.viewer)
