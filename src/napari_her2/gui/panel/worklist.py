@@ -31,8 +31,7 @@ class Worklist(QWidget):
         self.states: dict[Path, tuple[str, str]] = {}
         self._cases: list[Path] = []
         self.list = QListView(uniformItemSizes=True)
-        self._model = Listing[Path](self.list, self._texts)
-        self._model.on_click(self._open)
+        self._model = Listing[Path](self.list, self._texts, self._open)
         self.counts = text_label()
         self.next = button("Next case", self._open_next, "Open the next case that is not done")
         everything = button("CSV of all…", lambda: exports.export(self._cases, ["csv"]))

@@ -19,6 +19,7 @@ class Listing(QAbstractTableModel, Generic[Item]):
         self,
         view: QAbstractItemView,
         texts: Callable[[Item], Sequence[str]],
+        on_click: Callable[[Item], object],
         icon: Callable[[Item], QIcon] | None = None,
         headers: Sequence[str] = ("",),
     ) -> None:
@@ -30,10 +31,7 @@ class Listing(QAbstractTableModel, Generic[Item]):
         view.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         view.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         view.setMinimumHeight(56)
-
-    def on_click(self, action: Callable[[Item], object]) -> None:
-        """Call `action` with each entry that is clicked."""
-        self._view.clicked.connect(lambda index: action(self.entries[index.row()]))
+        view.clicked.connect(lambda index: on_click(self.entries[index.row()]))
 
     def show(self, entries: Sequence[Item], current: Item | None) -> None:
         """List these entries with one of them selected, keeping the place in the list."""

@@ -36,8 +36,7 @@ class IhcPage(Page[IhcReview]):
         self.legend = Legend(workspace)
         self.keys["Q"] = self.legend.toggle_equivocal
         self.list = QListView(uniformItemSizes=True)
-        self._model = Listing[Piece | Region](self.list, lambda entry: [_describe(entry)])
-        self._model.on_click(self._go_to)
+        self._model = Listing[Piece | Region](self.list, lambda entry: [_describe(entry)], self._go_to)
         self.assign = {
             label: self._decision(text, key, partial(_assign, label), f"Give the outlined patches this class ({key})")
             for label, text, key in (*((s.value, s.value, s[0]) for s in Score), (OTHER, "No tumour", "O"))

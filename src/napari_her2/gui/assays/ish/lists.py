@@ -15,15 +15,17 @@ from napari_her2.gui.widgets.listing import Listing
 class NucleusLists(QStackedWidget):
     """The gallery and the table, of which one is shown."""
 
-    def __init__(self, texts: Callable[[Nucleus], list[str]], icon: Callable[[Nucleus], QIcon]) -> None:
+    def __init__(
+        self, texts: Callable[[Nucleus], list[str]], pick: Callable[[Nucleus], None], icon: Callable[[Nucleus], QIcon]
+    ) -> None:
         """`texts` gives a nucleus's number, its two counts and its state."""
         super().__init__()
         self.switch = choice({"Gallery": 0, "Table": 1})
         self.switch.setToolTip("The gallery shows the counted nuclei; the table also those skipped, and why")
         self.gallery, self.table = QListView(uniformItemSizes=True), QTableView()
         self.listings = [
-            Listing[Nucleus](self.gallery, lambda nucleus: [" / ".join(texts(nucleus)[1:3]).strip(" /")], icon),
-            Listing[Nucleus](self.table, texts, headers=("No.", "HER2", "CEN17", "")),
+            Listing[Nucleus](self.gallery, lambda nucleus: [" / ".join(texts(nucleus)[1:3]).strip(" /")], pick, icon),
+            Listing[Nucleus](self.table, texts, pick, headers=("No.", "HER2", "CEN17", "")),
         ]
         self.addWidget(self.gallery)
         self.addWidget(self.table)

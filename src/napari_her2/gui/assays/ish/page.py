@@ -64,10 +64,8 @@ class IshPage(Page[IshReview]):
                 button("Count all", partial(self.edit, lambda review: review.choose_population("all"))),
             ),
         }
-        self.lists = NucleusLists(self._texts, self._icon)
+        self.lists = NucleusLists(self._texts, self._go_to, self._icon)
         self.lists.switch.activated.connect(lambda: workspace.changed.emit())
-        for listing in self.lists.listings:
-            listing.on_click(self._go_to)
         self.end = button("End the count", partial(self.blind, None), "Show the first count again")
         self.include = self._decision("Count (A)", "A", partial(self._choose, True), "Count this nucleus")
         self.exclude = self._decision("Skip (R)", "R", partial(self._choose, False), "Leave this nucleus out")

@@ -9,7 +9,6 @@ from qtpy.QtWidgets import QListView, QSlider
 
 from napari_her2.assays.metastasis.deposits import Deposit
 from napari_her2.assays.metastasis.exchange import CANDIDATE_COLOUR, TUMOUR_COLOUR
-from napari_her2.assays.metastasis.result import NodeResult
 from napari_her2.assays.metastasis.review import NodeReview
 from napari_her2.assays.metastasis.stored import SENSITIVITIES
 from napari_her2.geometry.frames import Box
@@ -38,8 +37,7 @@ class NodesPage(Page[NodeReview]):
         """The find whose extent is drawn."""
         self.list = QListView(uniformItemSizes=True)
         self.list.setIconSize(QSize(THUMBNAIL, THUMBNAIL))
-        self._model = Listing[Deposit](self.list, self._texts, self._icon)
-        self._model.on_click(self._go_to)
+        self._model = Listing[Deposit](self.list, self._texts, self._go_to, self._icon)
         self.more = text_label()
         self.accept = self._decision("Accept (A)", "A", NodeReview.accept, "Count it as tumour, with this outline")
         self.reject = self._decision("Reject (R)", "R", NodeReview.reject, "It is not tumour")
@@ -56,10 +54,8 @@ class NodesPage(Page[NodeReview]):
         for name, colour in NodeLabelling.classes.values():
             legend.addWidget(swatch(colour))
             legend.addWidget(text_label(name, wrap=False), 1)
-        deciding, signing = (
-            row(self.next, self.accept, self.reject),
-            row(self._sensitivity, self.sensitivity, self.reviewed),
-        )
+        deciding = row(self.next, self.accept, self.reject)
+        signing = row(self._sensitivity, self.sensitivity, self.reviewed)
         self.setLayout(column(legend, self.list, self.more, deciding, self._grid, signing))
         self.section = "Nodes", NodesSection(workspace, self)
         drawing.inks |= dict.fromkeys((Tool.BRUSH, Tool.LASSO_ADD), QColor(*TUMOUR_COLOUR))
@@ -78,7 +74,11 @@ class NodesPage(Page[NodeReview]):
             review.remove(shape)
 
     def _texts(self, find: Deposit) -> list[str]:
-        return [describe(self.review.result, find) if self.review else ""]
+        """Two lines: what it is, and how sure that is."""
+        kind = find.category.label if find.counted else "candidate, not counted"
+        node = self.review.result.node_of(find) if self.review and find.counted else None
+        state = "✓ confirmed" if find.decided else f"score {find.score:.2f}"
+        return [f"{find.size_mm:.3f} mm, {kind}\n{state}{f', node {node}' if node else ''}"]
 
     def _icon(self, find: Deposit) -> QIcon:
         return thumbnail(self.view.source.display, find) if self.view else QIcon()
@@ -107,14 +107,6 @@ class NodesPage(Page[NodeReview]):
         self.sensitivity.setEnabled(review is not None)
         self.sensitivity.setValue(review.sensitivity if review else 0)
         self._sensitivity.setText(f"Sensitivity {self.sensitivity.value():+d}".replace("+0", "0"))
-
-
-def describe(result: NodeResult, find: Deposit) -> str:
-    """Two lines: what it is, and how sure that is."""
-    kind = find.category.label if find.counted else "candidate, not counted"
-    node = result.node_of(find) if find.counted else None
-    state = "✓ confirmed" if find.decided else f"score {find.score:.2f}"
-    return f"{find.size_mm:.3f} mm, {kind}\n{state}{f', node {node}' if node else ''}"
 
 
 @lru_cache(100)
