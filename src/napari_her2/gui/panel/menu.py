@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from qtpy.QtGui import QActionGroup
 from qtpy.QtWidgets import QMenu
 
 from napari_her2.annotations.meanings import UNNAMED, Meanings
@@ -53,14 +54,14 @@ class CaseMenu(QMenu):
             "Import outlines as corrections…": self._import_corrections,
             "Import a region to analyse…": self._import_region,
         }
-        self._needing_slide = []
+        needing_slide = QActionGroup(self)
         for group in (opening, arranging, importing, trying):
             self.addSeparator()
             for title, action in group.items():
                 entry = self.addAction(title, partial(self._perform, action))
                 if group in (arranging, importing):
-                    self._needing_slide.append(entry)
-        workspace.changed.connect(self._reload)
+                    needing_slide.addAction(entry)
+        workspace.changed.connect(lambda: needing_slide.setEnabled(workspace.active is not None))
 
     def open_sample_case(self) -> None:
         """Open the three synthetic slides as one case."""
@@ -171,7 +172,3 @@ class CaseMenu(QMenu):
     def _perform(self, action: Callable[[], None]) -> None:
         with self._notice.on_error():
             action()
-
-    def _reload(self) -> None:
-        for entry in self._needing_slide:
-            entry.setEnabled(self._workspace.active is not None)

@@ -87,13 +87,10 @@ class IhcPage(Page[IhcReview]):
         result, current = (review.result, review.queue.current) if review else (None, None)
         self._model.show(result.queue if result else [], current)
         uncovered = current.outline if isinstance(current, Region) else None
-        if (
-            self.view
-            and isinstance(labels := self.view.overlay.labelling, IhcLabelling)
-            and labels.uncovered != uncovered
-        ):
+        view = self.view
+        if view and isinstance(labels := view.overlay.labelling, IhcLabelling) and labels.uncovered != uncovered:
             labels.uncovered = uncovered
-            self.view.overlay.refresh()
+            view.overlay.refresh()
         self.details.setText(" ".join(result.details()) if result else "")
         self.details.setVisible(bool(self.details.text()))
         self.legend.show_shares(result.fractions if result else None)

@@ -22,12 +22,9 @@ class ScoreSection(QWidget):
         self.focus = QSpinBox(minimum=1, maximum=10_000, suffix=" touching patches")
         self.details = text_label()
         form = QFormLayout(self)
-        for name, field in (
-            ("Your final score", self.final),
-            ("Equivocal if less sure than", self.doubt),
-            ("A focus is", self.focus),
-        ):
-            form.addRow(name, field)
+        form.addRow("Your final score", self.final)
+        form.addRow("Equivocal if less sure than", self.doubt)
+        form.addRow("A focus is", self.focus)
         form.addRow(self.details)
         self.final.activated.connect(lambda: page.edit(lambda review: review.set_final_score(self.final.currentData())))
         for box in (self.doubt, self.focus):

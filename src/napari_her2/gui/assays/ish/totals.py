@@ -37,8 +37,7 @@ class TotalsSection(QWidget):
             self._blind(name)
 
     def _reload(self) -> None:
-        review, view = self._page.review, self._page.view
-        if review is None or view is None:
+        if (review := self._page.review) is None:
             return
         blind = review.blinded
         for widget in (self.plot, self.details, self.ihc, self.swap):
