@@ -62,7 +62,7 @@ class RunSection(QWidget):
         starting = row(*self.buttons.values())
         for index, page in enumerate(pages):
             starting.setStretch(index, len(page.assay.action) + 2)
-        self.cancel = button("Cancel", lambda: self.job and self.job.cancel())
+        self.cancel = button("Cancel", self._cancel)
         self.bar = QProgressBar(maximum=1000, textVisible=False)
         self.status = text_label()
         self._progress = QWidget()
@@ -126,6 +126,10 @@ class RunSection(QWidget):
         self.status.setText("Stopping" if job.cancelled else status)
         if view.overlay.labelling.take_progress(progress):
             view.overlay.refresh()
+
+    def _cancel(self) -> None:
+        if self.job is not None:
+            self.job.cancel()
 
     def _end(self, error: Exception | None, view: SlideView, request: Request, busy: ExitStack) -> None:
         busy.close()
