@@ -15,7 +15,7 @@ from patches import CENTRE, PATCH, read_class_folder
 from synthetic.pyramid import write_pyramid
 
 from napari_her2 import load_model, segment_metastases
-from napari_her2.assays.metastasis.result import SlideResult
+from napari_her2.assays.metastasis.result import NodeResult
 from napari_her2.assays.metastasis.tracing import join_scores, scored_outlines
 from napari_her2.geometry.frames import Box
 from napari_her2.inference.model import Model
@@ -61,7 +61,7 @@ def changes(data: Path) -> dict[str, Distortion]:
     }
 
 
-def segmented(model: Model, image: np.ndarray, mpp: float = 1) -> SlideResult:
+def segmented(model: Model, image: np.ndarray, mpp: float = 1) -> NodeResult:
     """Segment an image as if it were a slide."""
     with tempfile.TemporaryDirectory() as folder:
         return segment_metastases(write_pyramid(Path(folder) / "slide.tif", image, mpp), model=model)
@@ -88,7 +88,7 @@ def planted_scores(model: Model, node: np.ndarray, patches: np.ndarray, change: 
     return np.array(scores) * (np.array(scores) >= model.card.candidate_score)
 
 
-def summary(result: SlideResult) -> str:
+def summary(result: NodeResult) -> str:
     """Describe a result in one line, with its five first scores."""
     scores = ", ".join(f"{find.score:.2f}" for find in result.finds[:5])
     return f"{result.category}, {len(result.deposits)} deposits, {len(result.candidates)} candidates ({scores})"

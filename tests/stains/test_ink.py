@@ -64,6 +64,12 @@ def test_dark_dab_is_not_ink_even_out_of_focus(strength, blur):
     assert tissue.mask[8:48, 4:52].all()
 
 
+@pytest.mark.parametrize("light", [(0.6, 0.6, 0.6), (0.68, 0.75, 0.8)])
+def test_dim_or_tinted_glass_is_no_film_of_ink(negative, light):
+    tissue = tissue_of((negative * light).astype(np.uint8))
+    assert (tissue.mask[8:48, 4:52].all(), tissue.inked.is_empty) == (True, True)
+
+
 def test_a_scanners_black_padding_is_no_mark_but_a_pure_black_line_is(negative):
     padded = negative.copy()
     padded[:, 640:] = 0
