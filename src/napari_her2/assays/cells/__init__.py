@@ -1,0 +1,1 @@
+"""Nuclei as objects, for any assay that counts them."""
