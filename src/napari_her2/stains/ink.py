@@ -72,9 +72,8 @@ class _Stroke:
 
 def find_ink(overview: NDArray[np.uint8], glass: NDArray[np.float64], close_up: CloseUp) -> Ink | None:
     """Find the pen marks in an RGB overview at about 8 µm a pixel, or return None if it has none."""
-    table = np.log((_lamp(overview, glass) + _STRAY_LIGHT) / (np.arange(256)[:, None] + _STRAY_LIGHT)).astype(
-        np.float32
-    )
+    lamp = _lamp(overview, glass)
+    table = np.log((lamp + _STRAY_LIGHT) / (np.arange(256)[:, None] + _STRAY_LIGHT)).astype(np.float32)
     ink = Ink(*np.zeros((3, *overview.shape[:2]), bool))
     places, found, misses = _likely_places(overview, table), False, 0
     while len(places) and misses < _MOST_MISSES:
