@@ -1,6 +1,7 @@
 """The ordered log of a person's edits to one assay."""
 
 import getpass
+import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -109,13 +110,15 @@ class EditLog:
     def refresh(self) -> None:
         """Catch up with the disk, whoever wrote to it."""
         with self._database.reading() as connection:
-            query = f"SELECT id, kind FROM edits WHERE {self._ours} AND state = :state ORDER BY id"
-            ids = [row[0] for row in connection.execute(query, self._key | {"state": "live"})]
-            undone = connection.execute(query, self._key | {"state": "undone"}).fetchone()
+            ours = f"FROM edits WHERE {self._ours} AND state"
+            # As one row, thousands of ids are read several times as fast.
+            (listed,) = connection.execute(f"SELECT json_group_array(id) {ours} = 'live'", self._key).fetchone()
+            ids = sorted(json.loads(listed))
+            undone = connection.execute(f"SELECT kind {ours} = 'undone' ORDER BY id", self._key).fetchone()
             self.next_to_redo = undone and undone["kind"]
             kept = len(os.path.commonprefix([ids, self.ids]))
             rows = connection.execute(
-                f"SELECT * FROM edits WHERE {self._ours} AND state = 'live' AND id > :last ORDER BY id",
+                f"SELECT * {ours} = 'live' AND id > :last ORDER BY id",
                 self._key | {"last": ids[kept - 1] if kept else 0},
             )
             self.edits[kept:] = list(map(self._parse, rows))
