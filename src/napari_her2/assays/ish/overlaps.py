@@ -25,6 +25,8 @@ _SHARED_NUCLEI = 0.6
 """The share of the nuclei in the common area that must coincide."""
 _SHARED_SIGNALS = 0.4
 """The same for each probe's signals. In recompressed or blurred crops of real fields it is mostly over 0.55."""
+_MORE_ALIKE, _SIZE_NOISE_PX = 2, 0.25
+"""The sizes of different nuclei spread this many times as far as those of twins differ, which is at least so much."""
 
 
 @dataclass(frozen=True)
@@ -67,9 +69,9 @@ def find_overlaps(fields: Sequence[FieldNuclei]) -> list[Overlap]:
             if voted is None and first.field.size != second.field.size:  # a plain copy needs no vote
                 continue
             shift = np.zeros(2) if voted is None else voted
-            shared, same_signals = _coinciding(first, other, shift)
-            most = shared >= max(2 * _LEAST_SHARED, _SHARED_NUCLEI * min(first.middles.n, other.middles.n))
-            if same_signals or (most and voted is not None):
+            pairs = _coinciding(first, other, shift)
+            same_signals = _have_same_signals(first, other, shift, pairs)
+            if same_signals or (voted is not None and _have_same_shapes(first, other, pairs)):
                 overlaps.append(Overlap(first.field.slide_id, second.field.slide_id, scale, shift, not same_signals))
                 break
     return overlaps
@@ -110,18 +112,33 @@ def _likeliest_shift(first: _Pattern, second: _Pattern) -> NDArray[np.float64] |
     return np.asarray(np.median(shifts[agreeing], axis=0))
 
 
-def _coinciding(first: _Pattern, second: _Pattern, shift: NDArray[np.float64]) -> tuple[int, bool]:
-    """How many nuclei a shift lays on each other, and whether it does so with their signals too."""
+def _coinciding(first: _Pattern, second: _Pattern, shift: NDArray[np.float64]) -> list[tuple[int, int]]:
+    """The indices of the nuclei that a shift lays on each other, or none if those are too few."""
     places = second.middles.data + shift
     distances, nearest = first.middles.query(places)
     shared = np.flatnonzero(distances <= 2 * first.tolerance)
     well_inside = first.field.seen.buffer(-first.tolerance / _SAME_PLACE)
     if len(shared) < max(_LEAST_SHARED, _SHARED_NUCLEI * shapely.intersects_xy(well_inside, *places.T).sum()):
-        return 0, False
+        return []
+    return list(zip(nearest[shared].tolist(), shared.tolist(), strict=True))
+
+
+def _have_same_shapes(first: _Pattern, second: _Pattern, pairs: list[tuple[int, int]]) -> bool:
+    """Without their signals it takes most of the nuclei, each far more like its twin than like the others."""
+    if len(pairs) < max(2 * _LEAST_SHARED, _SHARED_NUCLEI * min(first.middles.n, second.middles.n)):
+        return False
+    twins, indices = np.transpose(pairs)
+    ours, theirs = first.shapes.data[twins], second.shapes.data[indices]
+    return bool(_MORE_ALIKE * (np.median(np.abs(ours - theirs)) + _SIZE_NOISE_PX) < ours.std(axis=0).mean())
+
+
+def _have_same_signals(
+    first: _Pattern, second: _Pattern, shift: NDArray[np.float64], pairs: list[tuple[int, int]]
+) -> bool:
     agreeing, total = np.zeros((2, len(Probe)))
-    for index, probe in product(shared, Probe):
-        ours, theirs = (s[s[:, 2] == probe, :2] for s in (first.signals[nearest[index]], second.signals[index]))
+    for (twin, index), probe in product(pairs, Probe):
+        ours, theirs = (s[s[:, 2] == probe, :2] for s in (first.signals[twin], second.signals[index]))
         close = np.linalg.norm(ours[:, None] - theirs - shift, axis=2) <= first.tolerance
         agreeing[probe] += min(close.any(axis=0).sum(), close.any(axis=1).sum())
         total[probe] += max(len(ours), len(theirs))
-    return len(shared), bool(agreeing.sum() >= _LEAST_SHARED and (agreeing >= _SHARED_SIGNALS * total).all())
+    return bool(agreeing.sum() >= _LEAST_SHARED and (agreeing >= _SHARED_SIGNALS * total).all())
