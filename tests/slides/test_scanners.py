@@ -51,6 +51,13 @@ def test_dicom_focal_planes_in_a_file_each_come_in_the_order_of_their_depth(tmp_
     np.testing.assert_array_equal(open_slide(tmp_path / "b.dcm").levels[0], PLANES)
 
 
+def test_dicom_in_high_throughput_jpeg_2000_is_not_left_to_openslide(tmp_path):
+    data = pydicom.dcmread(vendor_files.dicom(tmp_path / "a.dcm", [PIXELS], codec="j2k"))
+    data.file_meta.TransferSyntaxUID = pydicom.uid.HTJ2KLossless
+    data.save_as(tmp_path / "a.dcm")
+    assert_close(open_slide(tmp_path / "a.dcm").levels[0], PIXELS)
+
+
 def test_dicom_optical_paths_are_channels(tmp_path):
     pixels = noise(3, 200, 300, dtype=np.uint16)
     slide = open_slide(vendor_files.dicom(tmp_path / "a.dcm", pixels, dyes=("DAPI", "FITC", "Orange")))

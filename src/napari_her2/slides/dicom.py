@@ -78,7 +78,8 @@ class _Instance:
         frames = int(header.get("ConcatenationFrameOffsetNumber") or 0) + int(header.get("NumberOfFrames") or 1)
         counts = (header.get(name) or 1 for name in ("TotalPixelMatrixFocalPlanes", "NumberOfOpticalPaths"))
         once = frames <= math.ceil(self.size[0] / header.Columns) * math.ceil(self.size[1] / header.Rows)
-        models = [own for codec, own in _OPENSLIDES_MODELS.items() if codec in header.file_meta.TransferSyntaxUID.name]
+        syntax = header.file_meta.TransferSyntaxUID.name
+        models = [own for codec, own in _OPENSLIDES_MODELS.items() if syntax.startswith(codec)]
         colour = any(header.PhotometricInterpretation in own for own in models) and header.BitsAllocated == 8
         if not (max(counts) == 1 and once and colour):
             return False
