@@ -1,7 +1,7 @@
 """Rectangles of pixels, the grids that tie them to level 0, and images that are read by them."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, Self
 
@@ -21,6 +21,12 @@ class Box(NamedTuple):
         """The pixels, each `step` wide, that `bounds` touches."""
         left, top, right, bottom = (edge / step for edge in bounds)
         return cls(math.floor(left), math.floor(top), math.ceil(right), math.ceil(bottom))
+
+    @classmethod
+    def spanning(cls, boxes: Iterable["Box"]) -> Self:
+        """The smallest box that holds all of `boxes`."""
+        lefts, tops, rights, bottoms = zip(*boxes, strict=True)
+        return cls(min(lefts), min(tops), max(rights), max(bottoms))
 
     @classmethod
     def square_around(cls, bounds: tuple[float, float, float, float], least_width: float = 0) -> Self:

@@ -71,14 +71,10 @@ def open_czi(path: Path, files: ExitStack) -> Slide:
         pixels = _pixels(data, block) if colour else _pixels(data, block).max(axis=2, keepdims=True)
         if block.step == 1:
             return pixels
-        padding = (pixels <= _PADDING_LEVEL).all(axis=2, keepdims=True) | (pixels == white(dtype)).all(
-            axis=2, keepdims=True
-        )
-        return (
-            np.ma.masked_array(pixels, np.broadcast_to(padding, pixels.shape))
-            if colour
-            else np.ma.masked_equal(pixels, 0)
-        )
+        if not colour:
+            return np.ma.masked_equal(pixels, 0)
+        padding = (pixels <= _PADDING_LEVEL).all(axis=2) | (pixels == white(dtype)).all(axis=2)
+        return np.ma.masked_array(pixels, np.broadcast_to(padding[..., None], pixels.shape))
 
     def mosaic(step: int, members: list[_Block]) -> Mosaic:
         pieces = []
@@ -119,8 +115,7 @@ def _block(entry: Any) -> _Block:
 
 
 def _around(blocks: list[_Block]) -> Box:
-    lefts, tops, rights, bottoms = zip(*(block.box for block in blocks if block.step == 1), strict=True)
-    return Box(min(lefts), min(tops), max(rights), max(bottoms))
+    return Box.spanning(block.box for block in blocks if block.step == 1)
 
 
 def _of_one_image(blocks: list[_Block]) -> tuple[list[_Block], int]:

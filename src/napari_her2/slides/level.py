@@ -61,8 +61,7 @@ class Level:
         """Those of `tiles` that decode: a full rectangle of them in one call, any other set in halves."""
         if not tiles:
             return {}
-        lefts, tops, rights, bottoms = zip(*tiles, strict=True)
-        span = Box(min(lefts), min(tops), max(rights), max(bottoms))
+        span = Box.spanning(tiles)
         if span.area == sum(tile.area for tile in tiles):
             try:
                 pixels = self.decode(plane, span)

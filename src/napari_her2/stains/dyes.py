@@ -44,10 +44,16 @@ def whole_word(pattern: str) -> str:
     return f"(?:{start})(?i:{pattern})(?:{end})"
 
 
+_MENTIONS = (
+    *((colour, whole_word(dye)) for dyes in (FLUOROCHROMES, COLOUR_WORDS) for colour, dye in dyes.items()),
+    *((colour, f"(?i){dye}") for colour, dye in DYES.items()),
+)
+"""Each colour with a pattern that tells it, the surest first."""
+
+
 def dye_colour(name: str) -> str | None:
     """The colour of the dye that a channel's name mentions, or None if it mentions none."""
-    words = [(colour, whole_word(dye)) for dyes in (FLUOROCHROMES, COLOUR_WORDS) for colour, dye in dyes.items()]
-    for colour, pattern in (*words, *((colour, f"(?i){dye}") for colour, dye in DYES.items())):
+    for colour, pattern in _MENTIONS:
         if re.search(pattern, name):
             return colour
     if re.fullmatch(rf"(?:{CHANNEL_NUMBER}[\W_]+)?{WAVELENGTH}", name, re.IGNORECASE):

@@ -84,8 +84,7 @@ def read_patches(database: Database, runs: list[Grading], equivocal_below: float
     """What some runs on one grid predicted, the later over the earlier. None if their stores have been damaged."""
     grid = Grid(*runs[-1].outcome.grid or ())
     chunks = [[Box(x, y, x + CHUNK, y + CHUNK).clipped(grid.box) for x, y in run.outcome.chunks or ()] for run in runs]
-    lefts, tops, rights, bottoms = zip(*(chunk for some in chunks for chunk in some), strict=True)
-    box = Box(min(lefts), min(tops), max(rights), max(bottoms))
+    box = Box.spanning(chunk for some in chunks for chunk in some)
     grades, confidence, beyond = np.zeros((3, *box.shape), np.uint8)
     tumour, by_hand = np.zeros((2, *box.shape), bool)
     patches = PatchGrades(grid.step, box, grades, confidence, tumour, by_hand, beyond)

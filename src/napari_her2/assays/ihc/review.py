@@ -104,11 +104,11 @@ class IhcReview(Review[IhcResult]):
     def _differs_from_format_1(self) -> bool:
         result = self.result
         lost = not (result.final_score or result.score)
-        before = _score(
-            result.slide, result.coverage, self._patches, self._pieces, self.log.edits, self.thresholds[1], False
-        )
-        if not result.final_score and (before.score, before.ultralow) != (result.score, result.ultralow):
-            return True
+        if not result.final_score and (result.invasive is not None or result.coverage.region):  # else there is no rim
+            edits, focus = self.log.edits, self.thresholds[1]
+            before = _score(result.slide, result.coverage, self._patches, self._pieces, edits, focus, False)
+            if (before.score, before.ultralow) != (result.score, result.ultralow):
+                return True
         return lost or (result.ultralow and not result.final_score and result.shares.foci(Grade.ONE) is None)
 
     def _derive(self, kept: int) -> IhcResult:
