@@ -43,6 +43,8 @@ class Request:
     """Whether a person drew `area` round the invasive tumour."""
     first: Box | None = None
     """The level-0 pixels to begin with: those on screen."""
+    overrule: bool = False
+    """Whether a person wants the run in spite of what the program makes of the stain, the focus or the tissue."""
 
 
 def review_state(reviewed: bool) -> str:

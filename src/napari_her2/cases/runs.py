@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import shapely
@@ -12,7 +13,9 @@ from napari_her2.cases.claims import claim_by_run, list_under, release
 from napari_her2.cases.database import Database, now
 from napari_her2.cases.slides import SlideRecord
 from napari_her2.cases.stored import LARGEST, Number, Stored, Whole, geometry
+from napari_her2.geometry.regions import valid_area, within_reach
 from napari_her2.geometry.units import area_mm2
+from napari_her2.guidelines.quality import Artefact
 
 Finding = tuple[shapely.Geometry, float]
 """An outline and its score."""
@@ -29,11 +32,38 @@ class RunSettings(Stored):
     """The name of its store of probabilities, if it has one."""
     cohort: str | None = None
     """Marks a run that was made for a cohort, and stands for all that was asked for."""
+    overruled_by: str | None = None
+    """Who asked for the run in spite of any refusal that can be overruled."""
 
     @property
     def model_label(self) -> str:
         """The model's name and the start of its checksum."""
         return f"{self.model} {self.model_checksum[:12]}"
+
+
+class UnusableArea(Stored):
+    """One connected stretch of tissue that a run could not judge."""
+
+    artefact: Artefact
+    wkt: str
+    """Its outline in level-0 pixels."""
+
+    @classmethod
+    def of(cls, artefact: Artefact, outline: shapely.Geometry) -> Self:
+        """Describe an outline for storing."""
+        return cls(artefact=artefact, wkt=shapely.to_wkt(outline, rounding_precision=1))
+
+    @cached_property
+    def outline(self) -> shapely.Geometry:
+        try:
+            return valid_area(within_reach(shapely.from_wkt(self.wkt)))
+        except shapely.errors.ShapelyError as error:
+            raise ValueError("an outline cannot be read") from error
+
+    @model_validator(mode="after")
+    def _has_an_outline(self) -> Self:
+        _ = self.outline
+        return self
 
 
 class RunOutcome(Stored):
@@ -48,6 +78,12 @@ class RunOutcome(Stored):
     """It found too little to take the slide from another assay."""
     tissue_mm2: Number | None = None
     other_scenes: Whole = 0
+    unusable: tuple[UnusableArea, ...] = ()
+    """All that the quality step found, however small. The areas do not overlap."""
+    overrulable: bool = False
+    """It was refused on the program's own judgement, such as of the stain, which a person may overrule."""
+    overruled: tuple[str, ...] = ()
+    """The refusals that it went on in spite of."""
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:

@@ -39,7 +39,9 @@ class Tissue:
     mask: NDArray[np.bool_]
     density: NDArray[np.float64]  # the optical densities of a sample of tissue pixels
     image: Pyramid  # the slide as models are to see it, without pen marks or an eyepiece's surround
+    overview: NDArray[np.uint8]  # `image` on `grid`, but with its pen marks
     inked: shapely.Geometry = EMPTY  # the tissue under pen marks, in level-0 pixels; `mask` leaves it out
+    blank: shapely.Geometry = EMPTY  # where the picture is missing and tissue may have been, in level-0 pixels
 
     def hidden(self) -> shapely.Geometry:
         """The stretches of tissue under ink that are too large to overlook, in level-0 pixels."""
@@ -111,7 +113,7 @@ def find_tissue(pyramid: Pyramid, mpp: float) -> Work[Tissue]:
     density = optical_density(sample(overview, mask), glass)
     for gap in gaps:
         mask[gap.clipped(grid.box).slices] = True
-    return Tissue(grid, mpp * grid.step, mask, density, pyramid, inked)
+    return Tissue(grid, mpp * grid.step, mask, density, pyramid, overview, inked)
 
 
 def _under(

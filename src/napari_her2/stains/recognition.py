@@ -1,6 +1,7 @@
 """Telling stains and kinds of microscopy apart."""
 
 from collections.abc import Iterable
+from enum import StrEnum
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,17 @@ _TISSUE_OD = 0.1  # a paler pixel has too little colour to judge
 _GREY_SHARE, _INK_OD = 0.12, 0.5  # spread between the densities: below this share is black, above this density ink
 _LEAST_JUDGED = 0.05  # share of the tissue that must be left once black and ink are set aside
 _EOSIN_LEAD, _H_AND_E_SHARE = 0.15, 0.7  # green leads by this share of the density, in this share of H&E's pixels
+
+
+class Stain(StrEnum):
+    """What a slide is stained with. The values read as "it looks like ..."."""
+
+    H_AND_E = "H&E"
+    DAB = "IHC with membranous or cytoplasmic DAB"  # also the counterstain alone, as on a slide that scores 0
+    NUCLEAR_DAB = "IHC with nuclear DAB"
+    BRIGHTFIELD_ISH = "bright-field ISH"
+    FLUORESCENCE = "fluorescence"
+    OTHER = "another stain"
 
 
 def looks_brightfield(pixels: NDArray[Any], white: float) -> bool:

@@ -1,0 +1,16 @@
+"""What makes tissue unfit to judge."""
+
+from enum import StrEnum
+
+HIDDEN_DEPOSIT_UM = 500
+"""A slide is not negative while tissue that could hide a deposit this wide has not been looked at."""
+
+
+class Artefact(StrEnum):
+    """Why a part of a slide cannot be judged. The values are stored in cases, and read as "tissue that is ..."."""
+
+    OUT_OF_FOCUS = "out of focus"
+    FOLD = "folded"
+    PEN = "under pen"
+    BUBBLE = "under a bubble"
+    BLANK = "blank"
