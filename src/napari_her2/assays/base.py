@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 import shapely
 
+from napari_her2.assays.unassessed import Unassessed, UnassessedArea
 from napari_her2.cases.database import Database
 from napari_her2.cases.runs import Coverage
 from napari_her2.cases.slides import SlideRecord
@@ -78,6 +79,11 @@ class Result(ABC):
         """Whether there is a finding at all."""
 
     @property
+    def to_look_at(self) -> Sequence[UnassessedArea]:
+        """The tissue that could not be judged, and that a person must look at before signing."""
+        return ()
+
+    @property
     def needs_attention(self) -> bool:
         """Whether something in it is undecided or has failed."""
         return not self.assessable
@@ -101,6 +107,7 @@ class SlideResult(Result):
 
     slide: SlideRecord
     coverage: Coverage
+    unassessed: Unassessed = field(default_factory=Unassessed, kw_only=True)
 
     @property
     def name(self) -> str:
@@ -109,6 +116,10 @@ class SlideResult(Result):
     @property
     def models(self) -> Mapping[SlideRecord, str | None]:
         return {self.slide: self.coverage.model}
+
+    @property
+    def to_look_at(self) -> Sequence[UnassessedArea]:
+        return self.unassessed.waiting
 
     def to_json(self) -> Row:
         slide = self.slide

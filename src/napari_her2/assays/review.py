@@ -12,9 +12,10 @@ from pydantic import ConfigDict
 from napari_her2.annotations.reading import Corrections
 from napari_her2.assays.base import SomeResult
 from napari_her2.assays.invasive import AREA_EDITS, area_edit
+from napari_her2.assays.unassessed import CLEARED, Unassessed, UnassessedArea
 from napari_her2.cases.database import Database
-from napari_her2.cases.edits import Details, Edit, EditLog, RunTimes
-from napari_her2.cases.runs import RunHistory, RunOutcome, RunSettings, list_runs
+from napari_her2.cases.edits import Details, Edit, EditLog, Placed, RunTimes
+from napari_her2.cases.runs import Run, RunHistory, RunOutcome, RunSettings, list_runs
 from napari_her2.cases.slides import SlideRecord, list_slides, slide_record
 from napari_her2.errors import Her2Error
 from napari_her2.geometry.regions import valid_area
@@ -74,7 +75,9 @@ class Review(ABC, Generic[SomeResult]):
         """
         self._database, self._assay, self._slide_id = database, assay, slide_id
         self._only_run, self._results_of = only_run, results_of
-        self.log = EditLog(database, slide_id, assay, {"reviewed": Signature, **AREA_EDITS, **self.edit_types})
+        kinds = {"reviewed": Signature, CLEARED: Placed, **AREA_EDITS, **self.edit_types}
+        self.log = EditLog(database, slide_id, assay, kinds)
+        self._gathered: dict[int, tuple[object, Unassessed]] = {}
         self._state: object = None
         self._applied: list[int] = []
         self._begin()
@@ -119,7 +122,8 @@ class Review(ABC, Generic[SomeResult]):
 
     def why_not_signable(self) -> str | None:
         """What the person must still do before the result can be marked as reviewed."""
-        return None if self.result.assessable else f"There is no result to sign. {self.result.headline()}"
+        unassessable = None if self.result.assessable else f"There is no result to sign. {self.result.headline()}"
+        return self._why_not_cleared() or unassessable
 
     def mark_reviewed(self) -> None:
         """Sign the result as last refreshed. If another program has changed it since, the person must look again."""
@@ -130,6 +134,11 @@ class Review(ABC, Generic[SomeResult]):
         if problem := self.why_not_signable():
             raise Her2Error(problem)
         self._record(Edit("reviewed", Signature.model_validate(self._provenance | {"statement": self._statement()})))
+
+    def clear(self, entry: UnassessedArea) -> None:
+        """State that you have looked at tissue that could not be judged, and that the result there is as it stands."""
+        if not entry.decided:
+            self._record(Edit(CLEARED, Placed(), entry.outline, slide_id=entry.slide_id))
 
     def import_outlines(self, slide: SlideRecord, corrections: Corrections, source: str) -> None:
         """Take up the word of the file `source` on where the invasive tumour is, and where it is not, as one edit."""
@@ -162,6 +171,19 @@ class Review(ABC, Generic[SomeResult]):
     @abstractmethod
     def _derive(self, kept: int) -> SomeResult:
         """Make the result from `slides`, `runs` and `log`, whose first `kept` edits are those of the last call."""
+
+    def _unassessed(self, slide: SlideRecord, standing: Sequence[Run[Any, Any]]) -> Unassessed:
+        """What the runs that stand could not judge on a slide, less what has been cleared. For use in `_derive`."""
+        cleared = [edit for edit in self.log.edits if edit.kind == CLEARED and edit.slide_id == slide.id]
+        key = slide.mpp, [run.finished for run in standing], [edit.time for edit in cleared]
+        if slide.id not in self._gathered or self._gathered[slide.id][0] != key:
+            self._gathered[slide.id] = key, Unassessed.of(slide, standing, [edit.area for edit in cleared])
+        return self._gathered[slide.id][1]
+
+    def _why_not_cleared(self) -> str | None:
+        """For `why_not_signable`: the entries that say "look here yourself" must be cleared first."""
+        waiting = len(self.result.to_look_at)
+        return f"First look at the tissue that could not be judged, and clear it ({waiting})." if waiting else None
 
     def _rests_on(self) -> dict[str, Any]:
         """What the result depends on besides runs and edits, as JSON."""
