@@ -45,7 +45,7 @@ def test_stripes_that_take_much_of_the_tissue_are_one_entry_that_holds_back():
 @pytest.mark.parametrize("mpp", [1.0, None])
 def test_a_small_field_that_is_wholly_blurred_holds_back(mpp):
     whole = unassessed({BLUR: square(0, 0, 180)}, tissue_px=180**2, mpp=mpp)
-    assert whole.reason().endswith("of its tissue is out of focus: look there yourself.")
+    assert whole.reason().endswith("of its tissue is out of focus; look there yourself.")
     assert whole.mm2 == (mpp and 0.0324)
 
 

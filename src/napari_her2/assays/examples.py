@@ -19,8 +19,6 @@ from napari_her2.slides.slide import Slide
 from napari_her2.training.examples import UNKNOWN, Example, Labelled
 from napari_her2.training.task import Task
 
-NOT_ANALYSED = "Not analysed"
-"""The class of the outlines in an annotation file whose inside is unlabelled."""
 TILE_UM = 128
 """The side of an example's labelled middle, which has half as much context on every side."""
 Truth = dict[int, shapely.Geometry]

@@ -108,8 +108,8 @@ class Unassessed:
     """The areas that a person has looked at."""
     scope: shapely.Geometry | None = None
     """The part of the slide that the result is about; None for all of it."""
-    forced: Sequence[shapely.Geometry] = ()
-    """An area that meets one of these is listed and holds back the result, however small it is."""
+    listed: tuple[UnassessedArea, ...] | None = None
+    """The entries that are waiting, where an assay's own rule has had its say on them."""
 
     @classmethod
     def of(cls, slide: SlideRecord, standing: Sequence[Run[Any, Any]], cleared: Sequence[shapely.Geometry]) -> Self:
@@ -142,12 +142,27 @@ class Unassessed:
         """Also list the areas that come within `reach_px` of any of `findings`, and let them hold back the result."""
         if not self._groups:
             return self
-        near, _ = shapely.STRtree(list(findings)).query(self._groups, "dwithin", reach_px)
-        if not len(near):
-            return self
-        other = replace(self, forced=[*self.forced, *(self._groups[index] for index in set(near))])
-        vars(other).update(open=self.open, _groups=self._groups, _extents_um=self._extents_um)  # these stay the same
-        return other
+        entries = {entry.outline: entry for entry in self.waiting}
+        held = [entry.outline for entry in self.holding_back]
+        for group in self._meeting(findings, reach_px):
+            if not any(outline.intersects(group.point_on_surface()) for outline in held):
+                entries[group] = self._entry(group, holds_back=True)
+        return self._listing(entries.values())
+
+    def judged(self, holds_back: bool, findings: Iterable[shapely.Geometry] = ()) -> Self:
+        """Say by an assay's own rule whether the entries hold back the result.
+
+        If they do and none is waiting, the narrow areas that meet any of `findings` are listed as one.
+        """
+        entries = list(self.waiting)
+        if holds_back and not entries and (groups := self._meeting(findings)):
+            entries = [self._entry(shapely.union_all(groups))]
+        return self._listing(replace(entry, holds_back=holds_back) for entry in entries)
+
+    @property
+    def as_found(self) -> Self:
+        """The same before anybody had looked at any of it."""
+        return replace(self, cleared=(), scope=None, listed=None)
 
     @cached_property
     def outline(self) -> shapely.Geometry:
@@ -168,6 +183,8 @@ class Unassessed:
     @cached_property
     def waiting(self) -> tuple[UnassessedArea, ...]:
         """The entries that nobody has looked at: first those that hold back the result, and among them the larger."""
+        if self.listed is not None:
+            return self.listed
         large, small = [], []
         for group, extent_um in zip(self._groups, self._extents_um, strict=True):
             if extent_um >= HIDDEN_DEPOSIT_UM - _CELL_UM:
@@ -178,10 +195,7 @@ class Unassessed:
         if small and sum(group.area for group, _ in small) >= LARGE_SHARE * max(rest_px, LARGE_SHARE * self.tissue_px):
             large, small = [*large, shapely.union_all([group for group, _ in small])], []
         entries = [self._entry(group, holds_back=True) for group in large]
-        for group, extent_um in small:
-            if (forced := any(group is each for each in self.forced)) or extent_um:
-                entries.append(self._entry(group, holds_back=forced))
-        return tuple(sorted(entries, key=lambda entry: (not entry.holds_back, -entry.outline.area)))
+        return _in_order(entries + [self._entry(group) for group, extent_um in small if extent_um])
 
     @cached_property
     def entries(self) -> tuple[UnassessedArea, ...]:
@@ -201,7 +215,7 @@ class Unassessed:
         causes = " or ".join(dict.fromkeys(artefact for entry in entries for artefact in entry.artefacts))
         pixels = sum(entry.outline.area for entry in entries)
         amount = f"{float(f'{area_mm2(pixels, self.mpp):.2g}'):g} mm²" if self.mpp else "Part"
-        return f"{amount} of its tissue is {causes}: look there yourself."
+        return f"{amount} of its tissue is {causes}; look there yourself."
 
     def lines(self) -> list[str]:
         """Its area and its entries, as the commands and the report give them."""
@@ -233,7 +247,20 @@ class Unassessed:
             extents.append(max((math.dist(*greatest_extent([part])) * self.mpp for part in wide), default=0.0))
         return extents
 
+    def _meeting(self, findings: Iterable[shapely.Geometry], reach_px: float = 0) -> list[shapely.Geometry]:
+        near, _ = shapely.STRtree(list(findings)).query(np.array(self._groups, object), "dwithin", reach_px)
+        return [self._groups[index] for index in np.unique(near)]
+
+    def _listing(self, entries: Iterable[UnassessedArea]) -> Self:
+        other = replace(self, listed=_in_order(entries))
+        vars(other).update({name: getattr(self, name) for name in ("outline", "open", "_groups")})  # they stay the same
+        return other
+
     def _entry(self, outline: shapely.Geometry, holds_back: bool = False, decided: bool = False) -> UnassessedArea:
         shares = {artefact: (area & outline).area for artefact, area in self.found.items()}
         artefacts = sorted((artefact for artefact in shares if shares[artefact]), key=lambda each: -shares[each])
         return UnassessedArea(self.slide_id, outline, tuple(artefacts), self.mpp, holds_back, decided)
+
+
+def _in_order(entries: Iterable[UnassessedArea]) -> tuple[UnassessedArea, ...]:
+    return tuple(sorted(entries, key=lambda entry: (not entry.holds_back, -entry.outline.area)))

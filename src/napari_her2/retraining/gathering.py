@@ -9,7 +9,8 @@ import shapely
 from pydantic import BaseModel, PositiveFloat
 
 from napari_her2.annotations.reading import read_corrections, read_outlines
-from napari_her2.assays.examples import NOT_ANALYSED, WholeSlideTask, tile_examples
+from napari_her2.assays.examples import WholeSlideTask, tile_examples
+from napari_her2.assays.exchange import NOT_ANALYSED
 from napari_her2.assays.registry import ASSAYS, find_assay
 from napari_her2.cases.database import is_case
 from napari_her2.cases.slides import SlideRecord

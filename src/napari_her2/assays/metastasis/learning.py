@@ -10,7 +10,8 @@ import shapely
 from numpy.typing import NDArray
 
 from napari_her2.annotations.qupath import feature
-from napari_her2.assays.examples import NOT_ANALYSED, Truth, WholeSlideTask, tile_examples
+from napari_her2.assays.examples import Truth, WholeSlideTask, tile_examples
+from napari_her2.assays.exchange import NOT_ANALYSED
 from napari_her2.assays.metastasis.exchange import NOT_ANALYSED_COLOUR, TUMOUR_COLOUR
 from napari_her2.assays.metastasis.review import NodeReview
 from napari_her2.assays.metastasis.segmenting import segment

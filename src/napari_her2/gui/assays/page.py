@@ -10,10 +10,13 @@ import shapely
 from magicgui.widgets import Widget
 from qtpy.QtWidgets import QGridLayout, QPushButton, QWidget
 
-from napari_her2.assays.base import Assay, Request, Result
+from napari_her2.assays.base import Assay, Request, Result, SlideResult
 from napari_her2.assays.queue import ReviewQueue
 from napari_her2.assays.review import Review
+from napari_her2.assays.unassessed import Unassessed, UnassessedArea
+from napari_her2.errors import Her2Error
 from napari_her2.geometry.frames import Box
+from napari_her2.gui.assays.quality import QualityOverlay
 from napari_her2.gui.viewer.drawing import DrawingSurface
 from napari_her2.gui.viewer.overlay import WRITERS, Labelling
 from napari_her2.gui.viewer.slide_view import SlideView
@@ -63,6 +66,12 @@ class Page(QWidget, Generic[AnyReview]):
         self.undo = button("Undo", undo, f"{_COMMAND}+Z")
         self.redo = button("Redo", redo, f"{_COMMAND}+Shift+Z")
         self.reviewed = button("Mark reviewed", partial(self.edit, Review.mark_reviewed))
+        self.quality = QualityOverlay(drawing)
+        self.looked = self._decision("Looked at (K)", "K", _clear, "I have looked here, and the result stands")
+        """A page that lists the tissue that could not be judged lays these two out."""
+        for widget in (self.quality, self.looked):
+            widget.setParent(self)
+            widget.hide()
         self.tools = {t: button(t.text, self.keys[t.key], f"{t.hint} ({t.key.replace('-', '+')})") for t in tools}
         self._grid = QGridLayout()
         self._grid.setSpacing(3)
@@ -148,9 +157,13 @@ class Page(QWidget, Generic[AnyReview]):
     def _draw(self, review: AnyReview, tool: Tool, shape: shapely.Geometry) -> None:
         """Act on what a tool has drawn."""
 
+    def _unassessed(self, review: AnyReview) -> Unassessed | None:
+        """What could not be judged on the slide shown."""
+        return review.result.unassessed if isinstance(review.result, SlideResult) else None
+
     def _build(self) -> None:
         """Make and lay out the page's own widgets."""
-        self.setLayout(column(self._grid, self.reviewed))
+        self.setLayout(column(self.quality, self._grid, self.reviewed))
 
     def _reload(self, review: AnyReview | None) -> None:
         """Bring those widgets up to date."""
@@ -173,6 +186,9 @@ class Page(QWidget, Generic[AnyReview]):
             files = () if review.blinded else self.assay.exports(review.result)
             view.overlay.layer.metadata[WRITERS] = {f.form: f.write for f in files if f.slide.id == view.slide_id}
         self._reload(review)
+        current = self.queue.current if self.queue else None
+        self.quality.show_areas(self._unassessed(review) if view and review and not view.running else None, current)
+        self.looked.setVisible(isinstance(current, UnassessedArea))
 
     def _pause_tool(self) -> Iterator[None]:
         self._drawing.paused = True
@@ -182,3 +198,9 @@ class Page(QWidget, Generic[AnyReview]):
     def _show_tool(self) -> None:
         for tool, widget in self.tools.items():
             widget.setChecked(tool is self._drawing.tool)
+
+
+def _clear(review: Review[Any], entry: object) -> None:
+    if not isinstance(entry, UnassessedArea):
+        raise Her2Error("K is only for the entries that say 'Look here yourself'.")
+    review.clear(entry)
