@@ -8,7 +8,8 @@ from PIL import Image
 from synthetic.ihc import cell_walls, counterstain, cytoplasm, membrane_strength, membranes
 from synthetic.texture import clouds, fibres
 
-from napari_her2.stains.density import glass_colour, mix, optical_density, unmix
+from napari_her2.stains.density import mix, optical_density, unmix
+from napari_her2.stains.light import find_light
 from napari_her2.training.augment import blurred, spread
 from napari_her2.training.sampling import TrainingImage
 
@@ -32,7 +33,7 @@ UNSTAINED = {
 def core_fields(path: Path, gains: tuple[float, ...]) -> list[TrainingImage]:
     """A real core at 1 µm a pixel with its DAB weakened or strengthened, and labelled by measuring it."""
     image = np.asarray(Image.open(path).resize((1367, 1367), Image.Resampling.BOX))
-    density = optical_density(image, glass_colour(image)).astype(np.float32)
+    density = optical_density(image, find_light(image).lamp).astype(np.float32)
     amounts = unmix(density)
     brownness = blurred(density[..., 2] - density[..., 0], 4)
     texture = blurred(np.abs(density[..., 1] - blurred(density[..., 1], 2)), 4)

@@ -1,4 +1,4 @@
-"""A bright-field image without what is not specimen: pen marks, and the dark surround of an eyepiece."""
+"""A bright-field image as models are to see it: in standard light, without pen marks or an eyepiece's surround."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,8 +10,12 @@ from numpy.typing import NDArray
 from napari_her2.geometry.frames import Box, Grid, Pixels, Pyramid
 from napari_her2.inference.resampling import Resampled
 from napari_her2.stains.eyepiece import SEARCH_PX, Eyepiece, find_eyepiece, has_dark_corner
+from napari_her2.stains.light import GLASS_LEVEL, Light, find_light
 
 _LARGEST_PHOTOGRAPH_PX2 = 210e6  # no phone takes more; a larger image is a scan, and need not be read for this
+_GAPS_MPP = 1.0  # the gaps between cells show at this pixel size
+_LARGEST_FIELD_PX2 = 5e5  # at that size; the light of a larger image is measured in its overview
+_SAMPLES, _SAMPLE_PX = 24, 128  # the squares of tissue that are read where an overview is not enough, and their side
 
 
 def eyepiece_of(image: Pyramid) -> Eyepiece | None:
@@ -22,6 +26,26 @@ def eyepiece_of(image: Pyramid) -> Eyepiece | None:
         return None
     view = Resampled(image, max(1, round(max(whole.shape) / SEARCH_PX)))
     return find_eyepiece(view.read(view.grid.box).values, view.grid.step)
+
+
+def light_of(image: Pyramid, mpp: float, overview: NDArray[np.uint8], grid: Grid, eyepiece: Eyepiece | None) -> Light:
+    """Measure the light of an image whose overview lies on `grid`."""
+    close = Resampled(image, max(1, _GAPS_MPP / mpp))
+
+    def surround(of: Grid) -> NDArray[np.bool_] | None:
+        return eyepiece.surround(of.box, of.step) if eyepiece else None
+
+    def samples() -> NDArray[np.uint8]:
+        stride = int(np.sqrt(grid.box.area / _LARGEST_FIELD_PX2)) + 1
+        green = overview[::stride, ::stride, 1]
+        textured = np.argwhere(green != np.roll(green, 1, axis=1)) if np.ptp(green, axis=1).any() else np.zeros((1, 2))
+        places = np.random.default_rng(0).choice(textured, _SAMPLES) * stride * grid.step / close.grid.step
+        boxes = (Box(x, y, x, y).grown(_SAMPLE_PX // 2) for y, x in places.astype(int).tolist())
+        return np.vstack([close.read(box).values for box in boxes])
+
+    if close.grid.box.area <= _LARGEST_FIELD_PX2:
+        return find_light(close.read(close.grid.box).values, surround(close.grid))
+    return find_light(overview, surround(grid), samples)
 
 
 @dataclass(frozen=True)
@@ -41,13 +65,28 @@ class WithoutSurround:
 
 
 @dataclass(frozen=True)
+class InStandardLight:
+    """An image whose exposure and white balance are corrected."""
+
+    image: Pyramid
+    light: Light
+
+    @property
+    def grids(self) -> Sequence[Grid]:
+        return self.image.grids
+
+    def read(self, level: int, box: Box) -> Pixels:
+        values, gaps = self.image.read(level, box)
+        return Pixels(self.light.corrected(values), gaps)
+
+
+@dataclass(frozen=True)
 class WithoutInk:
-    """A slide with bare glass in the place of its pen marks."""
+    """A slide in standard light with bare glass in the place of its pen marks."""
 
     image: Pyramid
     ink: NDArray[np.bool_]
     grid: Grid  # of `ink`
-    glass: NDArray[np.float64]
 
     @property
     def grids(self) -> Sequence[Grid]:
@@ -63,4 +102,4 @@ class WithoutInk:
         x, y = (np.array(box[:2]) + 0.5) * zoom - 0.5 - window[:2]
         to_mask, flags = np.array([[zoom, 0, x], [0, zoom, y]]), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         cover = cv2.warpAffine(ink.astype("f4"), to_mask, box.shape[::-1], None, flags, cv2.BORDER_REPLICATE)
-        return Pixels(np.rint(values + cover[..., None] * (self.glass.astype("f4") - values)).astype(np.uint8), gaps)
+        return Pixels(np.rint(values + cover[..., None] * (np.float32(GLASS_LEVEL) - values)).astype(np.uint8), gaps)

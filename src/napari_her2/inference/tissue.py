@@ -11,11 +11,12 @@ from napari_her2.errors import PixelSizeError
 from napari_her2.geometry.frames import Box, Grid, Pyramid
 from napari_her2.geometry.regions import EMPTY, polygons, rasterise, trace
 from napari_her2.geometry.units import area_mm2
-from napari_her2.inference.clearing import WithoutInk, WithoutSurround, eyepiece_of
+from napari_her2.inference.clearing import InStandardLight, WithoutInk, WithoutSurround, eyepiece_of, light_of
 from napari_her2.inference.resampling import CELL, Resampled
 from napari_her2.progress import Progress, Work
-from napari_her2.stains.density import glass_colour, optical_density, sample
+from napari_her2.stains.density import optical_density, sample
 from napari_her2.stains.ink import CLOSE_UP_MPP, COARSEST_MPP, PADDING_LEVEL, Ink, find_ink
+from napari_her2.stains.light import GLASS
 
 OVERVIEW_MPP = 8.0
 MAX_SLIDE_MM2 = 10_000  # several times the largest glass slide
@@ -42,6 +43,7 @@ class Tissue:
     overview: NDArray[np.uint8]  # `image` on `grid`, but with its pen marks
     inked: shapely.Geometry = EMPTY  # the tissue under pen marks, in level-0 pixels; `mask` leaves it out
     blank: shapely.Geometry = EMPTY  # where the picture is missing and tissue may have been, in level-0 pixels
+    overexposed: bool = False  # whether pale stain is lost in white, so that a score may be too low
 
     def hidden(self) -> shapely.Geometry:
         """The stretches of tissue under ink that are too large to overlook, in level-0 pixels."""
@@ -98,27 +100,26 @@ def find_tissue(pyramid: Pyramid, mpp: float) -> Work[Tissue]:
         overview[tile.slices], unread = view.read(tile)
         gaps += unread
     surround = eyepiece.surround(grid.box, grid.step) if eyepiece else None
-    glass = glass_colour(overview, surround)
+    light = light_of(pyramid, mpp, overview, grid, eyepiece)
+    pyramid, overview = InStandardLight(pyramid, light), light.corrected(overview)
     if surround is not None:
-        overview[surround] = glass
+        overview[surround] = GLASS
     close = Resampled(pyramid, max(1, CLOSE_UP_MPP / mpp))
     ink = None
     if mpp <= COARSEST_MPP:
-        ink = find_ink(overview, glass, lambda box: close.read(box.scaled(grid.step / close.grid.step)).values)
+        ink = find_ink(overview, lambda box: close.read(box.scaled(grid.step / close.grid.step)).values)
     left_out = [each for each in (surround, ink.tinted if ink else None) if each is not None]
-    mask = _stained(overview, glass, _SMALLEST_MM2 / area_mm2(1, mpp * grid.step), left_out)
+    mask = _stained(overview, _SMALLEST_MM2 / area_mm2(1, mpp * grid.step), left_out)
     inked = EMPTY
     if ink:
-        pyramid, inked = WithoutInk(pyramid, ink.tinted, grid, glass), _under(ink, mask, overview, glass, grid)
-    density = optical_density(sample(overview, mask), glass)
+        pyramid, inked = WithoutInk(pyramid, ink.tinted, grid), _under(ink, mask, overview, grid)
+    density = optical_density(sample(overview, mask), GLASS)
     for gap in gaps:
         mask[gap.clipped(grid.box).slices] = True
     return Tissue(grid, mpp * grid.step, mask, density, pyramid, overview, inked)
 
 
-def _under(
-    ink: Ink, tissue: NDArray[np.bool_], overview: NDArray[np.uint8], glass: NDArray[np.float64], grid: Grid
-) -> shapely.Geometry:
+def _under(ink: Ink, tissue: NDArray[np.bool_], overview: NDArray[np.uint8], grid: Grid) -> shapely.Geometry:
     """Outline the tissue under ink: where cells show through it, and where tissue lies nearer than glass does."""
     outlines = []
     for contour in cv2.findContours(ink.tinted.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
@@ -127,7 +128,7 @@ def _under(
         window, tinted = box.slices, ink.tinted[box.slices]
         outside, edge = ~tissue[window] & ~tinted, tinted & ~ink.marks[window]
         bare = outside.copy()
-        bare[edge] = optical_density(overview[window][edge], glass).max(axis=1) < _BARE
+        bare[edge] = optical_density(overview[window][edge], GLASS).max(axis=1) < _BARE
         # Pale tissue has clear gaps too, but they do not lead out to the glass.
         count, parts = cv2.connectedComponents(bare.view(np.uint8))
         bare = (np.bincount(parts[outside], minlength=count) > 0)[np.asarray(parts, np.int32)]
@@ -140,10 +141,8 @@ def _under(
     return shapely.union_all([EMPTY, *outlines])
 
 
-def _stained(
-    overview: NDArray[np.uint8], glass: NDArray[np.float64], smallest: float, left_out: list[NDArray[np.bool_]]
-) -> NDArray[np.bool_]:
-    table = np.clip(optical_density(np.arange(256)[:, None], glass) * _LEVELS, 0, 255).astype(np.uint8)
+def _stained(overview: NDArray[np.uint8], smallest: float, left_out: list[NDArray[np.bool_]]) -> NDArray[np.bool_]:
+    table = np.clip(optical_density(np.arange(256)[:, None], GLASS) * _LEVELS, 0, 255).astype(np.uint8)
     red, green, blue = cv2.split(cv2.LUT(overview, table[:, None]))
     density = cv2.max(cv2.max(red, green), blue)
     window = np.ones((3, 3), np.uint8)

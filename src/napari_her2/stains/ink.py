@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_her2.geometry.frames import Box
+from napari_her2.stains.light import GLASS
 
 Mask = NDArray[np.bool_]
 CloseUp = Callable[[Box], NDArray[np.uint8]]
@@ -22,7 +23,6 @@ CLOSE_UP_MPP, COARSEST_MPP = 1.0, 2.5  # cells show at the first; beyond the sec
 PADDING_LEVEL = 8  # the 8-bit level of the black with which some converters fill what was not scanned
 _PADDED_SHARE = 0.2  # where more of an overview's edge is that black, black is padding and not ink
 _STRAY_LIGHT = 16  # 8-bit levels added before the logarithm, so that the noise in black ink is not taken for detail
-_LAMP_SAMPLES, _LAMP_PERCENTILE = 20_000, 99  # the pixels by which the light is judged, and which of them stands for it
 # Where to look. Lengths are in pixels of the overview, which are 8 µm wide.
 _FAINTEST_OD = 0.3  # in the colour that it absorbs most; paler ink passes for a tint of the glass
 _EOSIN_LEAD = 0.15  # of the density; where green leads by more it is H&E, whose fluids and folds are as smooth as ink
@@ -70,10 +70,9 @@ class _Stroke:
     same_hue: Mask  # all that has no other hue than the dye's, bare glass included
 
 
-def find_ink(overview: NDArray[np.uint8], glass: NDArray[np.float64], close_up: CloseUp) -> Ink | None:
-    """Find the pen marks in an RGB overview at about 8 µm a pixel, or return None if it has none."""
-    lamp = _lamp(overview, glass)
-    table = np.log((lamp + _STRAY_LIGHT) / (np.arange(256)[:, None] + _STRAY_LIGHT)).astype(np.float32)
+def find_ink(overview: NDArray[np.uint8], close_up: CloseUp) -> Ink | None:
+    """Find the pen marks in an RGB overview in standard light at about 8 µm a pixel, or return None if it has none."""
+    table = np.log((GLASS + _STRAY_LIGHT) / (np.arange(256)[:, None] + _STRAY_LIGHT)).astype(np.float32)
     ink = Ink(*np.zeros((3, *overview.shape[:2]), bool))
     places, found, misses = _likely_places(overview, table), False, 0
     while len(places) and misses < _MOST_MISSES:
@@ -85,13 +84,6 @@ def find_ink(overview: NDArray[np.uint8], glass: NDArray[np.float64], close_up: 
         else:
             places, misses = places[np.abs(places - (x, y)).max(axis=1) > _MISS_REACH], misses + 1
     return ink if found else None
-
-
-def _lamp(overview: NDArray[np.uint8], glass: NDArray[np.float64]) -> NDArray[np.float64]:
-    """In a dim or tinted picture no glass is recognised, and against white it would all be one film of ink."""
-    step = int(np.sqrt(overview[..., 0].size / _LAMP_SAMPLES)) + 1
-    pixels = overview[::step, ::step].reshape(-1, 3)
-    return np.asarray(np.minimum(glass, np.percentile(pixels, _LAMP_PERCENTILE, axis=0)))
 
 
 def _density(pixels: NDArray[Any], table: NDArray[np.float32]) -> NDArray[np.float32]:
