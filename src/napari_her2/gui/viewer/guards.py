@@ -38,8 +38,9 @@ class Labels(_Guarded, layers.Labels):  # type: ignore[misc]
 
 
 def redraw(layer: Any) -> None:
-    """Show a lazy layer's new content. napari would keep the coarsest level as it first saw it."""
-    layer._reset_thumbnail_level_data()
+    """Show a lazy layer's new content."""
+    if hasattr(layer, "_reset_thumbnail_level_data"):  # napari 0.10.0 keeps the coarsest level as it first saw it
+        layer._reset_thumbnail_level_data()
     layer.refresh(extent=False, thumbnail=False)
 
 
