@@ -14,3 +14,4 @@ class Artefact(StrEnum):
     PEN = "under pen"
     BUBBLE = "under a bubble"
     BLANK = "blank"
+    PALE = "too pale"  # faded, or overexposed
