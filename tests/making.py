@@ -10,7 +10,7 @@ import tifffile
 
 from napari_her2 import open_case, open_slide
 from napari_her2.assays.metastasis.stored import SegmentationOutcome, SegmentationSettings
-from napari_her2.cases.runs import finish_run, start_run
+from napari_her2.cases.runs import UnusableArea, finish_run, start_run
 
 MODEL = {"model": "made-up", "model_checksum": "0" * 64}
 SETTINGS = SegmentationSettings(**MODEL, confident_score=0.9, candidate_score=0.6)
@@ -74,17 +74,21 @@ def bar(x, y, length):
     return shapely.Polygon([(x, y), (x + length / 2, y - 20), (x + length, y), (x + length / 2, y + 20)])
 
 
-def record_run(case, slide, findings, area=None, gaps=None):
+def blurred(*outlines):
+    return [UnusableArea.of("out of focus", outline) for outline in outlines]
+
+
+def record_run(case, slide, findings, area=None, gaps=None, **outcome):
     """Enter a finished run, as if a model had found `findings`."""
     run = start_run(case.database, case.add_slide(slide, "metastasis"), "metastasis", area, SETTINGS)
-    finish_run(case.database, run, SegmentationOutcome(tissue_mm2=10), findings, gaps)
+    finish_run(case.database, run, SegmentationOutcome(tissue_mm2=10, **outcome), findings, gaps)
     return case.review(slide)
 
 
-def reviewed_slide(folder, findings, name="slide.tif", **size):
+def reviewed_slide(folder, findings, name="slide.tif", unusable=(), **size):
     """A case, a slide at 1 µm a pixel, and its review."""
     case, slide = open_case(folder / "case", create=True), open_slide(empty_slide(folder / name, **size))
-    return case, slide, record_run(case, slide, findings)
+    return case, slide, record_run(case, slide, findings, unusable=unusable)
 
 
 def section(height=768, width=1024, seed=0):

@@ -57,7 +57,7 @@ def shares(**percent):
     return labels
 
 
-def graded_slide(folder, labels, name="ihc.tif"):
+def graded_slide(folder, labels, name="ihc.tif", unusable=()):
     case = open_case(folder / "case", create=True)
     slide = open_slide(empty_slide(folder / name, 16 * labels.shape[1], 16 * labels.shape[0]))
     grid = Grid(16, *labels.shape[::-1])
@@ -71,5 +71,6 @@ def graded_slide(folder, labels, name="ihc.tif"):
     store = Prediction(case.database, name, grid, 1, len(OUTPUTS), 64)
     store.write(grid.box, encode(np.moveaxis(soft_targets(OUTPUTS)[labels], 2, 0)))
     chunks = [tile[:2] for tile in grid.box.tiles(64)]
-    finish_run(case.database, run, GradingOutcome(tissue_mm2=1, grid=(16, grid.width, grid.height), chunks=chunks))
+    outcome = GradingOutcome(tissue_mm2=1, grid=(16, grid.width, grid.height), chunks=chunks, unusable=unusable)
+    finish_run(case.database, run, outcome)
     return case, slide, case.ihc_review(slide)

@@ -19,6 +19,8 @@ def test_a_case_of_format_1_opens_whole(tmp_path):
     for slide in nodes["slides"]:
         slide["path"] = Path(slide["path"]).name
         assert [slide.pop(key) for key in ("notes", "more_candidates", "automatic_category")] == [[], 0, "itc"]
+        added = ("unassessed_mm2", "unassessed", "overrulable", "overruled", "final_category")
+        assert [slide.pop(key) for key in added] == [None, [], False, [], "macro"]
     assert json.loads(json.dumps(nodes)) == json.loads((FIXTURES / "format-1" / "expected.json").read_text())
     review = case.review(case.slides[0].open())
     assert review.queue.current is not None
@@ -26,12 +28,28 @@ def test_a_case_of_format_1_opens_whole(tmp_path):
     assert not review.result.reviewed
 
 
+def test_a_case_of_format_2_keeps_its_signatures_and_says_what_it_said(tmp_path):
+    folder = shutil.copytree(FIXTURES / "format-2", tmp_path / "case")
+    for _ in ("as it is", "after its upgrade"):
+        summary = (case := open_case(folder)).summary()
+        assert [(each.category, each.complete, each.reviewed, each.unassessed.mm2) for each in summary.nodes] == [
+            ("negative", True, True, None),
+            ("micro", False, True, None),  # the last two were set by hand, on slides with a pen mark
+            (None, False, False, None),
+        ]
+        assert summary.nodes[2].reason.endswith("could not be read, or lies under ink.")
+        assert summary.her2_headline() == "HER2 negative, reviewed. HER2-low."
+        case.database.set_bookmark("anything", 1)
+    with case.database.reading() as connection:
+        assert connection.execute("PRAGMA user_version").fetchone()[0] == 3
+
+
 def test_a_case_from_a_newer_version_is_refused_and_left_alone(tmp_path):
     file = open_case(tmp_path, create=True).folder / "case.sqlite"
     with closing(sqlite3.connect(file)) as connection:
-        connection.execute("PRAGMA user_version = 3")
+        connection.execute("PRAGMA user_version = 4")
     before = file.read_bytes()
-    with pytest.raises(CaseError, match=r"newer napari-her2 \(format 3"):
+    with pytest.raises(CaseError, match=r"newer napari-her2 \(format 4"):
         open_case(tmp_path, create=True)
     assert file.read_bytes() == before
 

@@ -175,12 +175,13 @@ def test_a_category_set_by_hand_lapses_when_the_measured_one_changes(tmp_path):
     assert (case.stage().value, review.result.override) == ("pN1a", None)
 
 
-@pytest.mark.parametrize(("category", "shown"), [("micro", "micro"), ("negative", None)])
-def test_a_category_set_by_hand_does_not_complete_a_partly_analysed_slide(tmp_path, category, shown):
+@pytest.mark.parametrize(("category", "stage"), [("micro", "pN1mi"), ("negative", "pN0")])
+def test_a_category_set_by_hand_speaks_for_all_of_a_partly_analysed_slide(tmp_path, category, stage):
     case, slide = open_case(tmp_path / "case", create=True), open_slide(empty_slide(tmp_path / "a.tif"))
     review = record_run(case, slide, [(bar(0, 100, 150), 0.99)], area=square(0, 0, 1000))
     review.set_category(category)
-    assert (review.result.category, review.result.complete, case.stage().value) == (shown, False, None)
+    assert (review.result.category, review.result.complete, case.stage().value) == (category, True, stage)
+    assert review.result.headline().endswith("set by hand for the whole slide (measured: isolated tumour cells).")
 
 
 def test_a_slide_is_not_reviewed_while_a_candidate_could_change_it(tmp_path):

@@ -12,7 +12,7 @@ import shapely
 
 from napari_her2.assays.unassessed import Unassessed, UnassessedArea
 from napari_her2.cases.database import Database
-from napari_her2.cases.runs import Coverage
+from napari_her2.cases.runs import Coverage, OverruledRefusal
 from napari_her2.cases.slides import SlideRecord
 from napari_her2.geometry.frames import Box
 from napari_her2.guidelines.kits import Kit
@@ -58,6 +58,7 @@ class Result(ABC):
     """What runs and corrections add up to: the thing that a person signs."""
 
     reviewed: bool = False
+    overruled: tuple[OverruledRefusal, ...] = ()
 
     @property
     def review_state(self) -> str:
@@ -79,9 +80,20 @@ class Result(ABC):
         """Whether there is a finding at all."""
 
     @property
+    def unassessed_by_slide(self) -> Mapping[SlideRecord, Unassessed]:
+        """What could not be judged on each of its slides."""
+        return {}
+
+    @property
     def to_look_at(self) -> Sequence[UnassessedArea]:
         """The tissue that could not be judged, and that a person must look at before signing."""
-        return ()
+        return [entry for each in self.unassessed_by_slide.values() for entry in each.waiting]
+
+    @property
+    def notes(self) -> list[tuple[SlideRecord, str]]:
+        """What a reader must know about its slides: their own notes, and who overruled which refusal."""
+        own = [(slide, note) for slide in self.models for note in slide.notes]
+        return own + [(refusal.slide, refusal.note) for refusal in self.overruled]
 
     @property
     def needs_attention(self) -> bool:
@@ -118,12 +130,23 @@ class SlideResult(Result):
         return {self.slide: self.coverage.model}
 
     @property
-    def to_look_at(self) -> Sequence[UnassessedArea]:
-        return self.unassessed.waiting
+    def unassessed_by_slide(self) -> Mapping[SlideRecord, Unassessed]:
+        return {self.slide: self.unassessed}
+
+    def lines(self) -> list[str]:
+        hint = "If you know better, give --overrule: that goes on the record."
+        return [hint] * self.coverage.overrulable + self.unassessed.lines()
 
     def to_json(self) -> Row:
-        slide = self.slide
-        return {"path": str(slide.path), "mpp": slide.mpp, "notes": slide.notes, "model": self.coverage.model}
+        return {
+            "path": str(self.slide.path),
+            "mpp": self.slide.mpp,
+            "notes": self.slide.notes,
+            "model": self.coverage.model,
+            "overrulable": self.coverage.overrulable,
+            "overruled": [refusal.to_json() for refusal in self.overruled],
+            **self.unassessed.to_json(),
+        }
 
 
 class Conclusion(Protocol):
@@ -194,7 +217,7 @@ class Assay(ABC, Generic[SomeResult]):
     def to_json(self, results: Sequence[SomeResult], conclusion: Conclusion | None) -> Row:
         """Some of its results, with the conclusion from all of them."""
         if self.pooled:
-            return results[0].to_json()
+            return results[0].to_json() | {"overruled": [refusal.to_json() for refusal in results[0].overruled]}
         whole = conclusion.to_json() if conclusion else {"reviewed": all(result.reviewed for result in results)}
         return {"slides": [result.to_json() for result in results], **whole}
 

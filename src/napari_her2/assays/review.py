@@ -75,7 +75,7 @@ class Review(ABC, Generic[SomeResult]):
         """
         self._database, self._assay, self._slide_id = database, assay, slide_id
         self._only_run, self._results_of = only_run, results_of
-        kinds = {"reviewed": Signature, CLEARED: Placed, **AREA_EDITS, **self.edit_types}
+        kinds: dict[str, type[Details]] = {"reviewed": Signature, CLEARED: Placed, **AREA_EDITS, **self.edit_types}
         self.log = EditLog(database, slide_id, assay, kinds)
         self._gathered: dict[int, tuple[object, Unassessed]] = {}
         self._state: object = None
@@ -98,6 +98,8 @@ class Review(ABC, Generic[SomeResult]):
         state = self.slides, self._provenance, [history.interrupted for history in self.runs.values()], self.log.ids
         if state != self._state:
             self.result = self._derive(kept=len(commonprefix([self._applied, self.log.ids])))
+            if overruled := [each for slide in self.slides for each in self.runs[slide.id].overruled(slide)]:
+                self.result = replace(self.result, overruled=tuple(overruled))
             if self.signature:
                 self.result = replace(self.result, reviewed=True)
             self._state, self._applied = state, self.log.ids

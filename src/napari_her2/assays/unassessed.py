@@ -23,6 +23,7 @@ ARTEFACT_COLOURS = {
     Artefact.PEN: (0, 158, 80),
     Artefact.BUBBLE: (70, 70, 255),
     Artefact.BLANK: (120, 120, 120),
+    Artefact.PALE: (170, 140, 40),
 }
 NARROW_UM = 200
 """Specks, knife lines and folds that are nowhere this wide are part of every routine section."""
@@ -127,7 +128,7 @@ class Unassessed:
             slide.id,
             slide.mpp,
             {artefact: outline for artefact, outline in found.items() if outline.area},
-            bool(runs) and all("unusable" in run.outcome.model_fields_set for run in runs),
+            bool(runs) and all(run.outcome.sought_artefacts for run in runs),
             min(seen_px, tissue_mm2 / area_mm2(1, slide.mpp)) if slide.mpp and tissue_mm2 else seen_px,
             cleared,
         )

@@ -17,7 +17,7 @@ from napari_her2.errors import MALFORMED, CaseError, fault, reason
 
 FILE_NAME = "case.sqlite"
 PREDICTIONS = "predictions"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _APPLICATION_ID = int.from_bytes(b"HER2")
 _WAIT_S = 20
 """How long a write waits for another program's to end."""
@@ -158,7 +158,8 @@ def _create_tables(connection: sqlite3.Connection) -> None:
 
 def _upgrade(connection: sqlite3.Connection) -> None:
     """Done with the first write, so that a case which is only read, or is read-only, stays as it is."""
-    if connection.execute("PRAGMA user_version").fetchone()[0] == 1:
+    version = connection.execute("PRAGMA user_version").fetchone()[0]
+    if version == 1:
         connection.execute("ALTER TABLE slides ADD COLUMN file_mpp REAL")
         connection.execute("ALTER TABLE slides ADD COLUMN note TEXT")
         connection.execute("CREATE TABLE listed (name TEXT PRIMARY KEY, value TEXT NOT NULL)")
@@ -166,4 +167,5 @@ def _upgrade(connection: sqlite3.Connection) -> None:
             "INSERT INTO listed SELECT substr(name, 10), value FROM bookmarks WHERE name LIKE 'manifest %'"
         )
         connection.execute("DELETE FROM bookmarks WHERE name LIKE 'manifest %'")
-        connection.execute("PRAGMA user_version = 2")
+    if version in (1, 2):  # format 3 has the same tables, but an older program would call unusable tissue negative
+        connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")

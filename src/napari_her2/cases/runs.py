@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from functools import cached_property, lru_cache
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import shapely
 from pydantic import model_validator
@@ -55,15 +55,20 @@ class UnusableArea(Stored):
 
     @cached_property
     def outline(self) -> shapely.Geometry:
-        try:
-            return valid_area(within_reach(shapely.from_wkt(self.wkt)))
-        except shapely.errors.ShapelyError as error:
-            raise ValueError("an outline cannot be read") from error
+        return _outline(self.wkt)
 
     @model_validator(mode="after")
     def _has_an_outline(self) -> Self:
         _ = self.outline
         return self
+
+
+@lru_cache(20_000)  # every edit reads the runs again
+def _outline(wkt: str) -> shapely.Geometry:
+    try:
+        return valid_area(within_reach(shapely.from_wkt(wkt)))
+    except shapely.errors.ShapelyError as error:
+        raise ValueError("an outline cannot be read") from error
 
 
 class RunOutcome(Stored):
@@ -84,6 +89,11 @@ class RunOutcome(Stored):
     """It was refused on the program's own judgement, such as of the stain, which a person may overrule."""
     overruled: tuple[str, ...] = ()
     """The refusals that it went on in spite of."""
+
+    @property
+    def sought_artefacts(self) -> bool:
+        """False for a run that was stored before format 3. Its pen marks are among its gaps."""
+        return "unusable" in self.model_fields_set
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
@@ -111,6 +121,22 @@ class Run(Generic[Settings, Outcome]):
     gaps: shapely.Geometry | None
 
 
+class OverruledRefusal(NamedTuple):
+    """A refusal by the program, and who had the slide analysed all the same."""
+
+    slide: SlideRecord
+    by: str
+    reason: str
+
+    @property
+    def note(self) -> str:
+        return f"{self.by} overruled this refusal: {self.reason}"
+
+    def to_json(self) -> dict[str, str]:
+        """As the commands print it with `--json`."""
+        return {"slide": self.slide.name, "by": self.by, "refusal": self.reason}
+
+
 @dataclass(frozen=True)
 class RunHistory:
     """The runs of one assay on one slide, oldest first."""
@@ -131,6 +157,12 @@ class RunHistory:
         """
         usable = [run for run in self.finished if run.mpp == mpp and only in (None, run.id)]
         return [run for run in usable if run.area is None][-1:] or usable
+
+    def overruled(self, slide: SlideRecord) -> list[OverruledRefusal]:
+        """The refusals that the last run on the whole slide, and any on regions since, went on in spite of."""
+        runs = self.finished[max((index for index, run in enumerate(self.finished) if run.area is None), default=0) :]
+        found = ((run.settings.overruled_by or "unknown", reason) for run in runs for reason in run.outcome.overruled)
+        return [OverruledRefusal(slide, *pair) for pair in dict.fromkeys(found)]
 
 
 def start_run(
@@ -198,6 +230,25 @@ def list_runs(
         return history
 
 
+class Refusal(NamedTuple):
+    """A run that was refused on the program's own judgement."""
+
+    assay: str
+    area: shapely.Geometry | None
+    reason: str
+
+
+def overrulable_refusal(database: Database, slide: SlideRecord) -> Refusal | None:
+    """The slide's last run, under whichever assay, if a person may overrule its refusal."""
+    with database.reading() as connection:
+        query = "SELECT * FROM runs WHERE slide_id = ? AND finished IS NOT NULL ORDER BY id DESC"
+        if (row := connection.execute(query, [slide.id]).fetchone()) is None:
+            return None
+        outcome = RunOutcome.read(row["outcome"])
+        refused = outcome.reason and outcome.overrulable
+        return Refusal(row["assay"], geometry(row["area"]), str(outcome.reason)) if refused else None
+
+
 def read_findings(database: Database, run: Run[Any, Any]) -> list[Finding]:
     """What a run found, in the order in which it was stored."""
     with database.reading() as connection:
@@ -221,6 +272,8 @@ class Coverage:
     """The name and the start of the checksum of the last run's model."""
     wrong_assay: bool = False
     """Whether the slide was refused as being of another stain."""
+    overrulable: bool = False
+    """Whether it was refused, and a person may overrule that."""
 
 
 def coverage(slide: SlideRecord, standing: list[Run[Any, Any]], history: RunHistory, done: str) -> Coverage:
@@ -230,7 +283,8 @@ def coverage(slide: SlideRecord, standing: list[Run[Any, Any]], history: RunHist
         if slide.is_placeholder:
             return Coverage(slide.note or "Its file could not be opened.")
         if standing:
-            return Coverage(standing[-1].outcome.reason, wrong_assay=standing[-1].outcome.wrong_assay)
+            refusal = standing[-1].outcome
+            return Coverage(refusal.reason, wrong_assay=refusal.wrong_assay, overrulable=refusal.overrulable)
         if history.finished and not history.interrupted:
             return Coverage(f"Its pixel size has changed since it was {done}, so it must be {done} again.")
         return Coverage("Its analysis has not finished." if history.interrupted else f"It has not been {done}.")
@@ -242,7 +296,8 @@ def coverage(slide: SlideRecord, standing: list[Run[Any, Any]], history: RunHist
     if region is not None:
         reason = "Only a region of it was analysed."
     elif gaps.area:
-        reason = f"{area_mm2(gaps.area, last.mpp):.2g} mm² of its tissue could not be read, or lies under ink."
+        inked = "" if last.outcome.sought_artefacts else ", or lies under ink"
+        reason = f"{area_mm2(gaps.area, last.mpp):.2g} mm² of its tissue could not be read{inked}."
     elif scenes := last.outcome.other_scenes:
         reason = f"{slide.name} holds {scenes + 1} scans, and only one was analysed."
     return Coverage(reason, tissue, region, gaps if gaps.area else None, last.settings.model_label)

@@ -13,6 +13,9 @@ from napari_her2.errors import Her2Error
 
 Mpp = Annotated[float | None, typer.Option(help="Microns per pixel, where the file lacks them or is wrong.")]
 ModelName = Annotated[str, typer.Option(help="A bundled model's name, or a model file.")]
+Overrule = Annotated[
+    bool, typer.Option("--overrule", help="Go on despite a refusal of the stain or the tissue, on the record.")
+]
 CaseFolder = Annotated[Path, typer.Option("--case", help="The case's folder; made if it does not exist.")]
 
 app = typer.Typer(
@@ -92,6 +95,7 @@ def _command_for(name: str) -> Callable[..., None]:
         tumour: Tumour = None,
         not_tumour: NotTumour = None,
         skip: SkipClass = None,
+        overrule: Overrule = False,
         model: ModelName = name,
         device: Device = "auto",
         as_json: Json = False,
@@ -110,7 +114,7 @@ def _command_for(name: str) -> Callable[..., None]:
         from napari_her2.results.running import check, result_of, run
 
         assay, meanings = find_assay(name), meanings_of(tumour, not_tumour, skip)
-        requests = [Request(assay, slide, region_of(slide, roi, meanings)) for slide in slides]
+        requests = [Request(assay, slide, region_of(slide, roi, meanings), overrule=overrule) for slide in slides]
         check(open_case(folder) if is_case(folder) else None, requests, loaded := load_model(model, device))
         case, results = open_case(folder, create=True), []
         case.add_slides(slides, name)  # so that an interrupted command leaves no case that looks complete
@@ -141,6 +145,7 @@ def count(
     tumour: Tumour = None,
     not_tumour: NotTumour = None,
     skip: SkipClass = None,
+    overrule: Overrule = False,
     model: ModelName = "nuclei",
     device: Device = "auto",
     as_json: Json = False,
@@ -166,6 +171,7 @@ def count(
             meanings=meanings_of(tumour, not_tumour, skip),
             mpp=mpp,
             nucleus_px=nucleus_px,
+            overrule=overrule,
             model=model,
             device=device,
             progress=report,

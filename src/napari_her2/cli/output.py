@@ -22,8 +22,8 @@ def print_json(value: dict[str, Any]) -> None:
 
 def print_results(assay: Assay[Any], results: Sequence[Result], conclusion: Conclusion | None, as_json: bool) -> None:
     """Print some of an assay's results, and what all of the case's say together."""
-    for slide in (slide for result in results for slide in result.models):
-        for note in slide.notes:  # JSON holds them too, but whoever pipes that into a file must still be told
+    for result in results:
+        for slide, note in result.notes:  # JSON holds them too, but whoever pipes that into a file must still be told
             echo(f"Note on {slide.name}: {note}", err=as_json)
     if as_json:
         return print_json(assay.to_json(results, conclusion))

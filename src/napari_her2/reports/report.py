@@ -12,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from napari_her2 import __version__
 from napari_her2.assays.registry import ASSAYS
+from napari_her2.assays.unassessed import ARTEFACT_COLOURS
 from napari_her2.cases.slides import SlideRecord
 from napari_her2.errors import SlideError
 from napari_her2.guidelines.her2 import group_comment
@@ -44,6 +45,7 @@ def write_report(case: Case, path: Path) -> None:
             assays=ASSAYS,
             slides={record.id: record for record in summary.slides},
             draw=draw,
+            artefact_colours=ARTEFACT_COLOURS,
             group_comment=group_comment,
             editors=_editors(case),
             when=_when,

@@ -43,6 +43,7 @@ def analyse(
     roi: Region | None = None,
     meanings: Meanings | None = None,
     mpp: float | None = None,
+    overrule: bool = False,
     model: Model | Named | None = None,
     device: str = "auto",
     progress: Report | None = None,
@@ -51,12 +52,14 @@ def analyse(
 
     Without a case nothing is kept. `roi` limits the run to a geometry or a (left, top, right, bottom) in
     level-0 pixels, or to the outlines in a file; the result then speaks for that region alone. `meanings`
-    says of further classes in that file whether they are "tumour", "not tumour" or to "skip".
+    says of further classes in that file whether they are "tumour", "not tumour" or to "skip". With `overrule`, the run
+    goes on in spite of what the program makes of the stain or the tissue, and the case records who asked for that.
     """
     chosen = find_assay(assay)
     with nullcontext(slide) if isinstance(slide, Slide) else open_slide(slide) as opened:
         slide = opened.with_mpp(mpp)
-        request, model = Request(chosen, slide, region_of(slide, roi, meanings)), _loaded(model or chosen.task, device)
+        request = Request(chosen, slide, region_of(slide, roi, meanings), overrule=overrule)
+        model = _loaded(model or chosen.task, device)
         with _working_in(case) as case:
             return result_of(case, request, finish(run(case, request, model), progress))
 
@@ -86,6 +89,7 @@ def count_signals(
     meanings: Meanings | None = None,
     mpp: float | None = None,
     nucleus_px: float | None = None,
+    overrule: bool = False,
     model: Model | Named = "nuclei",
     device: str = "auto",
     progress: Report | None = None,
@@ -94,7 +98,7 @@ def count_signals(
 
     `her2`, `cen17` and `counterstain` name a colour or a channel where the kit does not say it. If `her2` and
     `cen17` name two of three files, those are the channels of one field. `roi` outlines the invasive tumour, and
-    `nucleus_px` overrides the width of a nucleus that is otherwise measured.
+    `nucleus_px` overrides the width of a nucleus that is otherwise measured. `overrule` is as for `analyse`.
     """
     listed: Sequence[Slide | SlidePath] = [images] if isinstance(images, Slide | str | PathLike) else images
     if named := _field_of_named_files(listed, her2, cen17):
@@ -109,7 +113,8 @@ def count_signals(
         )
     assay, model = find_assay("ish"), _loaded(model, device)
     requests = [
-        Request(assay, s, region_of(s, roi, meanings), probes, nucleus_px, outlines_tumour=True) for s in slides
+        Request(assay, s, region_of(s, roi, meanings), probes, nucleus_px, outlines_tumour=True, overrule=overrule)
+        for s in slides
     ]
     check(None, requests, model)
     with _working_in(case) as case:

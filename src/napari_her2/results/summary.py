@@ -98,7 +98,7 @@ class Summary:
         """A case needs review while something in it is undecided, failed or contradictory."""
         status = self.her2.status if self.her2 else None
         is_open = status in (Status.NEEDS_REVIEW, Status.NEEDS_RECOUNT, Status.NOT_ASSESSABLE)
-        if is_open or any(result.needs_attention for result in self._every_result):
+        if is_open or any(result.needs_attention or result.to_look_at for result in self.every_result):
             return WorklistState.NEEDS_REVIEW
         if not self.reviewed:
             return WorklistState.PROVISIONAL
@@ -106,7 +106,7 @@ class Summary:
         return WorklistState.DONE if final else WorklistState.INCOMPLETE
 
     @property
-    def _every_result(self) -> list[Result]:
+    def every_result(self) -> list[Result]:
         return [result for results in self.results.values() for result in results]
 
     @property
@@ -114,12 +114,12 @@ class Summary:
         """What a reader must know about any of the slides, each with its name."""
         paths = Counter(slide.path for slide in self.slides if not slide.is_placeholder)
         twice = "Two images were last seen at this path, and both count. Take the overwritten one out."
-        notes = [f"{slide.name}: {note}" for slide in self.slides for note in slide.notes]
+        notes = [f"{slide.name}: {note}" for result in self.every_result for slide, note in result.notes]
         return notes + [f"{path.name}: {twice}" for path, count in paths.items() if count > 1]
 
     @property
     def models(self) -> list[str]:
-        return list(dict.fromkeys(model for each in self._every_result for model in each.models.values() if model))
+        return list(dict.fromkeys(model for each in self.every_result for model in each.models.values() if model))
 
     def her2_headline(self) -> str:
         """The combined status in a sentence or two."""

@@ -34,7 +34,7 @@ class Ihc(Assay[IhcResult]):
     tables = {
         NAME: f"""case slide score score_low score_high final_score paper_score note needs_review complete reason
             {" ".join(_SHARES.values())} tumour_mm2 tissue_mm2 possible_controls area_confirmed mpp model status
-            automatic_score ultralow notes"""
+            automatic_score ultralow notes unassessed_mm2 to_look_at overruled"""
     }
     section = "assays/ihc/section.html"
     spellings, name_words = "(her2)?(ihc|immunohistochemistry)(her2)?", "ihc|her2"

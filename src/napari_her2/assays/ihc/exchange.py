@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from napari_her2.annotations.qupath import feature, write_geojson
+from napari_her2.assays.exchange import outline_unassessed, unassessed_features
 from napari_her2.assays.ihc.result import IhcResult
 from napari_her2.assays.invasive import INVASIVE_COLOUR
 from napari_her2.guidelines.patches import Grade
@@ -24,7 +25,7 @@ GRADE_COLOURS = {
 
 
 def export_grades(result: IhcResult, path: Path) -> None:
-    """One annotation for each class of the tumour that counts, one for each piece, and the invasive area."""
+    """One annotation for each class of the tumour that counts, and for pieces, the invasive area and artefacts."""
     origin, patches = result.slide.origin, result.patches
     metadata = {"status": result.review_state, "slide result": result.headline()}
     features = [
@@ -44,7 +45,7 @@ def export_grades(result: IhcResult, path: Path) -> None:
         features.append(feature(piece.outline, origin, name, (90, 90, 90), {}, metadata | own))
     if result.invasive is not None:
         features.append(feature(result.invasive, origin, "Invasive area", INVASIVE_COLOUR, {}, metadata))
-    write_geojson(path, features, metadata)
+    write_geojson(path, features + unassessed_features(result.unassessed, origin, metadata), metadata)
 
 
 def ihc_picture(display: Display, result: IhcResult) -> Canvas:
@@ -58,6 +59,7 @@ def ihc_picture(display: Display, result: IhcResult) -> Canvas:
         grades = np.pad(result.shares.grades, 1).take(rows, 0, mode="clip").take(columns, 1, mode="clip")
         for grade, colour in GRADE_COLOURS.items():
             canvas.pixels[grades == grade] = 0.5 * canvas.pixels[grades == grade] + 0.5 * np.array(colour)
+    outline_unassessed(canvas, result.unassessed)
     canvas.outline([result.invasive], INVASIVE_COLOUR)
     for piece in (piece for piece in result.pieces if piece.score and result.pieces[1:]):
         x, y = canvas.place(piece.bounds[:2]).tolist()

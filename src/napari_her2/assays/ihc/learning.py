@@ -5,10 +5,12 @@ from typing import Any
 
 import cv2
 import numpy as np
+import shapely
 from numpy.typing import NDArray
 
 from napari_her2.assays.examples import tile_examples
 from napari_her2.assays.ihc.review import IhcReview
+from napari_her2.assays.ihc.stored import Clearing
 from napari_her2.cases.database import Database
 from napari_her2.cases.slides import SlideRecord
 from napari_her2.guidelines.patches import CLASSES, OTHER, seven_classes
@@ -90,7 +92,10 @@ class IhcTask(Task):
         if not (patches := review.result.patches):
             return ()
         classes = {name: (patches.grades == grade) & patches.tumour for grade, name in enumerate(CLASSES)}
-        masks = {name: mask & patches.by_hand for name, mask in (classes | {OTHER: ~patches.tumour}).items()}
+        # One key gives a whole unusable area its class, which is too coarse a label to learn from.
+        classed = shapely.union_all([edit.area for edit in review.log.of(Clearing) if edit.details.label])
+        labelled = patches.by_hand & ~patches.mask_of(classed)
+        masks = {name: mask & labelled for name, mask in (classes | {OTHER: ~patches.tumour}).items()}
         regions = {LABELS.index(name): patches.outline(mask) for name, mask in masks.items() if mask.any()}
         truth = {label: region for label, region in regions.items() if region.area}
         return tile_examples(record.open(), truth, str(database.folder)) if truth else ()

@@ -73,7 +73,14 @@ class PatchGrades:
     def relabel(self, area: shapely.Geometry, grade: Grade | None) -> None:
         """Call the tissue in `area` tumour of a grade or, with None, not tumour. Glass stays glass."""
         window, inside = self.under(area)
-        inside = inside & (self.grades[window] != Grade.BACKGROUND)
+        self._give(window, inside & (self.grades[window] != Grade.BACKGROUND), grade)
+
+    def reclassify(self, area: shapely.Geometry, grade: Grade | None, throughout: bool) -> None:
+        """The same for the tumour in `area`, or `throughout` it. What a person has painted stays as it is."""
+        window, inside = self.under(area)
+        self._give(window, inside & ~self.by_hand[window] & (throughout | self.tumour[window]), grade)
+
+    def _give(self, window: tuple[slice, slice], inside: Mask, grade: Grade | None) -> None:
         self.grades[window][inside] = Grade.ZERO if grade is None else grade
         self.tumour[window][inside] = bool(grade)
         self.confidence[window][inside] = 100

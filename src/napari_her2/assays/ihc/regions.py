@@ -57,30 +57,32 @@ class Region:
 def open_focus(shares: GradeCounts, patches: PatchGrades) -> tuple[Grade, Mask] | None:
     """The unchecked patches of a focus that stands against the score, or that the score rests on alone.
 
-    Its grade is 1+ where fewer stained patches than make a focus are all that 0+ rests on.
+    Its grade is 1+ where 0+ rests on fewer stained patches in usable tissue than make a focus.
     """
     for grade in (Grade.THREE, Grade.TWO):
         minor = 10 * sum(shares.counts[Grade.TWO if grade is Grade.THREE else Grade.ONE_AND_A_HALF :]) <= shares.total
         foci = shares.foci(grade) if minor and shares.score is not Score.THREE else None
         if foci is not None and (unchecked := foci & ~patches.by_hand).any():
             return grade, unchecked
-    if shares.ultralow and sum(shares.counts[Grade.ONE :]) < shares.focus:
+    if shares.ultralow and shares.usable_stained < shares.focus:
         stained = shares.grades >= Grade.ONE
         return None if (stained & patches.by_hand).any() else (Grade.ONE, stained)
     return None
 
 
-def is_settled(shares: GradeCounts, patches: PatchGrades, pieces: Sequence[Piece]) -> bool:
-    """Whether the score stays as it is, whichever classes a person gives to the regions that are listed.
+def is_settled(
+    shares: GradeCounts, patches: PatchGrades, pieces: Sequence[Piece], unusable: Mask | None = None
+) -> bool:
+    """Whether the score stays as it is, whichever classes a person gives to the regions and the `unusable` patches.
 
     A person is not bound to the model's two likeliest classes. So all the equivocal patches are tried as 0, as 3+
     and as no tumour: any mixture of answers lies between those.
     """
     if open_focus(shares, patches):
         return False
-    if not any(shares.counts[grade] for grade in EQUIVOCAL):
+    if unusable is None and not any(shares.counts[grade] for grade in EQUIVOCAL):
         return True
-    listed = np.isin(shares.grades, EQUIVOCAL)
+    listed = np.isin(shares.grades, EQUIVOCAL) | (False if unusable is None else unusable)
     lowest, highest, fewest = (
         np.where(listed, np.uint8(grade), shares.grades) for grade in (Grade.ZERO, Grade.THREE, Grade.BACKGROUND)
     )

@@ -1,6 +1,6 @@
 """What a slide's graded patches and corrections add up to."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,6 +13,8 @@ from napari_her2.assays.ihc.patches import PatchGrades
 from napari_her2.assays.ihc.pieces import Piece
 from napari_her2.assays.ihc.regions import Region, is_settled, open_focus, regions_to_review
 from napari_her2.assays.ihc.scoring import GradeCounts
+from napari_her2.assays.ihc.unusable import UnusablePatches
+from napari_her2.assays.unassessed import UnassessedArea
 from napari_her2.geometry.units import area_mm2
 from napari_her2.guidelines.her2 import ULTRALOW, Score
 from napari_her2.guidelines.patches import Grade
@@ -35,6 +37,8 @@ class IhcResult(SlideResult):
     """Of the tumour that counts."""
     pieces: tuple[Piece, ...]
     invasive: shapely.Geometry | None
+    unusable: UnusablePatches | None = None
+    """None where there are none that could count."""
     area_confirmed: bool = False
     final_score: Score | None = None
     """The pathologist's own."""
@@ -59,6 +63,8 @@ class IhcResult(SlideResult):
         """Why there is no score."""
         if self.patches is None or (self.coverage.reason and self.shares.score is not Score.THREE and not self.partial):
             return self.coverage.reason
+        if self.unassessed.holding_back and self.shares.score not in (Score.TWO, Score.THREE):
+            return self.unassessed.reason()
         if self.shares.score is None:
             where = "outside what may be a control" if self.suspects else "in the area that counts"
             return f"Too little tumour was found {where}; paint any that was missed."
@@ -75,9 +81,11 @@ class IhcResult(SlideResult):
 
     @cached_property
     def range(self) -> tuple[Score, Score] | None:
-        """What the equivocal patches and the possible controls allow."""
+        """What the equivocal patches, the possible controls and the unusable tissue allow."""
         in_play = [piece for piece in self.pieces if piece.counted or piece.suspect] if self.suspects else []
         scores = [*(self.shares.range or ()), *(piece.score for piece in in_play if piece.score)]
+        if self.unusable and self.unassessed.holding_back:
+            scores += [self.unusable.bounds()[0], Score.THREE]
         return (min(scores), max(scores)) if self.score else None
 
     @property
@@ -85,16 +93,23 @@ class IhcResult(SlideResult):
         return [piece for piece in self.pieces if piece.suspect]
 
     @cached_property
-    def queue(self) -> list[Piece | Region]:
-        return [*self.suspects, *(regions_to_review(self.shares, self.patches, self._settled) if self.patches else [])]
+    def queue(self) -> list[Piece | UnassessedArea | Region]:
+        regions = regions_to_review(self.shares, self.patches, self._settled) if self.patches else []
+        return [*self.suspects, *self.unassessed.waiting, *regions]
+
+    @property
+    def to_look_at(self) -> Sequence[UnassessedArea]:
+        return () if self.final_score else super().to_look_at
 
     @cached_property
     def needs_review(self) -> bool:
         """Whether anything that is left can change the score."""
-        return bool(self.suspects or (self.score and not self._settled))
+        return bool(self.suspects or self.unassessed.holding_back or (self.score and not self._settled))
 
     @cached_property
     def _settled(self) -> bool:
+        if self.unusable:
+            return not self.unassessed.holding_back and self.unusable.is_settled(self.pieces)
         return self.patches is None or is_settled(self.shares, self.patches, self.pieces)
 
     @property
@@ -131,6 +146,13 @@ class IhcResult(SlideResult):
     def needs_attention(self) -> bool:
         return not self.reviewed and (self.needs_review or self.score is None)
 
+    def reading_of(self, entry: UnassessedArea) -> Score | None:
+        """The score of the tumour that the model sees in an entry, or None if it sees too little."""
+        if (patches := self.patches) is None:
+            return None
+        window, inside = patches.under(entry.outline)
+        return GradeCounts(patches.grades[window] * (patches.tumour[window] & inside), self.shares.focus).score
+
     def mm2(self, patches: int) -> float | None:
         """The area of so many patches."""
         patch_um = self.patches and self.slide.mpp and self.patches.step * self.slide.mpp
@@ -157,7 +179,9 @@ class IhcResult(SlideResult):
             lines.append("The pieces of tissue differ in score: one may be a control.")
         if self.score and self.coverage.reason and not self.partial:
             lines.append(self.coverage.reason)
-        if self.score and self.patches and not self.suspects:
+        if self.score and not self.final_score:
+            lines.append(self.unassessed.reason() or "")
+        if self.score and self.patches and not self.suspects and not self.unassessed.holding_back:
             focus = open_focus(self.shares, self.patches)
             left = "The regions listed could alter the score." if self.needs_review else _SETTLED
             lines.append(_LOOK_AT[focus[0]] if focus else "" if self.reviewed else left)
@@ -168,7 +192,7 @@ class IhcResult(SlideResult):
     def lines(self) -> list[str]:
         shares = ", ".join(f"{label} {share:.1%}" for label, share in (self.fractions or {}).items())
         own = [f"By the model alone: {self.automatic_label}."] if self.uncorrected and self.patches else []
-        return [f"Of the tumour: {shares}."] * bool(self.score) + own + self.details()
+        return [f"Of the tumour: {shares}."] * bool(self.score) + own + self.details() + super().lines()
 
     def to_json(self) -> dict[str, Any]:
         patches, counted = self.patches, self.shares.grades > 0
@@ -186,8 +210,8 @@ class IhcResult(SlideResult):
             "fractions": self.fractions,
             "mean_confidence": confidence,
             "needs_review": self.needs_review,
-            "complete": self.coverage.reason is None,
-            "reason": self.reason or self.coverage.reason,
+            "complete": self.coverage.reason is None and not self.unassessed.holding_back,
+            "reason": self.reason or self.coverage.reason or self.unassessed.reason(),
             "tissue_mm2": self.coverage.tissue_mm2 and round(self.coverage.tissue_mm2, 4),
             "tumour_mm2": self.mm2(self.shares.total),
             "pieces": [

@@ -18,16 +18,19 @@ from napari_her2.assays.ihc.stored import (
     EDIT_TYPES,
     NAME,
     AreaConfirmation,
+    Clearing,
     Grading,
     GradingOutcome,
     GradingSettings,
     Relabelling,
     Thresholds,
 )
+from napari_her2.assays.ihc.unusable import UnusablePatches
 from napari_her2.assays.invasive import EXCLUDED, INVASIVE, area_edit, invasive_area
 from napari_her2.assays.queue import ReviewQueue
 from napari_her2.assays.review import Review
 from napari_her2.assays.scores import GivenScore
+from napari_her2.assays.unassessed import CLEARED, Unassessed, UnassessedArea
 from napari_her2.cases.edits import Edit, Placed
 from napari_her2.cases.runs import Coverage, coverage
 from napari_her2.cases.slides import SlideRecord
@@ -43,11 +46,30 @@ class IhcReview(Review[IhcResult]):
 
     def relabel(self, region: shapely.Geometry, label: str) -> None:
         """Give the tissue patches whose middles lie in `region` a class, or "other" for not tumour."""
-        if label != OTHER:
-            Grade.of(label)
+        _grade(label)
         if self._patches is None:
             raise Her2Error("Grade this slide first.")
         self._record(Edit("relabel", Relabelling.model_validate({"class": label}), self.result.slide.clip(region)))
+
+    def clear(self, entry: UnassessedArea, label: str | None = None) -> None:
+        """State that you have looked at tissue that could not be judged, and give its class unless the model's stands.
+
+        The model may have missed tumour there, so a class above the score of the usable tissue goes to the whole area.
+        Any other goes only to what the model took for tumour, or stroma would dilute the score.
+        """
+        if label is None or entry.decided:
+            return super().clear(entry)
+        grade, unusable = _grade(label), self.result.unusable
+        if unusable is None:
+            raise Her2Error("Grade this slide first, or give your own score.")
+        throughout = grade is not None and grade > Grade.of(unusable.usable.score or Grade.BACKGROUND.label)
+        if (
+            throughout
+            and 2 * unusable.patches.under(entry.outline)[1].sum() * unusable.patches.step**2 < entry.outline.area
+        ):
+            raise Her2Error("Most of that area was not graded, so it cannot take a class: give your own score.")
+        given = Clearing.model_validate({"class": label, "throughout": throughout})
+        return self._record(Edit(CLEARED, given, entry.outline))
 
     def outline_area(self, region: shapely.Geometry, invasive: bool = True) -> None:
         """Mark a region as invasive tumour, or as something else."""
@@ -83,18 +105,24 @@ class IhcReview(Review[IhcResult]):
 
     def why_not_signable(self) -> str | None:
         result = self.result
+        if result.final_score:
+            return None
+        if problem := self._why_not_cleared():
+            return problem
         if result.score and not result.area_confirmed:
             return "Confirm the invasive area first: no model here can tell in-situ from invasive carcinoma."
-        if result.partial and not result.final_score:
+        if result.partial:
             return (
                 "Only a region was graded: grade the slide, outline the tumour in the region, or give your own score."
             )
-        if result.final_score or (result.score and not result.needs_review):
+        if result.score and not result.needs_review:
             return None
         return result.reason or "What is left in the list can change the score: decide it, or give your own score."
 
     def _begin(self) -> None:
-        self.queue = ReviewQueue[Piece | Region](self._database, f"{NAME} {self._slide_id}", lambda: self.result.queue)
+        self.queue = ReviewQueue[Piece | UnassessedArea | Region](
+            self._database, f"{NAME} {self._slide_id}", lambda: self.result.queue
+        )
         self._loaded: object = None
         self._patches: PatchGrades | None = None
 
@@ -106,7 +134,9 @@ class IhcReview(Review[IhcResult]):
         lost = not (result.final_score or result.score)
         if not result.final_score and (result.invasive is not None or result.coverage.region):  # else there is no rim
             edits, focus = self.log.edits, self.thresholds[1]
-            before = _score(result.slide, result.coverage, self._patches, self._pieces, edits, focus, False)
+            before = _score(
+                result.slide, result.coverage, self._patches, self._pieces, edits, focus, Unassessed(), False
+            )
             if (before.score, before.ultralow) != (result.score, result.ultralow):
                 return True
         return lost or (result.ultralow and not result.final_score and result.shares.foci(Grade.ONE) is None)
@@ -125,11 +155,14 @@ class IhcReview(Review[IhcResult]):
         self._patches = deepcopy(earlier)  # relabelling must not change an earlier result
         for edit in self.log.edits[start:]:
             if isinstance(given := edit.details, Relabelling) and self._patches:
-                self._patches.relabel(edit.area, None if given.label == OTHER else Grade.of(given.label))
+                self._patches.relabel(edit.area, _grade(given.label))
+            elif isinstance(given, Clearing) and given.label and self._patches:
+                self._patches.reclassify(edit.area, _grade(given.label), given.throughout)
         covered = coverage(slide, standing, history, "graded")
         if graded and self._patches is None:
             covered = Coverage("Its stored prediction is missing or damaged, so grade it again.")
-        result = _score(slide, covered, self._patches, self._pieces, self.log.edits, focus)
+        unassessed = self._unassessed(slide, standing)
+        result = _score(slide, covered, self._patches, self._pieces, self.log.edits, focus, unassessed)
         stated = [e.details for e in self.log.edits if e.kind in (INVASIVE, EXCLUDED, "patient", "area confirmed")]
         final = (None if self._only_run else self.log.last(GivenScore)) or GivenScore(score=None)
         ultralow = final.ultralow
@@ -140,18 +173,24 @@ class IhcReview(Review[IhcResult]):
             area_confirmed=stated[-1:] == [AreaConfirmation(runs=self.run_times)],
             final_score=final.score,
             final_ultralow=bool(ultralow),
-            uncorrected=self._uncorrected(slide, covered, graded) if self.log.edits else None,
+            uncorrected=self._uncorrected(slide, covered, graded, unassessed) if self.log.edits else None,
         )
 
-    def _uncorrected(self, slide: SlideRecord, covered: Coverage, graded: list[Grading]) -> Callable[[], IhcResult]:
+    def _uncorrected(
+        self, slide: SlideRecord, covered: Coverage, graded: list[Grading], unassessed: Unassessed
+    ) -> Callable[[], IhcResult]:
         """The model's own result, which is derived only if somebody asks for it."""
         predicted, pieces, usual = self._predicted, self._pieces, self.thresholds[0] == EQUIVOCAL_BELOW
 
         def derive() -> IhcResult:
             patches = predicted if usual or predicted is None else read_patches(self._database, graded, EQUIVOCAL_BELOW)
-            return _score(slide, covered, patches, pieces, [], FOCUS)
+            return _score(slide, covered, patches, pieces, [], FOCUS, unassessed.as_found)
 
         return cache(derive)
+
+
+def _grade(label: str) -> Grade | None:
+    return None if label == OTHER else Grade.of(label)
 
 
 def _score(
@@ -161,6 +200,7 @@ def _score(
     found: list[Piece],
     edits: list[Edit[Any]],
     focus: int,
+    unassessed: Unassessed,
     without_borrowed: bool = True,
 ) -> IhcResult:
     """The computed score of the patches that count, given what `edits` say of the invasive area and of controls."""
@@ -188,7 +228,13 @@ def _score(
     if area is not None and (covered.gaps or covered.region):  # what was not analysed may lie outside the tumour
         unseen = shapely.union_all([covered.gaps, slide.canvas - (covered.region or slide.canvas)])
         covered = covered if (unseen & area).area > 1 else replace(covered, reason=None, gaps=None, region=None)
-    return IhcResult(slide, covered, patches, GradeCounts(grades, focus, tissue), tuple(pieces), area)
+    shares, unusable = GradeCounts(grades, focus, tissue), None
+    unassessed = unassessed.within(area, tissue * patches.step**2 if patches else None)
+    if patches is not None and unassessed.open.area:
+        shares = replace(shares, unusable=(mask := patches.mask_of(unassessed.open) & ~patches.by_hand))
+        unusable = UnusablePatches(unassessed, shares, patches, mask)
+        unassessed = unusable.judged()
+    return IhcResult(slide, covered, patches, shares, tuple(pieces), area, unusable, unassessed=unassessed)
 
 
 def _is_vouched_for(piece: Piece, pieces: list[Piece], edits: list[Edit[Any]]) -> bool:

@@ -21,6 +21,7 @@ class GradeCounts:
     grades: NDArray[np.uint8]  # of the patches that count, with background for all others
     focus: int = FOCUS
     tissue: int = 10 * LEAST_PATCHES  # tissue patches in all; in a small field, a tenth of them is enough to score
+    unusable: Mask | None = None  # the patches in tissue that could not be judged, and that nobody has looked at
     _foci: dict[Grade, Mask | None] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
@@ -47,6 +48,12 @@ class GradeCounts:
     def ultralow(self) -> bool:
         """Whether the score is 0 with any stained tumour, however scattered."""
         return self.score is Score.ZERO and self.total > self.counts[Grade.ZERO]
+
+    @property
+    def usable_stained(self) -> int:
+        """How many patches are 1+ or more outside unusable tissue, where a fold may be taken for stain."""
+        doubtful = 0 if self.unusable is None else np.count_nonzero(self.grades[self.unusable] >= Grade.ONE)
+        return sum(self.counts[Grade.ONE :]) - int(doubtful)
 
     def score_if(self, lower_up: bool, upper_up: bool) -> Score | None:
         """The score if the 1.5 patches (`lower_up`) and the 2.5+ patches (`upper_up`) are counted up, or down."""

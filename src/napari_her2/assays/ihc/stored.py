@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from napari_her2.assays.scores import GivenScore
+from napari_her2.assays.unassessed import CLEARED
 from napari_her2.cases.edits import Details, Placed, RunTimes
 from napari_her2.cases.runs import Run, RunOutcome, RunSettings
 from napari_her2.cases.stored import Whole
@@ -40,6 +41,15 @@ class Relabelling(Placed):
     label: _Class = Field(validation_alias="class", serialization_alias="class")
 
 
+class Clearing(Placed):
+    """A person has looked at the unusable tissue in the edit's area, and has perhaps given it a class."""
+
+    label: _Class | None = Field(default=None, validation_alias="class", serialization_alias="class")
+    """None where the model's reading stands."""
+    throughout: bool = False
+    """Whether all the area is tumour of that class, and not only what the model took for tumour."""
+
+
 class AreaConfirmation(Details):
     """The tumour that counted after these runs is all invasive."""
 
@@ -57,6 +67,7 @@ class Thresholds(Details):
 
 EDIT_TYPES: dict[str, type[Details]] = {
     "relabel": Relabelling,
+    CLEARED: Clearing,
     "patient": Placed,
     "area confirmed": AreaConfirmation,
     "score": GivenScore,

@@ -30,7 +30,7 @@ class Metastasis(Assay[NodeResult]):
     review = NodeReview
     tables = {
         "slides": """case slide category complete reason largest_deposit_mm tumour_mm2 tissue_mm2 mpp model status
-            automatic_category more_candidates notes""",
+            automatic_category more_candidates notes final_category unassessed_mm2 to_look_at overruled""",
         "deposits": "case slide kind category size_mm area_mm2 score confirmed node x_px y_px status",
     }
     section = "assays/metastasis/section.html"

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from napari_her2.annotations.masks import write_mask
 from napari_her2.annotations.qupath import feature, write_geojson
+from napari_her2.assays.exchange import NOT_ANALYSED, outline_unassessed, unassessed_features
 from napari_her2.assays.metastasis.result import NodeResult
 from napari_her2.geometry.frames import Box
 from napari_her2.pictures.canvas import Canvas
@@ -30,7 +31,8 @@ def export_geojson(result: NodeResult, path: Path) -> None:
         )
         for deposit in result.finds
     ]
-    features.append(feature(result.not_analysed, origin, "Not analysed", NOT_ANALYSED_COLOUR, {}, metadata))
+    features.append(feature(result.not_analysed, origin, NOT_ANALYSED, NOT_ANALYSED_COLOUR, {}, metadata))
+    features += unassessed_features(result.unassessed, origin, metadata)
     write_geojson(path, features, metadata)
 
 
@@ -38,7 +40,7 @@ def export_mask(result: NodeResult, path: Path) -> None:
     """Write an image of the slide's size that marks the deposits, and what was not analysed."""
     slide = result.slide
     labels = {
-        MASK_NOT_ANALYSED: [result.not_analysed],
+        MASK_NOT_ANALYSED: [result.not_analysed, result.unassessed.open],
         MASK_TUMOUR: [piece.outline for deposit in result.deposits for piece in deposit.pieces],
     }
     description = (
@@ -49,10 +51,11 @@ def export_mask(result: NodeResult, path: Path) -> None:
 
 
 def nodes_picture(display: Display, result: NodeResult) -> Canvas:
-    """The slide with its deposits, candidates and unanalysed parts outlined."""
+    """The slide with its deposits, candidates, artefacts and unanalysed parts outlined."""
     canvas = Canvas(display, display.slide.scanned)
     if result.coverage.region or result.coverage.gaps:
         canvas.outline(result.not_analysed, NOT_ANALYSED_COLOUR)
+    outline_unassessed(canvas, result.unassessed)
     for finds, colour in ((result.candidates, CANDIDATE_COLOUR), (result.deposits, TUMOUR_COLOUR)):
         canvas.outline([find.outline for find in finds], colour, 3)
     return canvas

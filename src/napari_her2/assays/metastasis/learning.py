@@ -79,8 +79,9 @@ class MetastasisTask(WholeSlideTask):
 
 
 def _truth(review: NodeReview) -> Truth:
-    decided = [part for edit in review.log.of(Overruling) for part in polygons(edit.area)]
-    known = shapely.union_all([EMPTY, *decided])
+    unusable = review.result.unassessed.outline  # a sweep that marks an area as checked does not label this
+    areas = [edit.area - unusable if edit.kind == "checked" else edit.area for edit in review.log.of(Overruling)]
+    known = shapely.union_all([EMPTY, *polygons(areas)])
     pieces = [piece.outline for piece in review.mask.within(known.bounds)] if known.area else []
     tumour = shapely.union_all([EMPTY, *pieces]) & known
     return {label: region for label, region in ((_NORMAL, known - tumour), (_TUMOUR, tumour)) if region.area}

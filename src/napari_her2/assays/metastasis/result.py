@@ -1,6 +1,6 @@
 """What a slide's runs and corrections add up to."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,6 +9,7 @@ import shapely
 
 from napari_her2.assays.base import SlideResult
 from napari_her2.assays.metastasis.deposits import Deposit
+from napari_her2.assays.unassessed import UnassessedArea
 from napari_her2.guidelines.nodes import Category, worst
 
 _PRINTED = 10
@@ -26,7 +27,9 @@ class NodeResult(SlideResult):
     more_candidates: int
     """How many wait behind those listed."""
     overrides: dict[Category | None, Category]
-    """The category that a person has set, under the measured one that they saw. It lapses if that changes."""
+    """The category that a person has set, under each measured one for which it holds. Under any other it lapses."""
+    overrides_whole_slide: bool
+    """Whether that category also speaks for what the program has not assessed."""
     node: str | None
     """The node that the whole slide is of."""
     deposit_nodes: dict[Deposit, str]
@@ -42,32 +45,48 @@ class NodeResult(SlideResult):
     @property
     def needs_decisions(self) -> bool:
         """Whether any candidate could change the category."""
-        return bool(self.candidates) and self.category is not Category.MACRO
+        return bool(self.candidates) and self.category is not Category.MACRO and not self._given_in_full
+
+    @property
+    def to_look_at(self) -> Sequence[UnassessedArea]:
+        return () if self._given_in_full else super().to_look_at
 
     @property
     def automatic_category(self) -> Category | None:
         """What the model alone gave."""
         category = self.uncorrected() if self.uncorrected else self.measured
-        return None if category is Category.NEGATIVE and not self.complete else category
+        unfounded = category is Category.NEGATIVE and (self.coverage.reason or self.unassessed.as_found.holding_back)
+        return None if unfounded else category
 
     @property
     def finds(self) -> tuple[Deposit, ...]:
-        """The review queue: deposits, then candidates."""
+        """Deposits, then candidates."""
         return self.deposits + self.candidates
+
+    @cached_property
+    def queue(self) -> tuple[Deposit | UnassessedArea, ...]:
+        """Deposits, the tissue to look at yourself, candidates, and last the tissue that has been looked at."""
+        looked_at = (entry for entry in self.unassessed.entries if entry.decided)
+        return (*self.deposits, *self.unassessed.waiting, *self.candidates, *looked_at)
 
     @property
     def complete(self) -> bool:
         """If not, there may be more tumour than `category` says."""
-        return self.coverage.reason is None
+        return self.reason is None or self._given_in_full
+
+    @cached_property
+    def reason(self) -> str | None:
+        """Why what was measured does not speak for the whole slide."""
+        return self.coverage.reason or self.unassessed.reason()
 
     @property
-    def reason(self) -> str | None:
-        return self.coverage.reason
+    def _given_in_full(self) -> bool:
+        return self.overrides_whole_slide and self.override is not None
 
     @cached_property
     def measured(self) -> Category | None:
         """The category of the largest deposit, before any override."""
-        if self.deposits or self.complete:
+        if self.deposits or self.reason is None:
             return worst(deposit.category for deposit in self.deposits)
         return None
 
@@ -77,7 +96,7 @@ class NodeResult(SlideResult):
 
     @property
     def category(self) -> Category | None:
-        """None where the slide is not assessable: it is negative only if all its tissue was analysed."""
+        """None where the slide is not assessable: it is negative only if all its tissue was judged."""
         category = self.override or self.measured
         return None if category is Category.NEGATIVE and not self.complete else category
 
@@ -112,19 +131,19 @@ class NodeResult(SlideResult):
     def headline(self) -> str:
         reason = self.reason[0].lower() + self.reason[1:] if self.reason else ""
         if self.category is None:
-            partial = self.coverage.region or self.coverage.gaps
+            partial = self.coverage.region or self.coverage.gaps or not self.coverage.reason
             found = "No deposit in the part analysed. " if partial and not self.deposits else ""
             return f"{found}Not assessable: {reason}"
         if self.override:
-            finding = (
-                f"{self.override.label}, set by hand (measured: {self.measured.label if self.measured else 'nothing'})"
-            )
+            measured = self.measured.label if self.measured else "nothing"
+            extent = " for the whole slide" * bool(reason and self.complete)
+            finding = f"{self.override.label}, set by hand{extent} (measured: {measured})"
         elif self.deposits:
             finding = f"{self.category.label}, largest deposit {max(d.size_mm for d in self.deposits):.3f} mm"
         else:
             count = self.undecided
             finding = f"negative only if no candidate is tumour ({count} to check)" if count else "negative"
-        return f"At least {finding}: {reason}" if reason else f"{finding.capitalize()}."
+        return f"{finding.capitalize()}." if self.complete else f"At least {finding}: {reason}"
 
     def lines(self) -> list[str]:
         lines = []
@@ -136,17 +155,18 @@ class NodeResult(SlideResult):
                 lines.append(f"and {len(finds) - _PRINTED} more; --json lists them all")
         if self.more_candidates:
             lines.append(f"Further candidates, which come up as these are decided: {self.more_candidates}.")
-        return lines
+        return lines + super().lines()
 
     def to_json(self) -> dict[str, Any]:
         return super().to_json() | {
             "tissue_mm2": None if self.tissue_mm2 is None else round(self.tissue_mm2, 4),
             "tumour_mm2": None if self.tumour_mm2 is None else round(self.tumour_mm2, 6),
             "category": self.category,
+            "final_category": self.override,
             "measured_category": self.measured,
             "automatic_category": self.automatic_category,
             "complete": self.complete,
-            "reason": self.coverage.reason,
+            "reason": self.reason,
             "reviewed": self.reviewed,
             "sentinel": self.sentinel,
             "deposits": [deposit.to_json() | {"node": self.node_of(deposit)} for deposit in self.deposits],

@@ -28,13 +28,14 @@ from napari_her2.assays.metastasis.stored import (
 )
 from napari_her2.assays.queue import ReviewQueue
 from napari_her2.assays.review import Change, Review
+from napari_her2.assays.unassessed import UnassessedArea
 from napari_her2.cases.edits import Edit
 from napari_her2.cases.runs import coverage, read_findings
 from napari_her2.cases.slides import SlideRecord
 from napari_her2.errors import Her2Error
 from napari_her2.geometry.regions import EMPTY, polygons, valid_area
 from napari_her2.geometry.units import missing_pixel_size
-from napari_her2.guidelines.nodes import Category, worst
+from napari_her2.guidelines.nodes import JOIN_UM, Category, worst
 
 _LOG_ODDS_PER_STEP = 0.5
 """How far one step of sensitivity moves both thresholds."""
@@ -80,10 +81,11 @@ class NodeReview(Review[NodeResult]):
         self._overrule("import", corrections.area, corrections.tumour, source)
 
     def set_category(self, category: Category | None) -> None:
-        """Override the slide's category, as the rule of 200 cells may require; None goes back to measuring."""
+        """Give your own category for the whole slide, whatever was analysed; None goes back to measuring."""
         if category not in (None, *Category):
             raise Her2Error(f"'{category}' is not a category: give {', '.join(Category)}.")
-        self._record(Edit("category", CategoryOverride(category=category, measured=self.result.measured)))
+        given = CategoryOverride(category=category, measured=self.result.measured, whole_slide=True)
+        self._record(Edit("category", given))
 
     def set_node(self, node: str | None, deposit: Deposit | None = None) -> None:
         """Name the node that a deposit lies in or, without one, that the whole slide is of."""
@@ -125,7 +127,9 @@ class NodeReview(Review[NodeResult]):
         return [edit.area for edit in self.log.edits if edit.kind == "checked"]
 
     def _begin(self) -> None:
-        self.queue = ReviewQueue(self._database, f"{NAME} {self._slide_id}", lambda: self.result.finds)
+        self.queue = ReviewQueue[Deposit | UnassessedArea](
+            self._database, f"{NAME} {self._slide_id}", lambda: self.result.queue
+        )
         self._loaded: object = None
 
     def _statement(self) -> list[Any]:
@@ -160,13 +164,17 @@ class NodeReview(Review[NodeResult]):
         candidates = found[len(deposits) :]
         override = None if self._only_run or self._override_is_outdated() else self.log.last(CategoryOverride)
         name, sentinel = self.log.last(NodeName), self.log.last(Sentinel)
+        # Even a thin line may cut a deposit in two, and put it in a lower category.
+        growable = (piece.outline for each in deposits if each.category is not Category.MACRO for piece in each.pieces)
         return NodeResult(
             slide,
             coverage(slide, standing, history, "segmented"),
             deposits,
             tuple(candidates[:MOST_CANDIDATES]),
             len(candidates[MOST_CANDIDATES:]),
-            overrides={override.measured: override.category} if override and override.category else {},
+            unassessed=self._unassessed(slide, standing).touching(growable, JOIN_UM / (slide.mpp or 1)),
+            overrides=override.by_measured() if override else {},
+            overrides_whole_slide=bool(override and override.whole_slide),
             node=name.node if name else None,
             deposit_nodes=self._deposit_nodes(deposits),
             sentinel=bool(sentinel and sentinel.sentinel),

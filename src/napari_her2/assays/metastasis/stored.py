@@ -48,6 +48,20 @@ class CategoryOverride(Details):
 
     category: Category | None
     measured: Category | None
+    whole_slide: bool = False
+    """Whether it also speaks for the tissue that the program has not assessed. Before format 3 it did not."""
+
+    def by_measured(self) -> dict[Category | None, Category]:
+        """The category under each measured one for which it holds.
+
+        Looking at tissue, or finding tumour that is no worse than the person said, does not make it lapse.
+        """
+        if self.category is None:
+            return {}
+        seen = self.measured or Category.NEGATIVE
+        alike: list[Category | None] = [each for each in Category if seen.rank <= each.rank <= self.category.rank]
+        alike += [None] * (seen is Category.NEGATIVE)
+        return dict.fromkeys([self.measured, *alike * self.whole_slide], self.category)
 
 
 class NodeName(Details):

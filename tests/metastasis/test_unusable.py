@@ -1,0 +1,100 @@
+import json
+
+import pytest
+import shapely
+from making import bar, blurred, empty_slide, record_run, reviewed_slide, square
+
+from napari_her2 import Her2Error, open_case, open_slide
+from napari_her2.assays.metastasis.learning import TASK
+
+WIDE, SMALL, LINE = square(1000, 1000, 1000), square(5000, 5000, 256), shapely.box(0, 3000, 4000, 3064)
+
+
+def test_tissue_that_could_hide_a_deposit_holds_back_a_negative_until_it_is_looked_at(tmp_path):
+    case, _, review = reviewed_slide(tmp_path, [], unusable=blurred(WIDE))
+    facts = review.result.to_json()
+    assert (facts["category"], facts["complete"], facts["unassessed_mm2"]) == (None, False, 1)
+    assert facts["reason"] == "1 mm² of its tissue is out of focus; look there yourself."
+    assert (case.stage().value, case.summary().worklist_state) == (None, "needs review")
+    review.clear(*review.result.queue)
+    review.mark_reviewed()
+    facts = open_case(case.folder).to_json()["metastasis"]
+    assert (facts["pn_stage"], facts["reviewed"]) == ("pN0", True)
+    assert [facts["slides"][0][key] for key in ("unassessed_mm2", "automatic_category")] == [1, None]
+    review.undo()
+    review.undo()
+    assert review.result.category is None
+
+
+def test_tumour_beside_it_is_a_lower_bound(tmp_path):
+    case, _, review = reviewed_slide(tmp_path, [(bar(5000, 100, 500), 0.99)], unusable=blurred(WIDE))
+    assert review.result.headline().startswith("At least micrometastasis")
+    assert (case.stage().value, case.stage().at_least) == (None, "pN1mi")
+
+
+def test_a_small_area_leaves_the_negative_but_must_be_cleared_before_signing(tmp_path):
+    case, _, review = reviewed_slide(tmp_path, [], unusable=blurred(SMALL, LINE))
+    assert (review.result.category, len(review.result.queue)) == ("negative", 1)
+    assert case.summary().worklist_state == "needs review"
+    with pytest.raises(Her2Error, match="could not be judged"):
+        review.mark_reviewed()
+
+
+@pytest.mark.parametrize(("size", "complete"), [(500, False), (2500, True)])
+def test_a_thin_line_beside_a_deposit_matters_unless_that_is_a_macrometastasis_already(tmp_path, size, complete):
+    review = reviewed_slide(tmp_path, [(bar(100, 2950, size), 0.99)], unusable=blurred(LINE))[2]
+    assert (review.result.complete, not review.result.to_look_at) == (complete, complete)
+
+
+def test_having_looked_outlasts_a_new_run_but_not_beyond_the_area(tmp_path):
+    case, slide, review = reviewed_slide(tmp_path, [], unusable=blurred(WIDE))
+    review.clear(*review.result.queue)
+    assert record_run(case, slide, [], unusable=blurred(WIDE)).result.category == "negative"
+    (entry,) = record_run(case, slide, [], unusable=blurred(shapely.box(1000, 1000, 3000, 2000))).result.to_look_at
+    assert entry.bounds == pytest.approx((2000, 1000, 3000, 2000), abs=1)
+
+
+def test_tumour_can_be_drawn_there(tmp_path):
+    case, _, review = reviewed_slide(tmp_path, [], unusable=blurred(WIDE))
+    review.add(bar(1200, 1500, 600))
+    review.clear(*review.result.to_look_at)
+    assert case.stage().value == "pN1mi"
+
+
+@pytest.mark.parametrize(("category", "stage"), [("negative", "pN0"), ("macro", "pN1a")])
+@pytest.mark.parametrize("run", [None, {"reason": "It is out of focus."}, {"unusable": blurred(WIDE)}])
+def test_a_pathologist_can_always_give_and_sign_their_own_category(tmp_path, run, category, stage):
+    case, slide = open_case(tmp_path / "case", create=True), open_slide(empty_slide(tmp_path / "a.tif"))
+    review = record_run(case, slide, [(SMALL, 0.7)], **run) if run else case.review(case.add_slide(slide))
+    review.set_category(category)
+    review.mark_reviewed()
+    summary = open_case(case.folder).summary()
+    assert (summary.stage.value, summary.reviewed, summary.worklist_state) == (stage, True, "done")
+    assert "set by hand for the whole slide" in summary.nodes[0].headline()
+
+
+def test_ones_own_category_outlasts_looking_and_lesser_tumour_but_not_worse(tmp_path):
+    review = reviewed_slide(tmp_path, [], unusable=blurred(WIDE))[2]
+    review.set_category("micro")
+    review.clear(*review.result.queue)
+    assert review.result.category == "micro"
+    review.add(bar(0, 100, 100))
+    assert review.result.category == "micro"
+    review.add(bar(0, 900, 2500))
+    assert (review.result.category, review.result.override) == ("macro", None)
+
+
+def test_a_sweep_marked_as_checked_teaches_nothing_about_unusable_tissue(tmp_path):
+    case, slide, review = reviewed_slide(tmp_path, [], unusable=blurred(WIDE))
+    review.mark_checked(square(0, 0, 3000))
+    review.add(square(1100, 1100, 100))
+    features = TASK.annotations(case.record(slide), review)
+    areas = {f["properties"]["classification"]["name"]: shapely.geometry.shape(f["geometry"]).area for f in features}
+    assert (areas["Normal"], areas["Tumor"]) == (8e6, 1e4)
+
+
+def test_the_geojson_marks_it_as_not_analysed(tmp_path):
+    case, *_ = reviewed_slide(tmp_path, [], unusable=blurred(WIDE))
+    (found,) = json.loads(case.export(tmp_path / "out", masks=False)[0].read_text())["features"]
+    assert found["properties"]["classification"]["name"] == "Not analysed"
+    assert shapely.geometry.shape(found["geometry"]).equals(WIDE)
