@@ -10,7 +10,7 @@ import shapely
 from magicgui.widgets import Widget
 from qtpy.QtWidgets import QGridLayout, QPushButton, QWidget
 
-from napari_her2.assays.base import Assay, Request, Result, SlideResult
+from napari_her2.assays.base import Assay, Request, Result
 from napari_her2.assays.queue import ReviewQueue
 from napari_her2.assays.review import Review
 from napari_her2.assays.unassessed import Unassessed, UnassessedArea
@@ -159,7 +159,9 @@ class Page(QWidget, Generic[AnyReview]):
 
     def _unassessed(self, review: AnyReview) -> Unassessed | None:
         """What could not be judged on the slide shown."""
-        return review.result.unassessed if isinstance(review.result, SlideResult) else None
+        result: Result = review.result
+        shown = self.view.slide_id if self.view else 0
+        return next((each for slide, each in result.unassessed_by_slide.items() if slide.id == shown), None)
 
     def _build(self) -> None:
         """Make and lay out the page's own widgets."""

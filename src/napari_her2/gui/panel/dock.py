@@ -46,7 +46,7 @@ class Panel(QWidget):
         self.navigator = Navigator(workspace)  # after the pages, as it shows what they put on the overlay
         self.files = FilesSection(workspace, self.drawing, self.notice)
         self.running = RunSection(workspace, self.drawing, self.notice, pages, self.files.ask_pixel_size)
-        self.start = StartPage(workspace, self.files)
+        self.start = StartPage(workspace, self.files, lambda: self.tabs.setCurrentIndex(_ASSAY_TAB))
         self.appearance = AppearanceSection(workspace, self.drawing)
         self.exports = ExportSection(workspace, self.notice)
         self.models = ModelsSection(workspace, self.notice, pages, lambda: self.running.device.value)
@@ -76,6 +76,7 @@ class Panel(QWidget):
             self.running,
             self.notice,
             self.headline,
+            self.running.overrule,
             self.stage,
             self.notes,
             self.tabs,
@@ -112,7 +113,9 @@ class Panel(QWidget):
         """Stop any run, and give the viewer back as it was."""
         if self._attached:
             self._attached = False
-            for job in filter(None, (self.running.job, self.exports.job, self.worklist.job)):
+            for job in filter(
+                None, (self.running.job, self.running.recognition.job, self.exports.job, self.worklist.job)
+            ):
                 job.stop()
             self.models.stop()
             for timer in self.findChildren(QTimer):
@@ -140,8 +143,11 @@ class Panel(QWidget):
             self.headline.setText("Open a slide, or drop one on the window.")
         elif view.running:
             self.headline.setText("Analysing: no result until it has finished.")
+        elif page:
+            self.headline.setText(page.headline())
         else:
-            self.headline.setText(page.headline() if page else "Not analysed yet.")
+            refusal = self.running.refusal
+            self.headline.setText(f"Refused. {refusal.reason}" if refusal else "Not analysed yet.")
         self.stage.setText(self.workspace.stage if view and not view.running and not blind else "")
         summary = self.workspace.summary if view else None
         self.notes.say(_first_few(summary.notes if summary else []))

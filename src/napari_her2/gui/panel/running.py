@@ -3,7 +3,8 @@
 import importlib
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from enum import Enum
 from functools import cache, partial
 from pathlib import Path
@@ -15,9 +16,12 @@ from qtpy.QtCore import Qt, QTimer
 from qtpy.QtWidgets import QProgressBar, QWidget
 
 from napari_her2.assays.base import Request
+from napari_her2.cases.runs import Refusal, overrulable_refusal
 from napari_her2.errors import Her2Error
 from napari_her2.gui.assays.page import Page
+from napari_her2.gui.assays.registry import ASSAY_OF_STAIN
 from napari_her2.gui.importing import without_garbage_collection
+from napari_her2.gui.panel.recognising import StainRecognition
 from napari_her2.gui.viewer.drawing import DrawingSurface
 from napari_her2.gui.viewer.slide_view import SlideView
 from napari_her2.gui.viewer.tools import Tool
@@ -30,6 +34,7 @@ from napari_her2.results.library import chosen_model
 from napari_her2.results.running import remark, run
 
 _PRELOAD_MS = 500
+_OFFERED = "QPushButton:enabled { background: #0072b2; color: white; }"
 
 
 class Scope(Enum):
@@ -62,6 +67,14 @@ class RunSection(QWidget):
         starting = row(*self.buttons.values())
         for index, page in enumerate(pages):
             starting.setStretch(index, len(page.assay.action) + 2)
+        self.recognition = StainRecognition(workspace, self, _import_analyses)
+        self.recognition.recognised.connect(self._offer)
+        self.looks_like = text_label()
+        self.refusal: Refusal | None = None
+        """That of the slide shown, if it can be overruled."""
+        self._pages = {page.assay.name: page for page in pages}
+        self.overrule = button("Overrule", self._overrule, "The case and its report will say that you overruled this")
+        """The dock puts it beside the refusal."""
         self.cancel = button("Cancel", self._cancel)
         self.bar = QProgressBar(maximum=1000, textVisible=False)
         self.status = text_label()
@@ -70,14 +83,18 @@ class RunSection(QWidget):
         self._progress.hide()
         choices = row(self.scope.native, *(widget for page in pages for widget in page.run_controls))
         choices.setStretch(1, 1)
-        self.setLayout(column(starting, choices, self._progress))
+        self.setLayout(column(starting, self.looks_like, choices, self._progress))
         self.scope.changed.connect(self._on_scope)
         drawing.region_changed.connect(self._on_region)
         workspace.changed.connect(self._reload)
         # torch takes seconds to import, which are better spent before the first click than after it.
         QTimer.singleShot(_PRELOAD_MS, lambda: threading.Thread(target=_import_analyses).start())
 
-    def _start(self, page: Page[Any]) -> None:
+    def _overrule(self) -> None:
+        if self.refusal:
+            self._start(self._pages[self.refusal.assay], self.refusal)
+
+    def _start(self, page: Page[Any], despite: Refusal | None = None) -> None:
         view, assay = self._workspace.active, page.assay
         if view is None or self.job is not None:
             return
@@ -87,7 +104,9 @@ class RunSection(QWidget):
                     raise Her2Error(f"{view.slide.name} is a fluorescence image: if it is FISH, click 'Count signals'.")
                 self._calibrate()
                 view.slide.require_mpp()
-            requests, case = page.requests(view, self._area, self.scope.value is Scope.REGION), view.require_case()
+            area = (lambda: despite.area) if despite else self._area
+            requests, case = page.requests(view, area, self.scope.value is Scope.REGION), view.require_case()
+            requests = [replace(requests[0], overrule=True)] if despite else requests
             work = self._work(case.folder, requests, chosen_model(assay.task), self.device.value)
             view.chosen_assay = assay if assay.holds_unassigned else None
             busy = ExitStack()  # from the click, as the run itself begins only once the model is loaded
@@ -167,6 +186,23 @@ class RunSection(QWidget):
         for widget in self.buttons.values():
             widget.setEnabled(view is not None and self.job is None)
         self._progress.setVisible(self.job is not None)
+        self.refusal = None
+        if view and view.case and view.record and self.job is None:
+            with suppress(Her2Error):  # the panel says already that the case cannot be read
+                self.refusal = overrulable_refusal(view.case.database, view.record)
+        self.overrule.setVisible(self.refusal is not None)
+        if self.refusal:
+            self.overrule.setText(f"Overrule: {self._pages[self.refusal.assay].assay.action} anyway")
+        self._offer()
+
+    def _offer(self) -> None:
+        stain = self.recognition.stain
+        offered = ASSAY_OF_STAIN.get(stain) if stain else None
+        self.looks_like.setText(f"It looks like {stain}{'' if offered else ', which no assay here is for'}.")
+        self.looks_like.setVisible(stain is not None)
+        for name, widget in self.buttons.items():
+            if widget.styleSheet() != (style := _OFFERED * (name == offered)):
+                widget.setStyleSheet(style)
 
 
 @cache

@@ -11,11 +11,13 @@ from napari_her2.assays.ihc.exchange import GRADE_COLOURS
 from napari_her2.assays.ihc.pieces import Piece
 from napari_her2.assays.ihc.regions import Region
 from napari_her2.assays.ihc.review import IhcReview
+from napari_her2.assays.unassessed import UnassessedArea
 from napari_her2.errors import Her2Error
 from napari_her2.gui.assays.ihc.heatmap import IhcLabelling
 from napari_her2.gui.assays.ihc.legend import Legend
 from napari_her2.gui.assays.ihc.score import ScoreSection
 from napari_her2.gui.assays.page import Page
+from napari_her2.gui.assays.quality import describe
 from napari_her2.gui.viewer.painting import paint_area, paint_label, paint_outlines
 from napari_her2.gui.viewer.tools import Tool
 from napari_her2.gui.widgets.controls import button, choice, column, row, text_label
@@ -23,9 +25,11 @@ from napari_her2.gui.widgets.listing import Listing
 from napari_her2.guidelines.her2 import Score
 from napari_her2.guidelines.patches import CLASSES, EQUIVOCAL, OTHER, Grade
 
+_Entry = Piece | UnassessedArea | Region
+
 
 class IhcPage(Page[IhcReview]):
-    """Lists the possible controls and the regions in doubt, beside the heatmap's legend."""
+    """Lists the possible controls, the tissue to look at yourself and the regions in doubt, beside a legend."""
 
     labelling, model_title = IhcLabelling, "IHC"
     tools_offered = Tool.MOVE, Tool.INVASIVE, Tool.EXCLUDE, Tool.RELABEL
@@ -36,7 +40,7 @@ class IhcPage(Page[IhcReview]):
         self.legend = Legend(workspace)
         self.keys["Q"] = self.legend.toggle_equivocal
         self.list = QListView(uniformItemSizes=True)
-        self._model = Listing[Piece | Region](self.list, lambda entry: [_describe(entry)], self._go_to)
+        self._model = Listing[_Entry](self.list, lambda entry: [_describe(entry)], self._go_to)
         self.assign = {
             label: self._decision(text, key, partial(_assign, label), f"Give the outlined patches this class ({key})")
             for label, text, key in (*((s.value, s.value, s[0]) for s in Score), (OTHER, "No tumour", "O"))
@@ -55,7 +59,9 @@ class IhcPage(Page[IhcReview]):
         )
         deciding = row(self.next, self._for_regions, self._for_pieces)
         signing = row(self.paint, self.confirm, self.reviewed)
-        self.setLayout(column(self.details, self.legend, self.list, deciding, self._grid, signing))
+        self.setLayout(
+            column(self.details, self.legend, self.quality, self.list, deciding, self.looked, self._grid, signing)
+        )
         self.section = "Score", ScoreSection(workspace, self)
         drawing.drawings.append(self._paint)
 
@@ -86,12 +92,19 @@ class IhcPage(Page[IhcReview]):
     def _reload(self, review: IhcReview | None) -> None:
         result, current = (review.result, review.queue.current) if review else (None, None)
         self._model.show(result.queue if result else [], current)
-        uncovered = current.outline if isinstance(current, Region) else None
+        uncovered = current.outline if isinstance(current, Region | UnassessedArea) else None
         view = self.view
         if view and isinstance(labels := view.overlay.labelling, IhcLabelling) and labels.uncovered != uncovered:
             labels.uncovered = uncovered
             view.overlay.refresh()
-        self.details.setText(" ".join(result.details()) if result else "")
+        lines = result.details() if result else []
+        if result and isinstance(current, UnassessedArea):
+            reading = result.reading_of(current)
+            self.looked.setText(f"The model is right: {reading or 'no tumour'} (K)")
+            lines = ["Give the outlined area its class, or confirm the model's. If it is a control, exclude it (X)."]
+        elif result and not result.assessable:
+            lines.append("You can give your own score under 'Score'.")
+        self.details.setText(" ".join(lines))
         self.details.setVisible(bool(self.details.text()))
         self.legend.show_shares(result.fractions if result else None)
         self.next.setEnabled(bool(self._model.entries))
@@ -101,7 +114,9 @@ class IhcPage(Page[IhcReview]):
         self.confirm.setEnabled(bool(result and result.score and not result.area_confirmed))
 
 
-def _describe(entry: Piece | Region) -> str:
+def _describe(entry: _Entry) -> str:
+    if isinstance(entry, UnassessedArea):
+        return ": ".join(describe(entry))
     if isinstance(entry, Piece):
         return f"Piece {entry.number} scores {entry.score}: is it a control?"
     kind, count = entry.grade.label + " focus" * (entry.grade not in EQUIVOCAL), len(entry.places)
@@ -109,13 +124,16 @@ def _describe(entry: Piece | Region) -> str:
     return f"{kind}, {count} patch{'es' * (count > 1)}" + ", can change the score" * entry.decisive
 
 
-def _assign(label: str, review: IhcReview, entry: Piece | Region) -> None:
+def _assign(label: str, review: IhcReview, entry: _Entry) -> None:
     if isinstance(entry, Piece):
         raise Her2Error("Press A if this piece is the patient's, or R if it is a control.")
-    review.relabel(entry.outline, label)
+    if isinstance(entry, UnassessedArea):
+        review.clear(entry, label)
+    else:
+        review.relabel(entry.outline, label)
 
 
-def _judge(control: bool, review: IhcReview, entry: Piece | Region) -> None:
-    if isinstance(entry, Region):
+def _judge(control: bool, review: IhcReview, entry: _Entry) -> None:
+    if not isinstance(entry, Piece):
         raise Her2Error("Press 0, 1, 2 or 3 to give this region its class, or O if it is not tumour.")
     review.decide_piece(entry, control)

@@ -1,6 +1,6 @@
 """The page for stepping through the finds on a node slide and correcting them."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import shapely
 from qtpy.QtCore import QSize, Qt
@@ -11,10 +11,13 @@ from napari_her2.assays.metastasis.deposits import Deposit
 from napari_her2.assays.metastasis.exchange import CANDIDATE_COLOUR, TUMOUR_COLOUR
 from napari_her2.assays.metastasis.review import NodeReview
 from napari_her2.assays.metastasis.stored import SENSITIVITIES
+from napari_her2.assays.unassessed import ARTEFACT_COLOURS, UnassessedArea
+from napari_her2.errors import Her2Error
 from napari_her2.geometry.frames import Box
 from napari_her2.gui.assays.metastasis.labels import NodeLabelling
 from napari_her2.gui.assays.metastasis.staging import NodesSection
 from napari_her2.gui.assays.page import Page
+from napari_her2.gui.assays.quality import describe
 from napari_her2.gui.viewer.painting import paint_extent, paint_outlines, pixmap, untinted
 from napari_her2.gui.viewer.tools import Tool
 from napari_her2.gui.widgets.controls import column, row, swatch, text_label
@@ -27,7 +30,7 @@ _LEAST_FIELD_UM = 80
 
 
 class NodesPage(Page[NodeReview]):
-    """Lists the deposits and candidates, to be accepted, rejected or redrawn."""
+    """Lists the deposits and candidates, to be accepted, rejected or redrawn, and the tissue to look at yourself."""
 
     labelling, tools_offered, model_title = NodeLabelling, _TOOLS, "Nodes"
 
@@ -37,10 +40,10 @@ class NodesPage(Page[NodeReview]):
         """The find whose extent is drawn."""
         self.list = QListView(uniformItemSizes=True)
         self.list.setIconSize(QSize(THUMBNAIL, THUMBNAIL))
-        self._model = Listing[Deposit](self.list, self._texts, self._go_to, self._icon)
+        self._model = Listing[Deposit | UnassessedArea](self.list, self._texts, self._go_to, self._icon)
         self.more = text_label()
-        self.accept = self._decision("Accept (A)", "A", NodeReview.accept, "Count it as tumour, with this outline")
-        self.reject = self._decision("Reject (R)", "R", NodeReview.reject, "It is not tumour")
+        self.accept = self._decision("Accept (A)", "A", partial(_judge, True), "Count it as tumour, with this outline")
+        self.reject = self._decision("Reject (R)", "R", partial(_judge, False), "It is not tumour")
 
         self.sensitivity = QSlider(Qt.Orientation.Horizontal)
         self.sensitivity.setPageStep(1)
@@ -54,9 +57,9 @@ class NodesPage(Page[NodeReview]):
         for name, colour in NodeLabelling.classes.values():
             legend.addWidget(swatch(colour))
             legend.addWidget(text_label(name, wrap=False), 1)
-        deciding = row(self.next, self.accept, self.reject)
+        deciding = row(self.next, self.accept, self.reject, self.looked)
         signing = row(self._sensitivity, self.sensitivity, self.reviewed)
-        self.setLayout(column(legend, self.list, self.more, deciding, self._grid, signing))
+        self.setLayout(column(legend, self.quality, self.list, self.more, deciding, self._grid, signing))
         self.section = "Nodes", NodesSection(workspace, self)
         drawing.inks |= dict.fromkeys((Tool.BRUSH, Tool.LASSO_ADD), QColor(*TUMOUR_COLOUR))
         drawing.drawings.append(self._paint)
@@ -73,15 +76,22 @@ class NodesPage(Page[NodeReview]):
         else:
             review.remove(shape)
 
-    def _texts(self, find: Deposit) -> list[str]:
+    def _texts(self, find: Deposit | UnassessedArea) -> list[str]:
         """Two lines: what it is, and how sure that is."""
+        if isinstance(find, UnassessedArea):
+            return ["\n".join(describe(find))]
         kind = find.category.label if find.counted else "candidate, not counted"
         node = self.review.result.node_of(find) if self.review and find.counted else None
         state = "✓ confirmed" if find.decided else f"score {find.score:.2f}"
         return [f"{find.size_mm:.3f} mm, {kind}\n{state}{f', node {node}' if node else ''}"]
 
-    def _icon(self, find: Deposit) -> QIcon:
-        return thumbnail(self.view.source.display, find) if self.view else QIcon()
+    def _icon(self, find: Deposit | UnassessedArea) -> QIcon:
+        if isinstance(find, UnassessedArea):
+            colour = ARTEFACT_COLOURS[find.artefacts[0]]
+        else:
+            colour = TUMOUR_COLOUR if find.counted else CANDIDATE_COLOUR
+        box = Box.square_around(find.bounds, _LEAST_FIELD_UM / (find.mpp or 1))
+        return thumbnail(self.view.source.display, box, colour) if self.view else QIcon()
 
     def _set_sensitivity(self, steps: int) -> None:
         if self.review is not None and steps != self.review.sensitivity:
@@ -95,29 +105,42 @@ class NodesPage(Page[NodeReview]):
 
     def _reload(self, review: NodeReview | None) -> None:
         current = review.queue.current if review else None
-        self._model.show(review.result.finds if review else (), current)
-        self.measured = current or max(review.result.deposits if review else (), key=lambda d: d.size_mm, default=None)
+        self._model.show(review.result.queue if review else (), current)
+        find = current if isinstance(current, Deposit) else None
+        self.measured = find or max(review.result.deposits if review else (), key=lambda d: d.size_mm, default=None)
         more = review.result.more_candidates if review else 0
-        self.more.setText(f"{more} more candidate{'s come' if more > 1 else ' comes'} up as these are decided.")
-        self.more.setVisible(bool(more))
+        hints = [f"{more} more candidate{'s come' if more > 1 else ' comes'} up as these are decided."] * bool(more)
+        if isinstance(current, UnassessedArea):
+            hints.append("Draw any tumour that you see there, then press K.")
+        elif review and review.result.coverage.reason and not review.result.override:
+            hints.append("You can give your own category under 'Nodes'.")
+        self.more.setText(" ".join(hints))
+        self.more.setVisible(bool(hints))
         self.next.setEnabled(bool(self._model.entries))
-        self.accept.setEnabled(current is not None)
-        self.reject.setEnabled(current is not None)
+        for widget in (self.accept, self.reject):
+            widget.setEnabled(find is not None)
+            widget.setVisible(find is current)
         self.reviewed.setEnabled(bool(review and review.result.category and not review.result.reviewed))
         self.sensitivity.setEnabled(review is not None)
         self.sensitivity.setValue(review.sensitivity if review else 0)
         self._sensitivity.setText(f"Sensitivity {self.sensitivity.value():+d}".replace("+0", "0"))
 
 
+def _judge(is_tumour: bool, review: NodeReview, entry: Deposit | UnassessedArea) -> None:
+    if isinstance(entry, UnassessedArea):
+        raise Her2Error("Draw any tumour that you see there, then press K to say that you have looked.")
+    (review.accept if is_tumour else review.reject)(entry)
+
+
 @lru_cache(100)
-def thumbnail(display: Display, find: Deposit) -> QIcon:
-    """Its tissue, framed in its colour."""
-    box = Box.square_around(find.bounds, _LEAST_FIELD_UM / find.mpp).clipped(display.slide.grids[0].box)
+def thumbnail(display: Display, box: Box, colour: tuple[int, int, int]) -> QIcon:
+    """The tissue in a box, framed in a colour."""
+    box = box.clipped(display.slide.grids[0].box)
     picture = QPixmap(THUMBNAIL, THUMBNAIL)
     picture.fill(Qt.GlobalColor.white)
     painter = QPainter(picture)
     painter.drawPixmap(0, 0, pixmap(display.picture(box, THUMBNAIL)))
-    painter.setPen(QPen(QColor(*(TUMOUR_COLOUR if find.counted else CANDIDATE_COLOUR)), 4))
+    painter.setPen(QPen(QColor(*colour), 4))
     painter.drawRect(picture.rect())
     painter.end()
     return untinted(picture)

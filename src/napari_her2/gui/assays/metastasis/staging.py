@@ -3,6 +3,7 @@
 from magicgui.widgets import CheckBox, ComboBox, Container, LineEdit, Widget
 from qtpy.QtWidgets import QWidget
 
+from napari_her2.assays.metastasis.deposits import Deposit
 from napari_her2.assays.metastasis.review import NodeReview
 from napari_her2.gui.assays.page import Page
 from napari_her2.gui.viewer.workspace import Workspace
@@ -25,7 +26,7 @@ class NodesSection(QWidget):
         self.deposit_node = LineEdit(label="Deposit's node", tooltip="For the deposit chosen in the list")
         self.sentinel = CheckBox(text="Sentinel node")
         categories = [("as measured", ""), *((category.label, category.value) for category in Category)]
-        self.category = ComboBox(label="Category", choices=categories, tooltip="For example for over 200 cells")
+        self.category = ComboBox(label="Your category", choices=categories, tooltip="For the whole slide")
         self._form = Container[Widget](widgets=[self.slide_node, self.deposit_node, self.sentinel, self.category])
         layout = column(text_label(_HINT), self._form.native)
         layout.addStretch()
@@ -36,15 +37,20 @@ class NodesSection(QWidget):
         self.category.changed.connect(lambda value: page.edit(lambda review: review.set_category(value or None)))
         workspace.changed.connect(self._reload)
 
+    @property
+    def _deposit(self) -> Deposit | None:
+        current = self._page.queue.current if self._page.queue else None
+        return current if isinstance(current, Deposit) else None
+
     def _name(self, field: LineEdit, of_deposit: bool) -> None:
         if field.native.isModified():
             field.native.setModified(False)
-            self._page.edit(lambda review: review.set_node(field.value, review.queue.current if of_deposit else None))
+            self._page.edit(lambda review: review.set_node(field.value, self._deposit if of_deposit else None))
             self._workspace.viewport.canvas.setFocus()
 
     def _reload(self) -> None:
         review = self._page.review
-        result, current = (review.result, review.queue.current) if review else (None, None)
+        result, current = review.result if review else None, self._deposit
         self.deposit_node.enabled = current is not None and current.counted
         self.slide_node.value = (result and result.node) or ""
         self.deposit_node.value = result.deposit_nodes.get(current, "") if result and current else ""
