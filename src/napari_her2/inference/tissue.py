@@ -116,7 +116,7 @@ def find_tissue(pyramid: Pyramid, mpp: float) -> Work[Tissue]:
     density = optical_density(sample(overview, mask), GLASS)
     for gap in gaps:
         mask[gap.clipped(grid.box).slices] = True
-    return Tissue(grid, mpp * grid.step, mask, density, pyramid, overview, inked)
+    return Tissue(grid, mpp * grid.step, mask, density, pyramid, overview, inked, overexposed=light.overexposed)
 
 
 def _under(ink: Ink, tissue: NDArray[np.bool_], overview: NDArray[np.uint8], grid: Grid) -> shapely.Geometry:
