@@ -213,7 +213,7 @@ def test_signals_on_any_focal_plane_of_a_scanners_file_are_counted(count, tmp_pa
 )
 def test_one_plane_of_several_gives_no_negative(count, tmp_path, her2, planes, status):
     tiles = vendor_files.tiles_of(
-        np.pad(plain_field([*THREE, (-10, 0), (10, 0)][:her2]), [(0, 198), (0, 194), (0, 0)]), 256
+        np.pad(plain_field([*THREE, (-10, 0), (10, 0)][:her2]), [(0, 198), (0, 194), (0, 0)], constant_values=14), 256
     )
     encoded = {y // 256 * 4 + x // 256: imagecodecs.png_encode(tile) for (x, y), tile in tiles.items()}
     result = count(vendor_files.mirax(tmp_path / "a.mrxs", encoded, (), planes), kit="dako")

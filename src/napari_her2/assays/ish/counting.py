@@ -9,9 +9,11 @@ import cv2
 import numpy as np
 import shapely
 from numpy.typing import NDArray
+from shapely import affinity
 
 from napari_her2.assays.base import Request
 from napari_her2.assays.invasive import AREA_EDITS, area_edit
+from napari_her2.assays.ish.artefacts import find_artefacts
 from napari_her2.assays.ish.colours import chromogenic_probes, fluorescent_probes, without_surround
 from napari_her2.assays.ish.flaws import find_flaws
 from napari_her2.assays.ish.nucleus import Probe, Signal, SkipReason
@@ -20,13 +22,14 @@ from napari_her2.assays.ish.signals import find_spots, obscured, without_debris
 from napari_her2.assays.ish.stored import NAME, CountOutcome, CountSettings
 from napari_her2.cases.database import Database
 from napari_her2.cases.edits import EditLog, author
-from napari_her2.cases.runs import finish_run, start_run
+from napari_her2.cases.runs import UnusableArea, finish_run, start_run
 from napari_her2.cases.slides import add_slide, slide_record
 from napari_her2.errors import Her2Error, ModelError, PixelSizeError
 from napari_her2.geometry.frames import Box
-from napari_her2.geometry.regions import polygons
+from napari_her2.geometry.regions import polygons, valid_area
 from napari_her2.guidelines.her2 import COARSEST_ISH_MPP, LEAST_NUCLEI
 from napari_her2.guidelines.kits import choose_kit
+from napari_her2.guidelines.quality import Artefact
 from napari_her2.inference.model import Model
 from napari_her2.inference.nuclei import WIDTHS, find_nuclei, typical_width
 from napari_her2.progress import Progress, Work
@@ -40,6 +43,7 @@ _WORKING_WIDTH = 46
 """Images of larger nuclei are reduced before signals are sought."""
 _SURROUNDINGS = 200
 """In pixels. A region is read with this margin, so that the nuclei on its border are whole."""
+_OUT_OF_FOCUS = "Its signals are out of focus, and would be counted too low."
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,7 @@ class Count:
     scores: list[float] = field(default_factory=list)
     flaws: list[SkipReason | None] = field(default_factory=list)
     signals: list[Signal] = field(default_factory=list)
+    artefacts: dict[Artefact, shapely.Geometry] = field(default_factory=dict)
 
 
 def check_input(request: Request, model: Model) -> Probes:
@@ -77,11 +82,17 @@ def count(database: Database, request: Request, model: Model) -> Work[int]:
     slide, area, width = request.slide, request.slide.part(request.area), request.nucleus_px
     probes, kit = check_input(request, model), request.kit.name if request.kit else ""
     settings = CountSettings(
-        kit=kit, probes=probes.names, channels=probes.channels, author=author(), **model.provenance()
+        kit=kit,
+        probes=probes.names,
+        channels=probes.channels,
+        author=author(),
+        overruled_by=author() if request.overrule else None,
+        **model.provenance(),
     )
     run_id = start_run(database, record := add_slide(database, slide, NAME), NAME, area, settings)
     boxes = _boxes(slide, area)
-    findings, flaws, unread, widths = [], [], [], []
+    overruled: list[str] = []
+    findings, flaws, unread, widths, unusable = [], [], [], [], []
     countable = 0
     for done, box in enumerate(boxes):
         yield Progress("Counting", done, len(boxes))
@@ -96,6 +107,13 @@ def count(database: Database, request: Request, model: Model) -> Work[int]:
         countable += _countable(found, wanted)
         unread.append(shapely.transform(gaps, lambda xy: xy + box[:2]))  # noqa: B023
         widths += [found.width] if found.width else []
+        for artefact, outline in found.artefacts.items():
+            parts = polygons(valid_area(affinity.translate(outline - gaps, box.left, box.top), area))
+            unusable += [UnusableArea.of(artefact, part) for part in parts]
+    blurred = countable < LEAST_NUCLEI and flaws.count(SkipReason.OUT_OF_FOCUS) > flaws.count(None)
+    if blurred and request.overrule:
+        flaws, blurred = [None if flaw is SkipReason.OUT_OF_FOCUS else flaw for flaw in flaws], False
+        overruled.append(_OUT_OF_FOCUS)
     small = widths and max(widths) < _LEAST_WIDTH
     lack = "Its nuclei are too small to count signals in." if small else "No nucleus was found in it."
     outcome = CountOutcome(
@@ -104,7 +122,10 @@ def count(database: Database, request: Request, model: Model) -> Work[int]:
         unread_planes=slide.unread_planes,
         other_scenes=slide.other_scenes - slide.stacked_scenes,
         inconclusive=countable < LEAST_NUCLEI,
-        reason=None if flaws else lack,
+        reason=_OUT_OF_FOCUS if blurred else None if flaws else lack,
+        overrulable=blurred,
+        overruled=tuple(overruled),
+        unusable=tuple(unusable),
     )
     finish_run(database, run_id, outcome, findings, shapely.union_all(unread) & (area or shapely.box(*boxes[0])))
     if area is not None and request.outlines_tumour and slide_record(database, record.id).assay == NAME:
@@ -185,5 +206,7 @@ def count_field(
         for probe, found in enumerate(spots)
         for (x, y), copies in zip((found.places / zoom).tolist(), found.copies.tolist(), strict=True)
     ]
-    flaws = find_flaws(outlines, nuclei, gaps, hidden, mpp, surround)
-    return Count(width, outlines, nuclei.scores.tolist(), flaws, signals)
+    shares = find_artefacts(reduced, list(zip(colours, spots, strict=True)), owners, width * zoom, surround)
+    artefacts = {kind: affinity.scale(part, *pixels.shape[1::-1], origin=(0, 0)) for kind, part in shares.items()}
+    flaws = find_flaws(outlines, nuclei, gaps, hidden, artefacts, mpp, surround)
+    return Count(width, outlines, nuclei.scores.tolist(), flaws, signals, artefacts)

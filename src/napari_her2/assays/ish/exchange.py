@@ -9,6 +9,7 @@ import shapely
 
 from napari_her2.annotations.masks import write_mask
 from napari_her2.annotations.qupath import feature, write_geojson
+from napari_her2.assays.exchange import outline_unassessed, unassessed_features
 from napari_her2.assays.invasive import INVASIVE_COLOUR
 from napari_her2.assays.ish.nucleus import Nucleus
 from napari_her2.assays.ish.result import FieldResult, IshResult
@@ -27,7 +28,7 @@ _MOST_HER2, _MOST_CEN17 = 30, 12  # signals per nucleus; higher counts are drawn
 
 
 def export_nuclei(result: IshResult, field: FieldResult, path: Path) -> None:
-    """Write an image's nuclei with their counts, and its invasive area, for QuPath."""
+    """Write an image's nuclei with their counts, its invasive area and its artefacts, for QuPath."""
     origin, metadata = field.slide.origin, {"status": result.review_state, "case result": result.headline()}
     features = [
         feature(
@@ -41,7 +42,7 @@ def export_nuclei(result: IshResult, field: FieldResult, path: Path) -> None:
     ]
     if field.invasive is not None:
         features.append(feature(field.invasive, origin, "Invasive area", INVASIVE_COLOUR, {}, metadata))
-    write_geojson(path, features, metadata)
+    write_geojson(path, features + unassessed_features(field.unassessed, origin, metadata), metadata)
 
 
 def export_numbers(field: FieldResult, path: Path) -> None:
@@ -53,13 +54,18 @@ def export_numbers(field: FieldResult, path: Path) -> None:
 
 
 def field_picture(display: Display, field: FieldResult) -> Canvas:
-    """The part of an image that holds nuclei, with those outlined."""
+    """The part of an image that holds nuclei or artefacts, with those outlined."""
     outlines = [nucleus.outline for nucleus in field.nuclei]
     scanned = display.slide.scanned
-    box = Box.around(shapely.total_bounds(outlines)).grown(60).clipped(scanned) if outlines else scanned
+    box = (
+        Box.around(shapely.total_bounds([*outlines, field.unassessed.outline])).grown(60).clipped(scanned)
+        if outlines
+        else scanned
+    )
     canvas, width = Canvas(display, box), 2 if len(outlines) < 500 else 1
     canvas.outline([n.outline for n, skip in field.nuclei.items() if skip], SKIPPED_COLOUR, 1)
     canvas.outline([n.outline for n, skip in field.nuclei.items() if not skip], COUNTED_COLOUR, width)
+    outline_unassessed(canvas, field.unassessed)
     canvas.outline([field.invasive], INVASIVE_COLOUR)
     return canvas
 

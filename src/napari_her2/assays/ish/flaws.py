@@ -1,11 +1,14 @@
 """Which nuclei are unfit to count. Their counts play no part."""
 
+from collections.abc import Mapping
+
 import cv2
 import numpy as np
 import shapely
 from numpy.typing import NDArray
 
 from napari_her2.assays.ish.nucleus import SkipReason
+from napari_her2.guidelines.quality import Artefact
 from napari_her2.inference.nuclei import Nuclei
 
 _SPINDLE_ELONGATION = 2.4  # length over width, above which a nucleus is taken for a spindle cell's
@@ -23,6 +26,7 @@ def find_flaws(
     nuclei: Nuclei,
     gaps: shapely.Geometry,
     obscured: NDArray[np.bool_],
+    artefacts: Mapping[Artefact, shapely.Geometry],
     mpp: float | None,
     surround: NDArray[np.bool_] | None = None,
 ) -> list[SkipReason | None]:
@@ -41,14 +45,17 @@ def find_flaws(
     spindle = _elongations(nuclei) > _SPINDLE_ELONGATION
     regular = areas[~(cut | merged | spindle)]
     smallest = _SMALL_SHARE * np.quantile(regular, _LARGER_QUANTILE) if len(regular) else 0
+    middles = shapely.get_coordinates(shapely.centroid(outlines)).T
+    under = {artefact: shapely.intersects_xy(artefacts.get(artefact), *middles) for artefact in Artefact}
     flaws = {
         SkipReason.EDGE: cut,
-        SkipReason.UNREADABLE: shapely.intersects(gaps, outlines),
+        SkipReason.UNREADABLE: shapely.intersects(gaps, outlines) | under[Artefact.BLANK],
         SkipReason.SPINDLE: spindle,
         SkipReason.SMALL: areas < max(smallest, np.pi * (_LYMPHOCYTE_UM / mpp / 2) ** 2 if mpp else 0),
-        SkipReason.OBSCURED: obscured,
+        SkipReason.OBSCURED: obscured | under[Artefact.PEN] | under[Artefact.FOLD],
         SkipReason.UNCLEAR: nuclei.scores < _CLEAR_SCORE,
         SkipReason.OVERLAPPING: merged | (_contact(labels, count) > _MOST_CONTACT),
+        SkipReason.OUT_OF_FOCUS: under[Artefact.OUT_OF_FOCUS],  # last, so that overruling it leaves the others
     }
     return [next((flaw for flaw, has in flaws.items() if has[index]), None) for index in range(count - 1)]
 

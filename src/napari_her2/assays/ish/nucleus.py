@@ -22,6 +22,7 @@ class SkipReason(StrEnum):
 
     EDGE = "cut by the edge"
     UNREADABLE = "partly unreadable"
+    OUT_OF_FOCUS = "out of focus"
     OVERLAPPING = "overlapping"
     OBSCURED = "obscured by glow or dense stain"
     UNCLEAR = "unclear outline"

@@ -11,6 +11,7 @@ import shapely
 from napari_her2.assays.base import Result
 from napari_her2.assays.ish.nucleus import Nucleus, SkipReason
 from napari_her2.assays.ish.tally import Tally, rounded_down
+from napari_her2.assays.unassessed import Unassessed, UnassessedArea
 from napari_her2.cases.slides import SlideRecord
 from napari_her2.geometry.regions import Point
 from napari_her2.guidelines.her2 import IHC_SCORE, LEAST_NUCLEI, Score, Status, Verdict, ish_status, needs_more_nuclei
@@ -34,6 +35,7 @@ class FieldResult:
     channels: tuple[int, int, int] | None
     counted_share: float
     """How much of the outlined tumour lies in what was counted."""
+    unassessed: Unassessed
 
     def to_json(self) -> dict[str, Any]:
         """As the commands print it with `--json`."""
@@ -47,6 +49,7 @@ class FieldResult:
             "skipped": dict(Counter(skip.value for skip in self.nuclei.values() if skip)),
             "model": self.model,
             "reason": self.reason,
+            **self.unassessed.to_json(),
         }
 
 
@@ -128,6 +131,11 @@ class IshResult(Result):
         )
 
     @cached_property
+    def _held_back(self) -> str | None:
+        """What to say while tissue that could change the group has not been looked at."""
+        return next((f"{f.slide.name}: {reason}" for f in self.fields if (reason := f.unassessed.reason())), None)
+
+    @cached_property
     def verdict(self) -> Verdict:
         group, incomplete = self.tally.group, next((field for field in self.fields if not field.complete), None)
         if self.colours_in_doubt and self._fields_disagree:
@@ -139,6 +147,7 @@ class IshResult(Result):
             return Verdict(Status.NEEDS_REVIEW, question)
         if group is None:
             causes = [f" {field.slide.name}: {field.reason}" for field in self.fields if field.reason]
+            causes += [f" {self._held_back}"] * bool(self._held_back)
             outside = sum(skip is SkipReason.OUTSIDE for field in self.fields for skip in field.nuclei.values())
             causes += [f" {outside:,} lie outside the outlined tumour."] * bool(outside)
             causes += [f" {self._repeats}"] * bool(self._repeats)
@@ -153,6 +162,8 @@ class IshResult(Result):
                 f"{share:.0%} of the nuclei are amplified ({self.populations[0].summary()}) and the rest may dilute "
                 "them: outline the tumour, or choose which nuclei count.",
             )
+        if self._held_back:
+            return Verdict(Status.NOT_ASSESSABLE, f"{self._held_back} It could hide amplified nuclei.")
         return ish_status(group, self.ihc, self.second_tally.group)
 
     @property
@@ -187,6 +198,10 @@ class IshResult(Result):
     @property
     def assessable(self) -> bool:
         return self.group is not None
+
+    @property
+    def to_look_at(self) -> list[UnassessedArea]:
+        return [entry for field in self.fields for entry in field.unassessed.waiting]
 
     @property
     def needs_attention(self) -> bool:
@@ -224,6 +239,7 @@ class IshResult(Result):
             ends = map(rounded_down, ratio + mean)
             lines.append("95% intervals: ratio {} to {}, HER2 a nucleus {} to {}.".format(*ends))
         lines += [f"{field.slide.name}: {field.reason}" for field in self.fields if field.reason and self.group]
+        lines += [f"{field.slide.name}: {line}" for field in self.fields for line in field.unassessed.lines()]
         if self._repeats and self.group:
             lines.append(self._repeats)
         if self.populations:

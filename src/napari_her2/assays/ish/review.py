@@ -9,6 +9,7 @@ import shapely
 
 from napari_her2.assays.invasive import EXCLUDED, area_edit, invasive_area
 from napari_her2.assays.ish.field import FieldNuclei
+from napari_her2.assays.ish.hiding import with_areas_judged
 from napari_her2.assays.ish.nucleus import NOT_FOR_SECOND_COUNT, Nucleus, Probe, Signal, SkipReason
 from napari_her2.assays.ish.observers import independent_counts, is_first_observer
 from napari_her2.assays.ish.overlaps import Overlap, find_overlaps, repeated_nuclei
@@ -172,7 +173,8 @@ class IshReview(Review[IshResult]):
             super().redo()
 
     def why_not_signable(self) -> str | None:
-        return self.result.verdict.comment if self.result.group is None or self.result.question else None
+        unsettled = self.result.group is None or self.result.question
+        return self.result.verdict.comment if unsettled else self._why_not_cleared()
 
     def _require_second_observer(self, observer: str) -> None:
         if not observer.strip():
@@ -222,6 +224,7 @@ class IshReview(Review[IshResult]):
             counted = [(field, n) for field in fields for n, skip in field.nuclei.items() if skip is None]
             for (field, nucleus), amplified in zip(counted, before.amplified, strict=True):
                 field.nuclei[nucleus] = None if amplified else SkipReason.OTHER_POPULATION
+        fields = with_areas_judged(fields)
         automatic, second, ihc = self._automatic_tally(fields), self._second_counts(fields), self._provenance[IHC_SCORE]
         ultralow = ihc is Score.ZERO and self.given_ihc == ULTRALOW
         return IshResult(tuple(fields), automatic, second, ihc, ultralow, all(settled), population, before)
@@ -315,6 +318,7 @@ class IshReview(Review[IshResult]):
             nucleus_px=last.outcome.nucleus_px if last else None,
             channels=last.settings.channels if last else None,
             counted_share=(area & field.seen).area / area.area if area and area.area else 1,
+            unassessed=self._unassessed(slide, standing).within(area),
         )
 
     def _picked(self, slide_id: int) -> set[Nucleus]:

@@ -56,7 +56,7 @@ class Spots:
 
     def at(self, image: NDArray[Any]) -> NDArray[Any]:
         """Look up the value of `image` under each spot."""
-        columns, rows = np.clip(self.places.astype(int), 0, np.array(image.shape[::-1]) - 1).T
+        columns, rows = np.clip(self.places.astype(int), 0, np.array(image.shape[1::-1]) - 1).T
         return np.asarray(image[rows, columns])
 
 

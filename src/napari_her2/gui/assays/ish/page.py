@@ -16,13 +16,16 @@ from napari_her2.assays.ish.probes import find_probes
 from napari_her2.assays.ish.result import FieldResult
 from napari_her2.assays.ish.review import MOST_COPIES, IshReview
 from napari_her2.assays.queue import ReviewQueue
+from napari_her2.assays.unassessed import Unassessed, UnassessedArea
+from napari_her2.errors import Her2Error
 from napari_her2.geometry.regions import Point
 from napari_her2.gui.assays.ish.kits import KitChoice
 from napari_her2.gui.assays.ish.labels import NucleusLabelling
-from napari_her2.gui.assays.ish.lists import NucleusLists
+from napari_her2.gui.assays.ish.lists import Entry, NucleusLists
 from napari_her2.gui.assays.ish.marks import SYMBOLS, Marks
 from napari_her2.gui.assays.ish.totals import TotalsSection
 from napari_her2.gui.assays.page import Page
+from napari_her2.gui.assays.quality import describe
 from napari_her2.gui.viewer.painting import paint_area
 from napari_her2.gui.viewer.slide_view import SlideView
 from napari_her2.gui.viewer.tools import Tool
@@ -52,7 +55,7 @@ class IshPage(Page[IshReview]):
         self.section = "Totals", TotalsSection(workspace, self, self.blind)
         self._field: FieldResult | None = None
         self._marks: Marks | None = None
-        self._queue: tuple[object, ReviewQueue[Nucleus]] | None = None
+        self._queue: tuple[object, ReviewQueue[Entry]] | None = None
         self.details = text_label()
         self.questions = {
             "colours": (
@@ -81,12 +84,13 @@ class IshPage(Page[IshReview]):
         asking = row(*(widget for pair in self.questions.values() for widget in pair))
         deciding = row(self.next, self.include, self.exclude, self.lists.switch)
         typing = row(*self.counts, self.reviewed, self.end)
-        self.setLayout(column(self.details, asking, self.lists, deciding, self._tool_box, typing))
+        listing = column(self.quality, self.lists, deciding, self.looked)
+        self.setLayout(column(self.details, asking, listing, self._tool_box, typing))
         drawing.drawings.append(self._paint)
         drawing.clicked.connect(self._on_clicked)
 
     @property
-    def queue(self) -> ReviewQueue[Nucleus] | None:
+    def queue(self) -> ReviewQueue[Entry] | None:
         """It steps through what is listed."""
         if (view := self.view) is None or view.case is None:
             return None
@@ -125,7 +129,7 @@ class IshPage(Page[IshReview]):
             self.queue.go_to(None)
         self.edit(lambda review: review.blind(observer))
 
-    def _entries(self) -> list[Nucleus]:
+    def _entries(self) -> list[Entry]:
         review, view = self.review, self.view
         field = review.field(view.slide_id) if review and view else None
         if field is None or self.queue is None:
@@ -133,11 +137,16 @@ class IshPage(Page[IshReview]):
         if self.observer:  # none of these reasons tells anything of the first count
             return [n for n, skip in field.nuclei.items() if skip not in (SkipReason.EDGE, *NOT_FOR_SECOND_COUNT)]
         if self.lists.shows_skipped:
-            return list(field.nuclei)
+            return [*field.unassessed.entries, *field.nuclei]
         place = self.queue.place or (-1, -1)
-        return [n for n, skip in field.nuclei.items() if skip is None or n.holds(place)]
+        return [*field.unassessed.entries, *(n for n, skip in field.nuclei.items() if skip is None or n.holds(place))]
 
-    def _texts(self, nucleus: Nucleus) -> list[str]:
+    def _unassessed(self, review: IshReview) -> Unassessed | None:
+        return self._field.unassessed if self._field else None
+
+    def _texts(self, nucleus: Entry) -> list[str]:
+        if isinstance(nucleus, UnassessedArea):
+            return ["", "", "", ": ".join(describe(nucleus))]
         if self.observer and self.review:
             return [str(nucleus.number), *map(str, self.review.result.second_counts(nucleus) or ("", "")), ""]
         skip = self._field.nuclei.get(nucleus) if self._field else None
@@ -146,7 +155,9 @@ class IshPage(Page[IshReview]):
     def _icon(self, nucleus: Nucleus) -> QIcon:
         return self._marks.icon(self.view.source.display, nucleus) if self._marks and self.view else QIcon()
 
-    def _choose(self, included: bool, review: IshReview, nucleus: Nucleus) -> None:
+    def _choose(self, included: bool, review: IshReview, nucleus: Entry) -> None:
+        if isinstance(nucleus, UnassessedArea):
+            raise Her2Error("Click a nucleus in this area to count it, or press K once you have looked at them all.")
         if self.observer:
             counts = self.counts[0].value(), self.counts[1].value()
             review.count_again(nucleus, counts if included else None, self.observer)
@@ -194,8 +205,9 @@ class IshPage(Page[IshReview]):
         result, blind = review and review.result, self.observer is not None
         self._field = review.field(self.view.slide_id) if review and self.view else None
         self._marks = Marks(self._field, blind) if self._field else None
-        listed, picked = self._entries(), self.queue.current if self.queue else None
-        self.lists.show_nuclei(listed, picked)
+        listed = self._entries()
+        self.lists.show_entries(listed, self.queue.current if self.queue else None)
+        picked = self.lists.picked
         lines = [result.verdict.comment or "", *result.prompts] if result else []
         lines += [_NEXT_STEPS.get(result.status, "")] if result else []
         hint = "Choose a nucleus, then type its two counts, each followed by Enter."
