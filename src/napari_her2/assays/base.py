@@ -58,6 +58,8 @@ class Result(ABC):
     """What runs and corrections add up to: the thing that a person signs."""
 
     reviewed: bool = False
+    overrulable: bool = False
+    """Whether the last run on one of its slides was refused, and a person may overrule that."""
     overruled: tuple[OverruledRefusal, ...] = ()
 
     @property
@@ -112,6 +114,10 @@ class Result(ABC):
     def to_json(self) -> Row:
         """As the commands print it with `--json`."""
 
+    def refusals_json(self) -> Row:
+        """The keys that say whether a refusal can be overruled, and who has overruled which."""
+        return {"overrulable": self.overrulable, "overruled": [refusal.to_json() for refusal in self.overruled]}
+
 
 @dataclass(frozen=True)
 class SlideResult(Result):
@@ -134,8 +140,7 @@ class SlideResult(Result):
         return {self.slide: self.unassessed}
 
     def lines(self) -> list[str]:
-        hint = "If you know better, give --overrule: that goes on the record."
-        return [hint] * self.coverage.overrulable + self.unassessed.lines()
+        return self.unassessed.lines()
 
     def to_json(self) -> Row:
         return {
@@ -143,8 +148,7 @@ class SlideResult(Result):
             "mpp": self.slide.mpp,
             "notes": self.slide.notes,
             "model": self.coverage.model,
-            "overrulable": self.coverage.overrulable,
-            "overruled": [refusal.to_json() for refusal in self.overruled],
+            **self.refusals_json(),
             **self.unassessed.to_json(),
         }
 
@@ -217,7 +221,7 @@ class Assay(ABC, Generic[SomeResult]):
     def to_json(self, results: Sequence[SomeResult], conclusion: Conclusion | None) -> Row:
         """Some of its results, with the conclusion from all of them."""
         if self.pooled:
-            return results[0].to_json() | {"overruled": [refusal.to_json() for refusal in results[0].overruled]}
+            return results[0].to_json() | results[0].refusals_json()
         whole = conclusion.to_json() if conclusion else {"reviewed": all(result.reviewed for result in results)}
         return {"slides": [result.to_json() for result in results], **whole}
 

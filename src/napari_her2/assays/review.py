@@ -98,8 +98,10 @@ class Review(ABC, Generic[SomeResult]):
         state = self.slides, self._provenance, [history.interrupted for history in self.runs.values()], self.log.ids
         if state != self._state:
             self.result = self._derive(kept=len(commonprefix([self._applied, self.log.ids])))
-            if overruled := [each for slide in self.slides for each in self.runs[slide.id].overruled(slide)]:
-                self.result = replace(self.result, overruled=tuple(overruled))
+            overrulable = any(run.outcome.overrulable for each in self.runs.values() for run in each.finished[-1:])
+            overruled = tuple(each for slide in self.slides for each in self.runs[slide.id].overruled(slide))
+            if overrulable or overruled:
+                self.result = replace(self.result, overrulable=overrulable, overruled=overruled)
             if self.signature:
                 self.result = replace(self.result, reviewed=True)
             self._state, self._applied = state, self.log.ids

@@ -11,7 +11,7 @@ import shapely
 
 from napari_her2.cases.runs import Run
 from napari_her2.cases.slides import SlideRecord
-from napari_her2.geometry.regions import EMPTY, Point, greatest_extent, polygons, valid_area
+from napari_her2.geometry.regions import EMPTY, Point, clusters, greatest_extent, polygons, valid_area
 from napari_her2.geometry.units import area_mm2
 from napari_her2.guidelines.quality import HIDDEN_DEPOSIT_UM, Artefact
 
@@ -111,6 +111,7 @@ class Unassessed:
     """The part of the slide that the result is about; None for all of it."""
     listed: tuple[UnassessedArea, ...] | None = None
     """The entries that are waiting, where an assay's own rule has had its say on them."""
+    _last_scoped: list[Self] = field(default_factory=list, init=False, repr=False)
 
     @classmethod
     def of(cls, slide: SlideRecord, standing: Sequence[Run[Any, Any]], cleared: Sequence[shapely.Geometry]) -> Self:
@@ -137,7 +138,9 @@ class Unassessed:
         """List only what lies in `scope`, such as the invasive tumour, which holds `tissue_px` of tissue."""
         if scope is None or not self.found:
             return self
-        return replace(self, scope=scope, tissue_px=tissue_px or min(self.tissue_px, scope.area))
+        if not (self._last_scoped and scope.equals_exact(self._last_scoped[0].scope, 0)):  # most edits leave it alone
+            self._last_scoped[:] = [replace(self, scope=scope)]
+        return self._last_scoped[0]._with_same_areas(tissue_px=tissue_px or min(self.tissue_px, scope.area))
 
     def touching(self, findings: Iterable[shapely.Geometry], reach_px: float = 0) -> Self:
         """Also list the areas that come within `reach_px` of any of `findings`, and let them hold back the result."""
@@ -230,11 +233,13 @@ class Unassessed:
     @cached_property
     def _groups(self) -> list[shapely.Geometry]:
         """The connected parts of `open`, whatever their artefacts."""
-        if not self.open.area or not self.mpp:
-            return polygons(self.open)
-        seam = _SEAM_UM / 2 / self.mpp
-        closed = self.open.buffer(seam, join_style="mitre").buffer(-seam, join_style="mitre")
-        return polygons(valid_area(closed) | self.open)
+        parts = polygons(self.open)
+        if not parts[1:] or not self.mpp:
+            return parts
+        seam = _SEAM_UM / self.mpp
+        numbers = clusters(len(parts), shapely.STRtree(parts).query(parts, "dwithin", seam))
+        members = (np.array(parts)[numbers == number] for number in np.unique(numbers))
+        return [_closed(shapely.union_all(some), seam) if len(some) > 1 else some[0] for some in members]
 
     @cached_property
     def _extents_um(self) -> list[float]:
@@ -243,8 +248,11 @@ class Unassessed:
             return [0.0] * len(self._groups)
         radius, extents = NARROW_UM / 2 / self.mpp, []
         for group, core in zip(self._groups, shapely.buffer(np.array(self._groups), -radius), strict=True):
+            has_core = (
+                core.area and shapely.maximum_inscribed_circle(group, 1).length > radius - 1
+            )  # GEOS can leave a false one
             # Growing by the diagonal brings back the corners that shrinking has taken.
-            wide = polygons(core.buffer(radius * math.sqrt(2)) & group) if core.area else []
+            wide = polygons(core.buffer(radius * math.sqrt(2)) & group) if has_core else []
             extents.append(max((math.dist(*greatest_extent([part])) * self.mpp for part in wide), default=0.0))
         return extents
 
@@ -253,14 +261,27 @@ class Unassessed:
         return [self._groups[index] for index in np.unique(near)]
 
     def _listing(self, entries: Iterable[UnassessedArea]) -> Self:
-        other = replace(self, listed=_in_order(entries))
-        vars(other).update({name: getattr(self, name) for name in ("outline", "open", "_groups")})  # they stay the same
+        return self._with_same_areas(listed=_in_order(entries))
+
+    def _with_same_areas(self, **changes: Any) -> Self:
+        """A copy that takes over the geometry, which is slow to work out."""
+        other = replace(self, **changes)
+        vars(other).update({name: getattr(self, name) for name in ("outline", "open", "_groups", "_extents_um")})
         return other
 
     def _entry(self, outline: shapely.Geometry, holds_back: bool = False, decided: bool = False) -> UnassessedArea:
-        shares = {artefact: (area & outline).area for artefact, area in self.found.items()}
+        shares = {each: _shared_area(area, outline) for each, area in self.found.items()}
         artefacts = sorted((artefact for artefact in shares if shares[artefact]), key=lambda each: -shares[each])
         return UnassessedArea(self.slide_id, outline, tuple(artefacts), self.mpp, holds_back, decided)
+
+
+def _closed(region: shapely.Geometry, seam: float) -> shapely.Geometry:
+    return region | valid_area(region.buffer(seam / 2, join_style="mitre").buffer(-seam / 2, join_style="mitre"))
+
+
+def _shared_area(many: shapely.Geometry, outline: shapely.Geometry) -> float:
+    parts = np.array(polygons(many), object)
+    return float(shapely.area(shapely.intersection(parts[shapely.intersects(outline, parts)], outline)).sum())
 
 
 def _in_order(entries: Iterable[UnassessedArea]) -> tuple[UnassessedArea, ...]:

@@ -272,8 +272,6 @@ class Coverage:
     """The name and the start of the checksum of the last run's model."""
     wrong_assay: bool = False
     """Whether the slide was refused as being of another stain."""
-    overrulable: bool = False
-    """Whether it was refused, and a person may overrule that."""
 
 
 def coverage(slide: SlideRecord, standing: list[Run[Any, Any]], history: RunHistory, done: str) -> Coverage:
@@ -283,8 +281,7 @@ def coverage(slide: SlideRecord, standing: list[Run[Any, Any]], history: RunHist
         if slide.is_placeholder:
             return Coverage(slide.note or "Its file could not be opened.")
         if standing:
-            refusal = standing[-1].outcome
-            return Coverage(refusal.reason, wrong_assay=refusal.wrong_assay, overrulable=refusal.overrulable)
+            return Coverage(standing[-1].outcome.reason, wrong_assay=standing[-1].outcome.wrong_assay)
         if history.finished and not history.interrupted:
             return Coverage(f"Its pixel size has changed since it was {done}, so it must be {done} again.")
         return Coverage("Its analysis has not finished." if history.interrupted else f"It has not been {done}.")

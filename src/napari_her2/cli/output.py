@@ -29,7 +29,9 @@ def print_results(assay: Assay[Any], results: Sequence[Result], conclusion: Conc
         return print_json(assay.to_json(results, conclusion))
     for result in results:
         echo(f"{result.name}{f' ({result.review_state})' * result.assessable}: {result.headline()}")
-        for line in result.lines():
+        for line in (
+            result.lines() + ["To go on all the same, and on the record, give --overrule."] * result.overrulable
+        ):
             echo(f"  {line}")
     if conclusion:
         echo(f"Case: {conclusion.headline()}")

@@ -26,7 +26,9 @@ class QualityOverlay(QWidget):
         self._current = QPainterPath()
         self.names = {artefact: QWidget(self) for artefact in Artefact}
         for artefact, widget in self.names.items():
-            widget.setLayout(cell := row(swatch(ARTEFACT_COLOURS[artefact]), text_label(artefact.capitalize())))
+            widget.setLayout(
+                cell := row(swatch(ARTEFACT_COLOURS[artefact]), text_label(artefact.capitalize(), wrap=False))
+            )
             cell.setStretch(1, 1)
         self._grid = QGridLayout(self)
         self._grid.setContentsMargins(0, 0, 0, 0)

@@ -80,12 +80,13 @@ class IhcPage(Page[IhcReview]):
         if isinstance(region := self._model.current, Region):
             paint_outlines(painter, to_screen, [region.outline], colour=QColor("black"), width=5)
             paint_outlines(painter, to_screen, [region.outline], colour=QColor(*GRADE_COLOURS[region.grade]))
+        unjudged = [entry.outline for entry in review.result.unassessed.holding_back]
         for piece in review.result.pieces[:30] if review.result.pieces[1:] else ():
             if piece.score:
                 doubt = ", a control?" if piece.suspect else "" if piece.counted else ", left out"
-                paint_label(
-                    painter, to_screen.map(QPointF(*piece.bounds[:2])), f"Piece {piece.number}: {piece.score}{doubt}"
-                )
+                unsure = shapely.intersects(piece.outline, unjudged).any()
+                text = f"Piece {piece.number}: {piece.score}{' (unreliable)' * bool(unsure)}{doubt}"
+                paint_label(painter, to_screen.map(QPointF(*piece.bounds[:2])), text)
             if piece.suspect:
                 paint_outlines(painter, to_screen, [piece.outline.envelope], Qt.PenStyle.DashLine, QColor("#d55e00"))
 
