@@ -4,6 +4,7 @@ import pytest
 import shapely
 from making import write_tiff
 from marking import PENS, with_stroke
+from PIL import Image
 from synthetic.ihc import STRENGTHS, draw_ihc
 from synthetic.node import draw_node
 
@@ -58,10 +59,28 @@ def test_a_thin_line_across_the_section_leaves_its_score(grade, negative, pen):
 
 
 @pytest.mark.parametrize("strength", [STRENGTHS["3+"], 3.5])
-@pytest.mark.parametrize("blur", [0.1, 4])
+@pytest.mark.parametrize("blur", [0.1, 4, 10, 16])
 def test_dark_dab_is_not_ink_even_out_of_focus(strength, blur):
     tissue = tissue_of(cv2.GaussianBlur(draw_ihc({strength: SECTION}, SECTION), (0, 0), blur))
     assert tissue.mask[8:48, 4:52].all()
+
+
+def test_a_brown_dot_beside_the_section_is_not_tissue(negative):
+    tissue = tissue_of(with_stroke(negative, [(1100, 400), (1110, 400)], 350, PENS["brown"]))
+    assert (tissue.mm2(), tissue.inked.area) == (pytest.approx(tissue_of(negative).mm2(), rel=0.02), 0)
+
+
+@pytest.mark.parametrize("blur_um", [2, 5, 8])
+def test_a_real_3_plus_core_out_of_focus_stays_tissue(real_data, blur_um):
+    sharp, positive = (
+        np.asarray(Image.open(real_data / "ihc/cores" / name).resize((1367, 1367), Image.Resampling.BOX))
+        for name in ("1_154a.jpg", "3_a1f1.jpg")
+    )
+    before, after = (
+        finish(find_tissue(ArrayPyramid(np.hstack([sharp, each])), 1))
+        for each in (positive, cv2.GaussianBlur(positive, (0, 0), blur_um))
+    )
+    assert after.mask[before.mask].mean() > 0.98
 
 
 @pytest.mark.parametrize("light", [(0.6, 0.6, 0.6), (0.68, 0.75, 0.8)])

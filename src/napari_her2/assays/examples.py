@@ -9,11 +9,12 @@ import numpy as np
 import shapely
 
 from napari_her2.cases.slides import SlideRecord
-from napari_her2.geometry.frames import Box
+from napari_her2.geometry.frames import Box, Pyramid
 from napari_her2.geometry.regions import Point, polygons, rasterise_exactly
 from napari_her2.inference.model import Model
 from napari_her2.inference.resampling import Resampled
-from napari_her2.progress import Work
+from napari_her2.inference.tissue import Tissue, find_tissue
+from napari_her2.progress import Work, finish
 from napari_her2.slides.brightfield import Brightfield
 from napari_her2.slides.slide import Slide
 from napari_her2.training.examples import UNKNOWN, Example, Labelled
@@ -39,9 +40,18 @@ class WholeSlideTask(Task):
         """Analyse a whole slide, and return a point and a score for each lesion found."""
 
 
-def tile_examples(slide: Slide, truth: Truth, group: str, held_out: bool | None = None) -> Iterator[Example]:
-    """Make an example of each tile of a grid that a labelled region reaches into."""
-    side = TILE_UM / slide.require_mpp()
+def tile_examples(
+    slide: Slide, truth: Truth, group: str, held_out: bool | None = None, tissue: Tissue | None = None
+) -> Iterator[Example]:
+    """Make an example of each tile of a grid that a labelled region reaches into.
+
+    Its pixels are those that a model sees in a run. `tissue` is the slide's own, if that has been found already.
+    """
+    mpp = slide.require_mpp()
+    tissue = tissue or finish(find_tissue(Brightfield(slide), mpp))
+    # Pen marks are painted out, and the glass in their place must not be learnt as tumour.
+    truth = {label: region - tissue.inked for label, region in truth.items()}
+    side = TILE_UM / mpp
     kinds: dict[Box, int] = {}
     for label, region in sorted(truth.items()):
         for part in polygons(region):
@@ -53,11 +63,14 @@ def tile_examples(slide: Slide, truth: Truth, group: str, held_out: bool | None 
     for tile, kind in kinds.items():
         bounds = tuple(edge * side for edge in tile)
         name = f"{slide.path.stem}-{slide.identity[:6]}-{tile.left}-{tile.top}"
-        yield Example(name, group, kind, partial(_read_tile, slide, trees, bounds), held_out, (bounds[0], bounds[1]))
+        read = partial(_read_tile, tissue.image, mpp, trees, bounds)
+        yield Example(name, group, kind, read, held_out, (bounds[0], bounds[1]))
 
 
-def _read_tile(slide: Slide, trees: dict[int, shapely.STRtree], bounds: tuple[float, ...], mpp: float) -> Labelled:
-    view = Resampled(Brightfield(slide), mpp / slide.require_mpp())
+def _read_tile(
+    slide: Pyramid, slide_mpp: float, trees: dict[int, shapely.STRtree], bounds: tuple[float, ...], mpp: float
+) -> Labelled:
+    view = Resampled(slide, mpp / slide_mpp)
     step = view.grid.step
     middle = Box(*(round(edge / step) for edge in bounds))
     box = middle.grown(round(TILE_UM / 2 / mpp))

@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 from napari_her2.geometry.frames import Box, Grid, Pixels, Pyramid
 from napari_her2.inference.resampling import Resampled
 from napari_her2.stains.eyepiece import SEARCH_PX, Eyepiece, find_eyepiece, has_dark_corner
+from napari_her2.stains.ink import PADDING_LEVEL
 from napari_her2.stains.light import GLASS_LEVEL, MEASURED_PX2, Light, find_light
 
 _LARGEST_PHOTOGRAPH_PX2 = 210e6  # no phone takes more; a larger image is a scan, and need not be read for this
 _GAPS_MPP = 1.0  # the gaps between cells show at this pixel size
 _SAMPLES, _SAMPLE_PX = 24, 128  # the squares of tissue that are read where an overview is not enough, and their side
+_PALEST_SAMPLE = 0.95  # they lie where green is less than this share of its highest level
 
 
 def eyepiece_of(image: Pyramid) -> Eyepiece | None:
@@ -37,8 +39,9 @@ def light_of(image: Pyramid, mpp: float, overview: NDArray[np.uint8], grid: Grid
     def samples() -> NDArray[np.uint8]:
         stride = int(np.sqrt(grid.box.area / MEASURED_PX2)) + 1
         green = overview[::stride, ::stride, 1]
-        textured = np.argwhere(green != np.roll(green, 1, axis=1)) if np.ptp(green, axis=1).any() else np.zeros((1, 2))
-        places = np.random.default_rng(0).choice(textured, _SAMPLES) * stride * grid.step / close.grid.step
+        stained = (green > PADDING_LEVEL) & (green < _PALEST_SAMPLE * green.max())
+        places = np.argwhere(stained | ~stained.any())
+        places = places[np.linspace(0, len(places) - 1, _SAMPLES, dtype=int)] * stride * grid.step / close.grid.step
         boxes = (Box(x, y, x, y).grown(_SAMPLE_PX // 2) for y, x in places.astype(int).tolist())
         return np.vstack([close.read(box).values for box in boxes])
 

@@ -11,6 +11,7 @@ from napari_her2.errors import PixelSizeError
 from napari_her2.geometry.frames import Box, Grid, Pyramid
 from napari_her2.geometry.regions import EMPTY, polygons, rasterise, trace
 from napari_her2.geometry.units import area_mm2
+from napari_her2.inference.blanks import blank_area, filled_parts
 from napari_her2.inference.clearing import InStandardLight, WithoutInk, WithoutSurround, eyepiece_of, light_of
 from napari_her2.inference.resampling import CELL, Resampled
 from napari_her2.progress import Progress, Work
@@ -105,18 +106,20 @@ def find_tissue(pyramid: Pyramid, mpp: float) -> Work[Tissue]:
     if surround is not None:
         overview[surround] = GLASS
     close = Resampled(pyramid, max(1, CLOSE_UP_MPP / mpp))
-    ink = None
+    ink, filled = None, filled_parts(overview)
     if mpp <= COARSEST_MPP:
-        ink = find_ink(overview, lambda box: close.read(box.scaled(grid.step / close.grid.step)).values)
+        missing = shapely.union_all([EMPTY, *(part.outline for part in filled)])
+        ink = find_ink(overview, lambda box: close.read(box.scaled(grid.step / close.grid.step)).values, missing)
     left_out = [each for each in (surround, ink.tinted if ink else None) if each is not None]
     mask = _stained(overview, _SMALLEST_MM2 / area_mm2(1, mpp * grid.step), left_out)
     inked = EMPTY
     if ink:
         pyramid, inked = WithoutInk(pyramid, ink.tinted, grid), _under(ink, mask, overview, grid)
     density = optical_density(sample(overview, mask), GLASS)
+    blank = blank_area(filled, mask, grid)
     for gap in gaps:
         mask[gap.clipped(grid.box).slices] = True
-    return Tissue(grid, mpp * grid.step, mask, density, pyramid, overview, inked, overexposed=light.overexposed)
+    return Tissue(grid, mpp * grid.step, mask, density, pyramid, overview, inked, blank, light.overexposed)
 
 
 def _under(ink: Ink, tissue: NDArray[np.bool_], overview: NDArray[np.uint8], grid: Grid) -> shapely.Geometry:

@@ -161,6 +161,6 @@ def _read_annotated(
         tissue = yield from find_tissue(Brightfield(slide), slide.require_mpp())
         section = shapely.union_all([EMPTY, *trace(tissue.mask.astype("f4"), 0.5, tissue.grid.box, tissue.grid.step)])
         truth = {0: section - tumour - unknown, 1: tumour}
-        into.examples += tile_examples(slide, truth, groups.get(stem) or patient_of(stem), held_out)
+        into.examples += tile_examples(slide, truth, groups.get(stem) or patient_of(stem), held_out, tissue)
         if unknown.is_empty:
             into.annotated.append((slide, tumour))

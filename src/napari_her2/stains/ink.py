@@ -10,6 +10,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+import shapely
 from numpy.typing import NDArray
 
 from napari_her2.geometry.frames import Box
@@ -39,6 +40,11 @@ _LEAST_PLAIN = 0.15  # share of a mark that must be bare ink, or it is a plain s
 _LEAST_FILM, _THIN_PERCENTILE = 0.6, 10  # the thinner parts of ink have this much; tissue has clear gaps
 _NOISE_OD = 0.15  # added to the density in those shares, so that the noise of bare glass is neither detail nor dye
 _GREEN_OR_BLUE_OD = 0.3  # a film that absorbs this much more red than green is ink, even if cells show through it
+# What tells ink from tissue that is out of focus, in the overview.
+_NEST_SIGMAS_PX, _WAVERING_SIGMA_PX = (1.5, 5), 3  # hues are compared between the two, and averaged over the third
+_MOST_LINE_WAVERING = 0.0052  # share of the density; ink over tissue gives up to 0.0048, DAB blurred by 8 µm over 0.007
+_MOST_DOT_WAVERING = 0.0026  # a dot has the shape of a core, so it must be as even as a dye on bare glass
+_LEAST_LINE = 1.7  # a line's area is more than this many times the square of its width
 # Following a mark. Amounts are shares of the density where it was found.
 _SAME_HUE = 0.09  # of a pixel's density may be left over when the ink's hue is taken out
 _LEAST_AMOUNT = 0.4  # ink thins out to this, on glass or over what the tissue around it absorbs
@@ -66,20 +72,29 @@ class _Stroke:
 
     window: Box
     dye: NDArray[np.float32]
+    density: NDArray[np.float32]
     mark: Mask
     same_hue: Mask  # all that has no other hue than the dye's, bare glass included
 
 
-def find_ink(overview: NDArray[np.uint8], close_up: CloseUp) -> Ink | None:
-    """Find the pen marks in an RGB overview in standard light at about 8 µm a pixel, or return None if it has none."""
+def find_ink(overview: NDArray[np.uint8], close_up: CloseUp, missing: shapely.Geometry) -> Ink | None:
+    """Find the pen marks in an RGB overview in standard light at about 8 µm a pixel, or return None if it has none.
+
+    `missing` is where the picture is filled in, in the overview's pixels.
+    """
     table = np.log((GLASS + _STRAY_LIGHT) / (np.arange(256)[:, None] + _STRAY_LIGHT)).astype(np.float32)
     ink = Ink(*np.zeros((3, *overview.shape[:2]), bool))
     places, found, misses = _likely_places(overview, table), False, 0
+    places = places[~shapely.intersects_xy(missing.buffer(_MARGIN), *places.T)]
     while len(places) and misses < _MOST_MISSES:
         x, y = places[0].tolist()
         dye = _dye(_density(close_up(Box(x, y, x + 1, y + 1).grown(1)), table))
         followed = None if dye is None else _follow(overview, table, x, y, dye)
-        if followed and _add_mark(ink, followed, lambda box: _density(close_up(box), table)):
+        if followed and _is_blurred_tissue(followed):
+            # A smaller part of it may yet pass for ink, and must then count as hidden tissue.
+            ink.over_cells[followed.window.slices] |= _shaped(followed.mark, cv2.MORPH_DILATE, _MARGIN)
+            places, misses = places[~_holds(followed, places) & (places != (x, y)).any(axis=1)], misses + 1
+        elif followed and _add_mark(ink, followed, lambda box: _density(close_up(box), table)):
             places, found = places[1:][~ink.tinted[places[1:, 1], places[1:, 0]]], True
         else:
             places, misses = places[np.abs(places - (x, y)).max(axis=1) > _MISS_REACH], misses + 1
@@ -166,7 +181,7 @@ def _follow(
         alike = same_hue & (density @ dye > _LEAST_AMOUNT * (dye @ dye))
         alike[place] = True
         own = _part_at(_shaped(alike, cv2.MORPH_CLOSE, 1), place)
-        width = 2 * float(cv2.distanceTransform(np.pad(own, 1).view(np.uint8), cv2.DIST_L2, 3).max())
+        width = _width(own)
         added = density - _density(_ground(pixels, width), table)
         darkened = _all(added > _LEAST_AMOUNT * dye - _SLACK_OD) & _all(density > _LEAST_DARKNESS * dye - _SLACK_OD)
         inked = _shaped(alike | darkened, cv2.MORPH_CLOSE, 1)
@@ -176,8 +191,35 @@ def _follow(
         held = Box(left, top, left + across, top + down).moved(window.left, window.top)
         needed = held.grown(_HALO + round(width)).clipped(frame)
         if not mark.any() or needed.clipped(window) == needed:
-            return _Stroke(window, dye, mark, same_hue) if np.count_nonzero(mark) >= _SMALLEST_PX2 else None
+            return _Stroke(window, dye, density, mark, same_hue) if np.count_nonzero(mark) >= _SMALLEST_PX2 else None
         wanted = window.grown(max(window.shape) // 2)
+
+
+def _is_blurred_tissue(stroke: _Stroke) -> bool:
+    """Whether the hue wavers all over a stroke. Blur hides cells, but not that nests and stroma differ in stain."""
+    core = _shaped(stroke.mark, cv2.MORPH_ERODE, _MARGIN + 1)
+    if _is_green_or_blue(stroke.dye) or not core.any():
+        return False
+
+    def mean(values: NDArray[Any], sigma: float) -> NDArray[Any]:
+        weighted = np.dstack([values, np.ones(core.shape, np.float32)]) * core[..., None]
+        sums = cv2.GaussianBlur(weighted, (0, 0), sigma)
+        return np.asarray(sums[..., :-1] / np.maximum(sums[..., -1:], 1e-6))
+
+    fine, coarse = (mean(stroke.density, sigma) for sigma in _NEST_SIGMAS_PX)
+    wavering = _other_dyes(fine, coarse) / (np.linalg.norm(coarse, axis=2) + _NOISE_OD)
+    is_line = np.count_nonzero(stroke.mark) > _LEAST_LINE * _width(stroke.mark) ** 2
+    most = _MOST_LINE_WAVERING if is_line else _MOST_DOT_WAVERING
+    return bool(np.mean(mean(wavering, _WAVERING_SIGMA_PX)[core] < most) < _LEAST_PLAIN)
+
+
+def _width(mask: Mask) -> float:
+    return 2 * float(cv2.distanceTransform(np.pad(mask, 1).view(np.uint8), cv2.DIST_L2, 3).max())
+
+
+def _holds(stroke: _Stroke, places: NDArray[np.int64]) -> Mask:
+    x, y = (places - stroke.window[:2]).T
+    return np.asarray(np.pad(stroke.mark, 1)[y.clip(-1, stroke.window.height) + 1, x.clip(-1, stroke.window.width) + 1])
 
 
 def _add_mark(ink: Ink, stroke: _Stroke, close_up: Callable[[Box], NDArray[Any]]) -> bool:
