@@ -20,7 +20,7 @@ def middle(index):
     return 100 + 100 * (index % 10), 100 + 100 * (index // 10)
 
 
-def record_count(case, slide, counts, colours=("red", "green"), shift=0, flaws=None, gaps=None):
+def record_count(case, slide, counts, colours=("red", "green"), shift=0, flaws=None, gaps=None, unusable=()):
     """A count above 12 is entered as one cluster."""
     findings = [(shapely.Point(np.add(middle(n), shift)).buffer(40), 1.0) for n in range(len(counts))]
     for index, pair in enumerate(counts):
@@ -30,7 +30,7 @@ def record_count(case, slide, counts, colours=("red", "green"), shift=0, flaws=N
             findings += [(shapely.Point(place), 1 if count <= 12 else count) for place in places]
     settings = CountSettings(**MODEL, kit="dako", probes=colours, channels=(0, 1, 2))
     run = start_run(case.database, case.add_slide(slide, "ish"), "ish", None, settings)
-    finish_run(case.database, run, CountOutcome(nucleus_px=80, flaws=flaws or {}), findings, gaps)
+    finish_run(case.database, run, CountOutcome(nucleus_px=80, flaws=flaws or {}, unusable=unusable), findings, gaps)
     return case.ish_review()
 
 

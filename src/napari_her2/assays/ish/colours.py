@@ -17,7 +17,7 @@ _SMOOTHING_PX = 0.6  # a Gaussian's sigma, so that noise does not pull the groun
 _QUIET_QUANTILE = 0.85  # of a probe's pixels in nuclei; those below it are taken to be free of signals
 _BRIGHT_QUANTILE = 0.998  # of the same; those above it are signals, at which bleed-through is measured
 _BLEED_QUANTILE, _MOST_BLEED = 0.45, 0.7  # of the shares measured there: low, as some lie on true signals; and a cap
-STRAY_LIGHT = 0.06  # of the brightest value, added before the logarithm so that black stays finite
+STRAY_LIGHT = 0.064  # of the brightest value, added before the logarithm so that black stays finite
 _BROAD_RADIUS = 0.1  # of a nucleus's width; a thing of this radius keeps its hue under JPEG
 _SILVER_BLUE, _HUE_SPAN = 0.85, 0.25  # blue over red density: all silver from the first, none from this much less
 _BLUE_GAIN = 1.6  # silver is at most this many times the blue density, of which haematoxylin has little
@@ -34,15 +34,14 @@ class Dye:
     faintest: float  # the lowest contrast of a signal, as a share of the usual one's
     obscuring: float  # how far above the other nuclei, in signals' heights, a nucleus's own level hides its signals
     least: float = 0  # the lowest contrast of a signal in optical density; fluorescence has no such unit
-    sharp_spread: float = 0.043  # the highest sigma of a sharp signal; most have 0.02 to 0.035, and counts fall at 0.05
     dense_slope: float = np.inf  # in optical density per width; a steeper signal outlasts more blur
     dense_spread: float = 0  # the highest sigma of such a signal that is sharp; silver scanned at 40x has 0.04 to 0.055
 
 
 FLUORESCENT = Dye(1 / 60, 0.1, 0.3, 1.2)
 CHROMOGENS = {
-    "black": Dye(1 / 55, 0.14, 0.36, 0.55, least=0.14, sharp_spread=0.04, dense_slope=7, dense_spread=0.06),
-    "red": Dye(1 / 30, 0.27, 0.28, 1.2, least=0.14, sharp_spread=0.04, dense_slope=7),
+    "black": Dye(1 / 55, 0.14, 0.36, 0.55, least=0.14, dense_slope=7, dense_spread=0.06),
+    "red": Dye(1 / 30, 0.27, 0.28, 1.2, least=0.14, dense_slope=7),
 }
 
 
@@ -80,8 +79,9 @@ def without_surround(picture: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.bo
 
 def chromogenic_probes(picture: NDArray[Any], inside: NDArray[np.int64], width: float) -> dict[str, Colour]:
     """Unmix DISH's two probes: silver absorbs all colours alike, the red dye spares red, and haematoxylin blue."""
-    floor = np.float32(1 + STRAY_LIGHT * picture.max())
-    (red, green, blue), grounds = zip(*(_split(-cv2.log(c + floor), width) for c in cv2.split(picture)), strict=True)
+    # Each colour has its own floor, so that white balance and exposure only shift the densities.
+    densities = (-cv2.log(c + np.float32(STRAY_LIGHT * max(c.max(), 1))) for c in cv2.split(picture))
+    (red, green, blue), grounds = zip(*(_split(density, width) for density in densities), strict=True)
     dye = np.maximum(green - red, 0)
     # Dense haematoxylin is as dark as a cluster. Its hue gives it away, but JPEG keeps hue only for broad things.
     window = np.ones((2 * round(_BROAD_RADIUS * width) + 1,) * 2, np.uint8)

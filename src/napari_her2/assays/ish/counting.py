@@ -17,6 +17,7 @@ from napari_her2.assays.ish.artefacts import find_artefacts
 from napari_her2.assays.ish.colours import chromogenic_probes, fluorescent_probes, without_surround
 from napari_her2.assays.ish.flaws import find_flaws
 from napari_her2.assays.ish.nucleus import Probe, Signal, SkipReason
+from napari_her2.assays.ish.orientation import Orientation
 from napari_her2.assays.ish.probes import Probes, find_probes
 from napari_her2.assays.ish.signals import find_spots, obscured, without_debris
 from napari_her2.assays.ish.stored import NAME, CountOutcome, CountSettings
@@ -171,9 +172,33 @@ def count_field(
     pixels: NDArray[Any], probes: Probes, model: Model, gaps: shapely.Geometry, mpp: float | None, width: float | None
 ) -> Count:
     """Find the nuclei and signals in an image. `width` is that of a nucleus in pixels, if a person has given it."""
-    channels = probes.channels and [cv2.extractChannel(pixels, index) for index in probes.channels]
-    pixels, surround = (pixels, None) if channels else without_surround(pixels)
-    counterstain = channels[2] if channels else pixels
+    planes = [cv2.extractChannel(pixels, index) for index in probes.channels] if probes.channels else [pixels]
+    way = Orientation.of(planes[2] if probes.channels else cv2.extractChannel(pixels, 0))
+    found = _count_planes([*map(way.laid, planes)], probes, model, shapely.transform(gaps, way.there), mpp, width)
+    outlines = shapely.transform(np.array(found.outlines, object), way.back)
+    order = np.argsort(shapely.bounds(outlines)[:, 1], kind="stable")  # nuclei are numbered from the top
+    places = way.back(np.reshape(found.signals, (-1, 4))[:, :2]).tolist()
+    return Count(
+        found.width,
+        list(outlines[order]),
+        [found.scores[index] for index in order],
+        [found.flaws[index] for index in order],
+        [Signal(x, y, *signal[2:]) for (x, y), signal in zip(places, found.signals, strict=True)],
+        {artefact: shapely.transform(outline, way.back) for artefact, outline in found.artefacts.items()},
+    )
+
+
+def _count_planes(
+    planes: list[NDArray[Any]],
+    probes: Probes,
+    model: Model,
+    gaps: shapely.Geometry,
+    mpp: float | None,
+    width: float | None,
+) -> Count:
+    """`planes` is a bright-field picture alone, or the channels of both probes and the counterstain."""
+    channels = planes if probes.channels else None
+    counterstain, surround = (planes[2], None) if channels else without_surround(planes[0])
     given, width = width, width or typical_width(model.runner, counterstain)
     if width is None or width < _LEAST_WIDTH:
         return Count(width)
@@ -184,7 +209,7 @@ def count_field(
     zoom = 1 if width < 1.1 * _WORKING_WIDTH else _WORKING_WIDTH / width
     with ThreadPoolExecutor(min(2, cv2.getNumThreads())) as threads:
         reduce = partial(cv2.resize, dsize=None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
-        reduced = list(threads.map(reduce, channels or [pixels]))
+        reduced = list(threads.map(reduce, channels or [counterstain]))
         tracing = threads.submit(nuclei.outlines)
         size = reduced[0].shape[1::-1]
         owners = np.asarray(cv2.resize(nuclei.labels, size, interpolation=cv2.INTER_NEAREST), np.int32)
@@ -207,6 +232,6 @@ def count_field(
         for (x, y), copies in zip((found.places / zoom).tolist(), found.copies.tolist(), strict=True)
     ]
     shares = find_artefacts(reduced, list(zip(colours, spots, strict=True)), owners, width * zoom, surround)
-    artefacts = {kind: affinity.scale(part, *pixels.shape[1::-1], origin=(0, 0)) for kind, part in shares.items()}
+    artefacts = {kind: affinity.scale(part, *planes[0].shape[1::-1], origin=(0, 0)) for kind, part in shares.items()}
     flaws = find_flaws(outlines, nuclei, gaps, hidden, artefacts, mpp, surround)
     return Count(width, outlines, nuclei.scores.tolist(), flaws, signals, artefacts)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from napari_her2.assays.ish.colours import Colour, Plane
+from napari_her2.assays.ish.colours import FLUORESCENT, Colour, Plane
 from napari_her2.assays.ish.signals import Spots
 
 Mask = NDArray[np.bool_]
@@ -23,10 +23,11 @@ CELL_WIDTHS, CELL_PX = 0.5, 8  # an image is judged in square cells, each of so 
 _MORE_BLUR, _SLOPE_REACH = 0.05, 0.08  # the sigma that is added, and how far from a signal's middle it is steepest
 _OWN_BLUR_PX2 = 0.8  # the variance that smoothing a plane and taking its slope add to every spread
 _STRONG = 0.5  # of the usual contrast; a fainter signal may lie outside the focal plane in any image
+_SHARP_SPREAD = 0.04  # sharp signals have 0.02 to 0.035, and counts begin to fall at about 0.045
 _DENSE_SPREAD = 0.085  # dense chromogen is this wide by itself, so only a wider spread shows blur
 # Edges of the counterstain, by how many times the added blur flattens the sharpest one in a window.
 _OVERVIEW_BLUR_PX, _OVERVIEW_REACH_PX = 1.6, 2  # the sigma that is added, and how far it moves the steepest place
-_SOFT_EDGE = 1.9  # even sharp stroma gives more, and tissue that is blurred by 0.1 less
+_SOFT_EDGE = 1.7  # even sharp stroma and DAPI give more, and most tissue that is blurred by 0.1 less
 _CRISP_EDGE = 3.3  # an edge that gives more is in focus, and signals are missing there for another reason
 _LEAST_SLOPE = 0.25  # of the slope at the nuclei that were found; a cell with less holds no tissue
 # Windows, in cells.
@@ -66,7 +67,9 @@ def _judge(colour: Colour, spots: Spots, width: float) -> Mask:
     """Two rows: which of the spots are sharp, and which are blurred. Some are neither."""
     sigma, reach = _MORE_BLUR * width, round(_SLOPE_REACH * width) + 1
     offsets = np.arange(-(margin := reach + round(3 * sigma)), margin + 1)
-    padded = cv2.copyMakeBorder(colour.whole, *[margin] * 4, cv2.BORDER_REFLECT)
+    # The edge of a fluorescent nucleus shows through, and would flatten less than the signal on it.
+    plane = colour.signals if colour.dye is FLUORESCENT else colour.whole
+    padded = cv2.copyMakeBorder(plane, *[margin] * 4, cv2.BORDER_REFLECT)
     patches = spots.at(sliding_window_view(padded, (len(offsets),) * 2)).astype(np.float32)
     middle = slice(margin - reach, margin + reach + 1)
     blur = np.exp(-0.5 * ((offsets[middle, None] - offsets) / sigma) ** 2, dtype=np.float32)
@@ -78,7 +81,7 @@ def _judge(colour: Colour, spots: Spots, width: float) -> Mask:
         return np.asarray(slope > flattened * (1 + sigma**2 / ((spread * width) ** 2 + _OWN_BLUR_PX2)) ** 1.5)
 
     dense = slope * width > colour.dye.dense_slope
-    sharp = spreads_less_than(colour.dye.sharp_spread) | (dense & spreads_less_than(colour.dye.dense_spread))
+    sharp = spreads_less_than(_SHARP_SPREAD) | (dense & spreads_less_than(colour.dye.dense_spread))
     return np.array([sharp, ~sharp & (spots.strengths > _STRONG) & ~(dense & spreads_less_than(_DENSE_SPREAD))])
 
 

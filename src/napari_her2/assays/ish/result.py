@@ -11,7 +11,7 @@ import shapely
 from napari_her2.assays.base import Result
 from napari_her2.assays.ish.nucleus import Nucleus, SkipReason
 from napari_her2.assays.ish.tally import Tally, rounded_down
-from napari_her2.assays.unassessed import Unassessed, UnassessedArea
+from napari_her2.assays.unassessed import Unassessed
 from napari_her2.cases.slides import SlideRecord
 from napari_her2.geometry.regions import Point
 from napari_her2.guidelines.her2 import IHC_SCORE, LEAST_NUCLEI, Score, Status, Verdict, ish_status, needs_more_nuclei
@@ -200,8 +200,8 @@ class IshResult(Result):
         return self.group is not None
 
     @property
-    def to_look_at(self) -> list[UnassessedArea]:
-        return [entry for field in self.fields for entry in field.unassessed.waiting]
+    def unassessed_by_slide(self) -> dict[SlideRecord, Unassessed]:
+        return {field.slide: field.unassessed for field in self.fields}
 
     @property
     def needs_attention(self) -> bool:

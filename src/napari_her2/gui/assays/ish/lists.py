@@ -30,7 +30,7 @@ class NucleusLists(QStackedWidget):
 
         def caption(entry: Entry) -> list[str]:
             if isinstance(entry, UnassessedArea):
-                return ["✓ Seen" if entry.decided else "Look here"]
+                return ["✓ Seen" if entry.decided else "Look"]
             return [" / ".join(texts(entry)[1:3]).strip(" /")]
 
         self.listings = [

@@ -34,6 +34,7 @@ from napari_her2.guidelines.her2 import LEAST_NUCLEI, Status
 from napari_her2.slides.monochrome import is_lone_channel
 
 _TOOLS = (Tool.MOVE, Tool.HER2, Tool.CEN17, Tool.INVASIVE, Tool.EXCLUDE, Tool.NUCLEUS, Tool.SPLIT, Tool.MERGE)
+_AREA_FILL = 0.9  # of the view, so that the signals in an area that could not be judged are as large as can be
 _NEXT_STEPS = {
     Status.NEEDS_IHC: "Give the block's score under 'Totals'.",
     Status.NEEDS_RECOUNT: "Start it under 'Totals'.",
@@ -128,6 +129,11 @@ class IshPage(Page[IshReview]):
         if self.queue:
             self.queue.go_to(None)
         self.edit(lambda review: review.blind(observer))
+
+    def _move(self, action: Callable[[ReviewQueue[Entry]], object]) -> None:
+        super()._move(action)
+        if self.queue and isinstance(area := self.queue.current, UnassessedArea):
+            self._workspace.look_at(area.bounds, self.power, _AREA_FILL)
 
     def _entries(self) -> list[Entry]:
         review, view = self.review, self.view
