@@ -131,7 +131,7 @@ def test_import_asks_about_a_class_and_export_and_save_write_the_result(viewer, 
     choose(panel, "Import outlines")
     assert "0.424 mm" in panel.headline.text()
     click(panel.exports.everything)
-    wait_until(lambda: "8 files written" in panel.notice.text())
+    wait_until(lambda: "9 files written" in panel.notice.text())
     layer = panel.workspace.active.overlay.layer
     layer.save(str(tmp_path / "saved.geojson"))
     layer.save(str(tmp_path / "saved.ome.tif"), plugin="napari-her2")
