@@ -48,7 +48,7 @@ def filled_parts(overview: NDArray[np.uint8]) -> list[FilledPart]:
         ends_early = not darkest and _ends_early(filled)
         rings, nesting = cv2.findContours(wide, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
         for index in np.flatnonzero(nesting[0, :, 3] < 0) if rings else ():
-            own = [rings[each][:, 0] for each in (index, *np.flatnonzero(nesting[0, :, 3] == index))]
+            own = [rings[int(each)][:, 0] for each in (index, *np.flatnonzero(nesting[0, :, 3] == index))]
             if seams := [seam for ring in own for seam in _seams(ring, overview)]:
                 # Contours run through the middles of the outermost pixels.
                 inner = valid_area(shapely.Polygon(own[0] + 0.5, [hole + 0.5 for hole in own[1:] if len(hole) > 2]))
