@@ -19,6 +19,7 @@ from napari_her2.progress import Progress, Work
 from napari_her2.slides.level import Level
 
 if TYPE_CHECKING:
+    from napari_her2.inference.artefacts import ArtefactSearch
     from napari_her2.inference.engine import Block
     from napari_her2.inference.model import Model
     from napari_her2.inference.tissue import Tissue
@@ -39,10 +40,22 @@ class Computed:
 class Tiling:
     """The chunks of a prediction that hold tissue within an area. A grader's has one pixel for each patch."""
 
-    def __init__(self, tissue: Tissue, mpp: float, model: Model, area: shapely.Geometry | None, side: int) -> None:
-        """`side` is that of a chunk. `view` is then the slide at the model's scale, and `cells` its tissue."""
+    def __init__(
+        self,
+        tissue: Tissue,
+        mpp: float,
+        model: Model,
+        area: shapely.Geometry | None,
+        side: int,
+        search: ArtefactSearch | None = None,
+    ) -> None:
+        """`side` is that of a chunk. `view` is then the slide at the model's scale, and `cells` its tissue.
+
+        `search` is shown the pixels that are read, if it works at the same scale.
+        """
         self.mpp, self.model, self._side = mpp, model, side
         self.view = view = model.view(tissue.image, mpp)
+        self._show = search.look if search and search.view.grid == view.grid else None
         self.cells = tissue.cells(view.grid)
         self._patch = model.runner.patch
         self._per_cell = CELL // self._patch
@@ -70,6 +83,7 @@ class Tiling:
         `encode` gives a block's values: one plane, or `classes` planes.
         """
         from napari_her2.inference.engine import run_blocks  # it brings in torch, and the panel needs only `Computed`
+        from napari_her2.inference.symmetry import runner_for
 
         prediction = Prediction(database, name, self.grid, self.mpp, classes, self._side)
         stored, waiting, to_do = prediction.snapshot(), np.zeros_like(self.cells), set()
@@ -82,7 +96,8 @@ class Tiling:
             waiting[self._cells_of(chunk)] = self.cells[self._cells_of(chunk)]
         total = int(waiting.sum())
         yield Progress(stage, 0, total, Computed(self, Box(0, 0, 0, 0), np.empty((0, 0), np.uint8), waiting.copy()))
-        with closing(run_blocks(self.view, self.model.runner, waiting.copy(), first=first)) as blocks:
+        runner = runner_for(self.model.runner, self.cells)
+        with closing(run_blocks(self.view, runner, waiting.copy(), first=first, show=self._show)) as blocks:
             for block in blocks:
                 box, values = block.box.scaled(1 / self._patch), encode(block)
                 for gap in block.gaps:

@@ -202,11 +202,6 @@ def finish_run(
     return run_id
 
 
-def refuse_run(database: Database, run_id: int, reason: str, wrong_assay: bool = False) -> int:
-    """End a run as not assessable, and return its id."""
-    return finish_run(database, run_id, RunOutcome(reason=reason, wrong_assay=wrong_assay))
-
-
 def list_runs(
     database: Database,
     slide: SlideRecord,

@@ -38,11 +38,17 @@ def every_cell(image: Resampled) -> NDArray[np.bool_]:
 
 
 def run_blocks(
-    image: Resampled, runner: Runner, cells: NDArray[np.bool_], block_size: int | None = None, first: Box | None = None
+    image: Resampled,
+    runner: Runner,
+    cells: NDArray[np.bool_],
+    block_size: int | None = None,
+    first: Box | None = None,
+    show: Callable[[Box, NDArray[np.uint8]], None] | None = None,
 ) -> Generator[Block, None, None]:
     """Yield every block that holds one of `cells`, starting with those in `first`, a box of level 0.
 
     The next few are read while the network runs, or are read and scored in parallel if the runner has several workers.
+    `show` is given each rectangle that is scored, with its pixels, on any of those threads.
     """
     side = (block_size or runner.block_size) // CELL
     squares = [box for box in Box(0, 0, *cells.shape[::-1]).tiles(side) if cells[box.slices].any()]
@@ -62,6 +68,8 @@ def run_blocks(
             own = part.scaled(1 / runner.patch)
             kept = own.clipped(scored)
             probabilities[:, *kept.within(scored)] = runner(pixels.values)[:, *kept.within(own)]
+            if show:
+                show(part, pixels.values[part.within(part.grown(runner.margin))])
         analysed = cells[square.slices].repeat(side, 0).repeat(side, 1)[: scored.height, : scored.width]
         return Block(box, probabilities, analysed, tuple(gap for _, pixels in parts for gap in pixels.gaps))
 

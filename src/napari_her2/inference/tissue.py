@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 from napari_her2.errors import PixelSizeError
 from napari_her2.geometry.frames import Box, Grid, Pyramid
-from napari_her2.geometry.regions import EMPTY, polygons, rasterise, trace
+from napari_her2.geometry.regions import EMPTY, rasterise, trace
 from napari_her2.geometry.units import area_mm2
 from napari_her2.inference.blanks import blank_area, filled_parts
 from napari_her2.inference.clearing import InStandardLight, WithoutInk, WithoutSurround, eyepiece_of, light_of
 from napari_her2.inference.resampling import CELL, Resampled
 from napari_her2.progress import Progress, Work
-from napari_her2.stains.density import optical_density, sample
+from napari_her2.stains.density import optical_density
 from napari_her2.stains.ink import CLOSE_UP_MPP, COARSEST_MPP, PADDING_LEVEL, Ink, find_ink
 from napari_her2.stains.light import GLASS
 
@@ -28,8 +28,6 @@ _LEVELS = 250  # densities are held in 8 bits, at this many steps to 1
 _PADDING = np.zeros(3), np.full(3, float(PADDING_LEVEL))  # the darkest and the lightest colour of black padding
 _PADDING_PX = 9  # the least side of a patch of it; anything smaller may be pigment
 _BARE = 0.06  # optical density; beside a pen mark, anything paler is the glass between it and the tissue
-_THIN_LINE_UM = 120  # a line of about 0.1 mm with its tinted edges; no more than isolated tumour cells fit under it
-_MOST_HIDDEN = 0.3  # share of the tissue that thin lines may hide
 
 
 @dataclass(frozen=True)
@@ -39,19 +37,12 @@ class Tissue:
     grid: Grid
     mpp: float  # microns per pixel of the mask
     mask: NDArray[np.bool_]
-    density: NDArray[np.float64]  # the optical densities of a sample of tissue pixels
+    decoded: bool  # whether any of it was seen; if not, `mask` holds only what could not be read
     image: Pyramid  # the slide as models are to see it, without pen marks or an eyepiece's surround
     overview: NDArray[np.uint8]  # `image` on `grid`, but with its pen marks
     inked: shapely.Geometry = EMPTY  # the tissue under pen marks, in level-0 pixels; `mask` leaves it out
     blank: shapely.Geometry = EMPTY  # where the picture is missing and tissue may have been, in level-0 pixels
     overexposed: bool = False  # whether pale stain is lost in white, so that a score may be too low
-
-    def hidden(self) -> shapely.Geometry:
-        """The stretches of tissue under ink that are too large to overlook, in level-0 pixels."""
-        if self.inked.area / self.grid.step**2 > _MOST_HIDDEN / (1 - _MOST_HIDDEN) * np.count_nonzero(self.mask):
-            return self.inked
-        reach = _THIN_LINE_UM / 2 / self.mpp * self.grid.step
-        return shapely.union_all([EMPTY, *(part for part in polygons(self.inked) if part.buffer(-reach).area)])
 
     def mm2(self, area: shapely.Geometry | None = None) -> float:
         """Measure the tissue inside `area`, or on the whole slide, in square millimetres."""
@@ -61,8 +52,8 @@ class Tissue:
     def why_empty(self, area: shapely.Geometry | None) -> str | None:
         """Say why there is nothing to analyse in `area`, or return None if there is tissue."""
         if self.mm2() < min(_LEAST_MM2, _LEAST_SHARE * area_mm2(self.mask.size, self.mpp)):
-            return "Pen marks hide its tissue." if self.hidden().area else "No tissue was found on it."
-        if not len(self.density):
+            return "Pen marks hide its tissue." if self.inked.area else "No tissue was found on it."
+        if not self.decoded:
             return "Its pixels cannot be decoded."
         return None if self.mm2(area) else "The chosen region holds no tissue."
 
@@ -115,11 +106,11 @@ def find_tissue(pyramid: Pyramid, mpp: float) -> Work[Tissue]:
     inked = EMPTY
     if ink:
         pyramid, inked = WithoutInk(pyramid, ink.tinted, grid), _under(ink, mask, overview, grid)
-    density = optical_density(sample(overview, mask), GLASS)
+    decoded = bool(mask.any())
     blank = blank_area(filled, mask, grid)
     for gap in gaps:
         mask[gap.clipped(grid.box).slices] = True
-    return Tissue(grid, mpp * grid.step, mask, density, pyramid, overview, inked, blank, light.overexposed)
+    return Tissue(grid, mpp * grid.step, mask, decoded, pyramid, overview, inked, blank, light.overexposed)
 
 
 def _under(ink: Ink, tissue: NDArray[np.bool_], overview: NDArray[np.uint8], grid: Grid) -> shapely.Geometry:

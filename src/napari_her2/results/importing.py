@@ -4,16 +4,11 @@ from typing import Any
 
 from napari_her2.assays.base import Assay
 from napari_her2.assays.registry import ASSAYS, assay_of_unassigned, find_assay
+from napari_her2.assays.staining import stain_of
 from napari_her2.cases.slides import SlideRecord
 from napari_her2.errors import UnknownAssayError
-from napari_her2.inference.tissue import find_tissue
-from napari_her2.progress import finish
-from napari_her2.slides.brightfield import Brightfield
 from napari_her2.slides.slide import Slide
-from napari_her2.stains.recognition import looks_like_h_and_e
-
-_CAMERA_MPP = 0.25
-"""Only for telling the stain of a photograph that gives no pixel size."""
+from napari_her2.stains.recognition import Stain
 
 
 def evident_assay(slide: Slide, known: SlideRecord | None) -> Assay[Any]:
@@ -21,7 +16,7 @@ def evident_assay(slide: Slide, known: SlideRecord | None) -> Assay[Any]:
     listed = find_assay(known.assay) if known and known.assay else None
     if known and listed and (known.claimed or listed.holds_unassigned):
         return listed
-    if not _may_be_her2(slide):
+    if stain_of(slide) in (Stain.H_AND_E, None):
         return assay_of_unassigned()
     if listed:
         return listed
@@ -29,10 +24,3 @@ def evident_assay(slide: Slide, known: SlideRecord | None) -> Assay[Any]:
         f"{slide.name} is not H&E and has not been analysed, so its outlines may be deposits or the invasive tumour: "
         f"say which with --assay ({', '.join(ASSAYS)})."
     )
-
-
-def _may_be_her2(slide: Slide) -> bool:
-    if slide.is_fluorescence:
-        return True
-    tissue = finish(find_tissue(Brightfield(slide), slide.mpp or _CAMERA_MPP))
-    return not tissue.why_empty(None) and not looks_like_h_and_e(tissue.density)

@@ -6,7 +6,6 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-_SAMPLE = 200_000  # pixels at most, which keeps statistics quick
 HAEMATOXYLIN = np.array([1.0, 0.92, 0.42])
 DAB = np.array([0.45, 0.74, 1.0])
 """Optical densities in red, green and blue for one unit of each stain."""
@@ -17,12 +16,6 @@ STAINS = np.column_stack([HAEMATOXYLIN, DAB, np.cross(HAEMATOXYLIN, DAB)])
 def optical_density(pixels: NDArray[Any], glass: NDArray[np.float64]) -> NDArray[np.float64]:
     """Convert RGB pixels to optical densities (natural logarithm) against the colour of bare glass."""
     return np.asarray(np.log((glass + 1) / (pixels + 1.0)))
-
-
-def sample(image: NDArray[np.uint8], where: NDArray[np.bool_]) -> NDArray[np.uint8]:
-    """The pixels under `where` on a lattice coarse enough to keep statistics quick."""
-    step = int(np.sqrt(where.size / _SAMPLE)) + 1
-    return image[::step, ::step][where[::step, ::step]]
 
 
 def unmix(density: NDArray[Any]) -> NDArray[np.float32]:

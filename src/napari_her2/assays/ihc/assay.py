@@ -50,7 +50,7 @@ class Ihc(Assay[IhcResult]):
     def run(self, database: Database, request: Request, model: Model) -> Work[int]:
         from napari_her2.assays.ihc.grading import grade
 
-        return grade(database, request.slide, model, request.area, request.first)
+        return grade(database, request.slide, model, request.area, request.first, request.overrule)
 
     def rows(self, result: IhcResult) -> Iterator[tuple[str, Row]]:
         low, high = result.range or (None, None)

@@ -46,7 +46,7 @@ class Metastasis(Assay[NodeResult]):
     def run(self, database: Database, request: Request, model: Model) -> Work[int]:
         from napari_her2.assays.metastasis.segmenting import segment
 
-        return segment(database, request.slide, model, request.area, request.first)
+        return segment(database, request.slide, model, request.area, request.first, request.overrule)
 
     def conclude(self, results: Sequence[NodeResult], slides: Sequence[SlideRecord]) -> Stage:
         unclaimed = (slide for slide in slides if not slide.claimed and not slide.is_placeholder)

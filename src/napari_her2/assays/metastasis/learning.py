@@ -72,7 +72,7 @@ class MetastasisTask(WholeSlideTask):
     def detect(self, slide: Slide, model: Model) -> Work[list[tuple[Point, float]]]:
         with tempfile.TemporaryDirectory() as folder:
             database = Database(Path(folder), create=True)
-            yield from segment(database, slide, model)
+            yield from segment(database, slide, model, overrule=True)
             # `finds` lists only the first 20 candidates. The documented FROC was measured that way.
             finds = NodeReview(database, NAME, list_slides(database)[0].id).result.finds
         return [(find.point, find.score) for find in finds]

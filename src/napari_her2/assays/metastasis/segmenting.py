@@ -1,60 +1,88 @@
 """One run of a model over a slide or a region of it."""
 
+from functools import partial
+
+import numpy as np
 import shapely
+from numpy.typing import NDArray
 
 from napari_her2.assays.metastasis.stored import NAME, SegmentationOutcome, SegmentationSettings
 from napari_her2.assays.metastasis.tracing import join_scores, scored_outlines, window_pixels
+from napari_her2.assays.quality import Inspection, run_inspected
 from napari_her2.assays.tiled import Tiling
 from napari_her2.cases.database import Database
 from napari_her2.cases.predictions import CHUNK, decode, encode, prediction_name
-from napari_her2.cases.runs import Finding, finish_run, refuse_run, start_run
-from napari_her2.cases.slides import add_slide
+from napari_her2.cases.runs import Finding, finish_run
 from napari_her2.geometry.frames import Box
-from napari_her2.geometry.regions import polygons
-from napari_her2.guidelines.nodes import JOIN_UM
-from napari_her2.inference.focus import is_out_of_focus
+from napari_her2.geometry.regions import EMPTY, polygons
+from napari_her2.geometry.units import area_mm2
+from napari_her2.guidelines.quality import Artefact
+from napari_her2.inference.artefacts import Needs
+from napari_her2.inference.engine import Block
+from napari_her2.inference.lymphoid import nuclear_stain
 from napari_her2.inference.model import Model
-from napari_her2.inference.tissue import find_tissue
 from napari_her2.progress import Progress, Work
-from napari_her2.slides.brightfield import Brightfield
 from napari_her2.slides.level import Level
 from napari_her2.slides.slide import Slide
-from napari_her2.stains.recognition import looks_like_h_and_e
+from napari_her2.stains.recognition import Stain
+
+NEEDS = Needs(most_blur_um=2.0, least_density=0.15)
+"""The model begins to miss tumour beyond this blur. Fat is paler than this, and a deposit is not."""
+_SMALLEST_NODE_MM2 = 0.5
+_MOSTLY = 0.5  # a find with this share of its area in an artefact may be that artefact
 
 
 def segment(
-    database: Database, slide: Slide, model: Model, area: shapely.Geometry | None = None, first: Box | None = None
+    database: Database,
+    slide: Slide,
+    model: Model,
+    area: shapely.Geometry | None = None,
+    first: Box | None = None,
+    overrule: bool = False,
 ) -> Work[int]:
     """Segment the tissue in `area`, or all of it, into the case. Returns the run's id. A cancelled run resumes."""
-    mpp, area, name = slide.require_mpp(), slide.part(area), prediction_name(slide, model.checksum)
+    inspection = Inspection(slide, area, Stain.H_AND_E, overrule)
+    name = prediction_name(slide, model.checksum)
     thresholds = model.card.model_dump(include={"threshold", "score_window_um", "confident_score", "candidate_score"})
     settings = SegmentationSettings(prediction=name, **thresholds, **model.provenance())
-    run_id = start_run(database, add_slide(database, slide.with_mpp(mpp), NAME), NAME, area, settings)
-    if not slide.is_rgb:
-        return refuse_run(database, run_id, "It is not a bright-field colour image, and the model needs H&E.", True)
-    tissue = yield from find_tissue(Brightfield(slide), mpp)
-    if reason := tissue.why_empty(area):
-        return refuse_run(database, run_id, reason)
-    if not looks_like_h_and_e(tissue.density):
-        return refuse_run(database, run_id, "Its stain does not look like H&E, which the model needs.", True)
-    tiling = Tiling(tissue, mpp, model, area, CHUNK)
-    if is_out_of_focus(tiling.view, tiling.cells):
-        return refuse_run(database, run_id, "It is out of focus.")
-
     tumour = model.classes.index("tumour")
-    stored = yield from tiling.predict(
-        database, name, 0, lambda block: encode(block.probabilities[tumour]) * block.analysed, "Segmenting", first
-    )
-    findings, gaps = yield from _outline(stored, tiling)
-    # Even a thin line of ink may cut a deposit in two, and make it seem smaller.
-    deposits = shapely.STRtree([outline for outline, score in findings if score >= model.card.confident_score])
-    cutting = [part for part in polygons(tissue.inked) if len(deposits.query(part, "dwithin", JOIN_UM / mpp))]
-    gaps = shapely.union_all([gaps, tissue.hidden(), *cutting])
-    if area is not None:
-        findings = [(part, score) for outline, score in findings for part in polygons(outline & area)]
-        gaps &= area
-    outcome = SegmentationOutcome(tissue_mm2=tissue.mm2(area), other_scenes=slide.other_scenes)
-    return finish_run(database, run_id, outcome, findings, gaps)
+
+    def values_of(block: Block) -> NDArray[np.uint8]:
+        return encode(block.probabilities[tumour]) * block.analysed
+
+    def analyse(run_id: int) -> Work[int]:
+        area = inspection.area
+        tiling = Tiling(inspection.tissue, inspection.mpp, model, area, CHUNK, inspection.search)
+        stored = yield from tiling.predict(database, name, 0, values_of, "Segmenting", first)
+        findings, gaps = yield from _outline(stored, tiling)
+        nuclei = nuclear_stain(inspection.tissue, inspection.search.view)
+        artefacts = yield from inspection.search.finish(NEEDS, pale=nuclei.is_faded)
+        # Doubt comes both before and after scores are shared, so that an artefact neither lends nor borrows one.
+        spoilt = shapely.union_all([EMPTY, *(each for kind, each in artefacts.items() if kind is not Artefact.PALE)])
+        doubted = partial(_doubted, spoilt, model.card.candidate_score)
+        findings = doubted(join_scores(doubted(findings), stored.grid.step, inspection.mpp))
+        has_deposit = any(score >= model.card.confident_score for _, score in findings)
+        hidden_mm2 = area_mm2(spoilt.area + gaps.area, inspection.mpp)
+        may_hide_node = hidden_mm2 > min(_SMALLEST_NODE_MM2, inspection.tissue.mm2() / 4)
+        if area is None and not (nuclei.is_lymphoid or has_deposit or may_hide_node):
+            inspection.refuse("No lymphoid tissue was found on it, so it may hold no node.")
+        if area is not None:
+            findings = [(part, score) for outline, score in findings for part in polygons(outline & area)]
+            gaps &= area
+        return finish_run(database, run_id, SegmentationOutcome(**inspection.outcome(artefacts)), findings, gaps)
+
+    return run_inspected(database, NAME, settings, inspection, analyse)
+
+
+def _doubted(unusable: shapely.Geometry, candidate_score: float, findings: list[Finding]) -> list[Finding]:
+    """Make candidates of the finds that lie mostly in artefacts, since folds and ink can look like tumour."""
+    shapely.prepare(unusable)
+    return [
+        (outline, min(score, candidate_score))
+        if unusable.intersects(outline) and (outline & unusable).area > _MOSTLY * outline.area
+        else (outline, score)
+        for outline, score in findings
+    ]
 
 
 def _outline(stored: Level, tiling: Tiling) -> Work[tuple[list[Finding], shapely.Geometry]]:
@@ -68,4 +96,4 @@ def _outline(stored: Level, tiling: Tiling) -> Work[tuple[list[Finding], shapely
         if decode(stored.read(chunk).values.max(keepdims=True)) > card.threshold:
             held = chunk.grown(window_pixels(card)).clipped(grid.box)
             findings += scored_outlines(decode(stored.read(held).values[..., 0]), held, chunk, grid.step, card)
-    return join_scores(findings, grid.step, tiling.mpp), shapely.union_all(gaps)
+    return findings, shapely.union_all(gaps)
