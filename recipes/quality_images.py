@@ -123,7 +123,7 @@ def drawn_node(random: np.random.Generator) -> Picture:
 
 
 def restained(real: Picture | None, random: np.random.Generator, side: int = 448) -> Picture:
-    """IHC at 0.5 µm a pixel on the nuclei of a real picture, or on drawn ones: membranous, nuclear or of another dye."""
+    """IHC at 0.5 µm a pixel on the nuclei of a real picture, or on drawn ones: membranous, nuclear or not DAB."""
     shape = (side, side)
     tumour = clouds(shape, spread(60, 300, random), random) > random.uniform(-2, 0.3)
     if real is None:

@@ -63,7 +63,7 @@ def test_what_cannot_be_graded_is_not_assessable(grade, benign_pixels):
         (draw_ihc({}, ALL), "Too little tumour"),
         (cv2.GaussianBlur(draw_ihc({0.3: NEST}, ALL), (0, 0), 4), "out of focus"),
         (draw_field(KITS["dako"], around(2, 2), 0, (400, 400), 40).image, "not a bright-field"),
-        (draw_field(KITS["ventana"], around(2, 2), 0, (400, 400), 40).image, "red signals"),
+        (draw_field(KITS["ventana"], around(2, 2), 0, (400, 400), 40).image, "bright-field ISH"),
     ):
         result = grade(image)
         assert (result.score, reason in result.reason) == (None, True)

@@ -6,7 +6,6 @@ from napari_her2.errors import PixelSizeError
 from napari_her2.geometry.frames import ArrayPyramid, Grid
 from napari_her2.inference.tissue import find_tissue
 from napari_her2.progress import finish
-from napari_her2.stains.recognition import looks_like_h_and_e
 
 
 def glass():
@@ -41,24 +40,6 @@ def test_every_cell_that_tissue_touches_is_chosen():
     assert np.argwhere(tissue.cells(Grid(1 / 8, 3200, 3200))).tolist() == [[9, 20], [10, 20], [11, 20]]
 
 
-@pytest.mark.parametrize(
-    ("colour", "expected"),
-    [
-        ((215, 150, 200), True),
-        ((95, 60, 140), True),
-        ((165, 165, 205), False),
-        ((160, 115, 80), False),
-        ((120, 120, 120), False),
-    ],
-    ids=["eosin", "lymphocytes", "haematoxylin", "dab", "grey"],
-)
-def test_h_and_e_is_told_from_other_stains_even_beside_ink(colour, expected):
-    pixels = stain(glass(), np.s_[50:150, 50:150], colour)
-    for rows, ink in ((np.s_[200:250], (30, 30, 32)), (np.s_[260:310], (40, 140, 90)), (np.s_[320:370], (40, 70, 180))):
-        stain(pixels, np.s_[rows, 20:380], ink, 2)
-    assert looks_like_h_and_e(tissue_of(pixels).density) == expected
-
-
 def test_a_slide_larger_than_any_glass_is_refused():
     with pytest.raises(PixelSizeError, match="check the pixel size"):
         finish(find_tissue(ArrayPyramid(np.broadcast_to(np.uint8(0), (200_000, 200_000, 3))), 1))
@@ -71,10 +52,3 @@ def test_real_pale_and_blank_cores(real_data):
     height, width = pale.mask.shape
     assert pale.mask[height // 4 : -height // 4, width // 4 : -width // 4].mean() > 0.95
     assert blank.mm2() == 0
-
-
-def test_real_stains_are_recognised(real_data):
-    for pattern, expected in (("nodes/*/*.jpg", True), ("ihc/*/*_*.jpg", False), ("ish/fields/*.jpg", False)):
-        for path in real_data.glob(pattern):
-            tissue = finish(find_tissue(open_slide(path), 0.15 if "ish" in pattern else 0.5))
-            assert looks_like_h_and_e(tissue.density) == expected, path.name

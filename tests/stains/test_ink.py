@@ -93,7 +93,7 @@ def test_a_scanners_black_padding_is_no_mark_but_a_pure_black_line_is(negative):
     padded = negative.copy()
     padded[:, 640:] = 0
     assert tissue_of(padded).inked.is_empty
-    assert tissue_of(with_stroke(negative, ACROSS, 300, (0, 0, 0), 2, opaque=True)).hidden().area > 300 * 600
+    assert tissue_of(with_stroke(negative, ACROSS, 300, (0, 0, 0), 2, opaque=True)).inked.area > 300 * 600
 
 
 def test_3_plus_beside_a_brown_mark_is_3_plus(grade):
