@@ -1,10 +1,14 @@
 import shapely
 from making_her2 import counted_field
 from qtpy.QtCore import Qt
-from using import press
+from using import analyse, press
 
+from napari_her2.assays.ish import probes
 from napari_her2.cases.runs import UnusableArea
+from napari_her2.gui import samples
+from napari_her2.gui.widgets import dialogs
 from napari_her2.guidelines.quality import Artefact
+from napari_her2.stains.recognition import Stain
 
 
 def test_a_blurred_area_leads_the_gallery_and_one_key_clears_it(panel, tmp_path):
@@ -17,3 +21,13 @@ def test_a_blurred_area_leads_the_gallery_and_one_key_clears_it(panel, tmp_path)
     assert (panel.headline.text(), page.include.isEnabled()) == ("Not assessable.", False)
     press(panel, Qt.Key.Key_K)
     assert panel.headline.text().startswith("Provisional: Negative, group 5")
+
+
+def test_a_second_click_overrules_the_refusal_of_a_stain(panel, monkeypatch):
+    monkeypatch.setattr(probes, "stain_of", lambda _: Stain.DAB)
+    monkeypatch.setattr(dialogs, "confirm", lambda *_: True)
+    panel.files.open_paths([samples.DISH.path])
+    analyse(panel, "ish")
+    assert "again to overrule" in panel.notice.text()
+    analyse(panel, "ish")
+    assert ["looks like IHC" in refusal.reason for refusal in panel.pages["ish"].review.result.overruled] == [True]

@@ -7,11 +7,14 @@ from PIL import Image
 from synthetic.ish import around, draw_field
 
 from napari_her2 import Her2Error, count_signals, load_model, open_case
+from napari_her2.assays.ish import probes
 from napari_her2.assays.ish.nucleus import SkipReason
+from napari_her2.cases.edits import author
 from napari_her2.cases.runs import UnusableArea
 from napari_her2.guidelines.kits import KITS
 from napari_her2.guidelines.quality import Artefact
 from napari_her2.reports.report import write_report
+from napari_her2.stains.recognition import Stain
 from napari_her2.training.augment import compressed
 
 WIDTH = 60
@@ -155,3 +158,12 @@ def test_a_person_can_count_a_blurred_nucleus_and_the_report_gives_the_area(tmp_
     write_report(case, tmp_path / "report.html")
     report = (tmp_path / "report.html").read_text("utf-8")
     assert ("could not judge: 0.004 mm²" in report, "Look here yourself: out of focus" in report) == (True, True)
+
+
+def test_the_refusal_of_a_stain_is_overruled_on_the_record(count, monkeypatch):
+    monkeypatch.setattr(probes, "stain_of", lambda _: Stain.NUCLEAR_DAB)
+    with pytest.raises(Her2Error, match=r"looks like IHC.*--overrule"):
+        count(field("ventana", 6), "ventana")
+    result = count(field("ventana", 6), "ventana", overrule=True)
+    (refusal,) = result.overruled
+    assert (result.group, refusal.by, "looks like IHC" in refusal.reason) == (1, author(), True)

@@ -40,7 +40,7 @@ def find_artefacts(
     nuclei = cv2.resize(owners, size, interpolation=cv2.INTER_NEAREST) > 0
     if len(planes) > 1:
         cells = {Artefact.BLANK: _unlit_cells(overview, nuclei)}
-        blurred = blurred_cells([[each] for each in signals], cv2.extractChannel(overview, 2), owners, width)
+        blurred = blurred_cells([[each] for each in signals], overview[..., 2].copy(), owners, width)
     else:
         density = -np.asarray(cv2.log(overview + np.float32(1 + STRAY_LIGHT * overview.max())), np.float32)
         cells = _covered_cells(overview, density, nuclei)

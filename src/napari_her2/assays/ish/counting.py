@@ -18,14 +18,14 @@ from napari_her2.assays.ish.colours import chromogenic_probes, fluorescent_probe
 from napari_her2.assays.ish.flaws import find_flaws
 from napari_her2.assays.ish.nucleus import Probe, Signal, SkipReason
 from napari_her2.assays.ish.orientation import Orientation
-from napari_her2.assays.ish.probes import Probes, find_probes
+from napari_her2.assays.ish.probes import Probes, find_probes, stain_refusal
 from napari_her2.assays.ish.signals import find_spots, obscured, without_debris
 from napari_her2.assays.ish.stored import NAME, CountOutcome, CountSettings
 from napari_her2.cases.database import Database
 from napari_her2.cases.edits import EditLog, author
 from napari_her2.cases.runs import UnusableArea, finish_run, start_run
 from napari_her2.cases.slides import add_slide, slide_record
-from napari_her2.errors import Her2Error, ModelError, PixelSizeError
+from napari_her2.errors import Her2Error, KitError, ModelError, PixelSizeError
 from napari_her2.geometry.frames import Box
 from napari_her2.geometry.regions import polygons, valid_area
 from napari_her2.guidelines.her2 import COARSEST_ISH_MPP, LEAST_NUCLEI
@@ -59,8 +59,8 @@ class Count:
     artefacts: dict[Artefact, shapely.Geometry] = field(default_factory=dict)
 
 
-def check_input(request: Request, model: Model) -> Probes:
-    """Refuse what can be known to fail before any work starts, and find the kit's probes in the image."""
+def check_input(request: Request, model: Model) -> None:
+    """Refuse what can be known to fail before any work starts."""
     slide, area, width = request.slide, request.slide.part(request.area), request.nucleus_px
     if model.card.task != "nuclei":
         raise ModelError(f"The model {model.name} is not made for finding nuclei.")
@@ -75,15 +75,18 @@ def check_input(request: Request, model: Model) -> Probes:
             f"That is {megapixels:,.0f} megapixels of {slide.name}, and one count takes {MAX_MEGAPIXELS} at most: "
             "outline a smaller region of invasive tumour."
         )
-    return find_probes(slide, request.kit or choose_kit(None, None, None))
+    find_probes(slide, request.kit or choose_kit(None, None, None))
+    if not request.overrule and (refusal := stain_refusal(slide)):
+        raise KitError(f"{refusal} If it is DISH, give --overrule: that goes on the record.")
 
 
 def count(database: Database, request: Request, model: Model) -> Work[int]:
-    """Count the nuclei in the request's area, or all, into the case. Returns the run's id."""
+    """Count the nuclei in a checked request's area, or all, into the case. Returns the run's id."""
     slide, area, width = request.slide, request.slide.part(request.area), request.nucleus_px
-    probes, kit = check_input(request, model), request.kit.name if request.kit else ""
+    kit = request.kit or choose_kit(None, None, None)
+    probes = find_probes(slide, kit)
     settings = CountSettings(
-        kit=kit,
+        kit=kit.name,
         probes=probes.names,
         channels=probes.channels,
         author=author(),
@@ -92,7 +95,7 @@ def count(database: Database, request: Request, model: Model) -> Work[int]:
     )
     run_id = start_run(database, record := add_slide(database, slide, NAME), NAME, area, settings)
     boxes = _boxes(slide, area)
-    overruled: list[str] = []
+    overruled = [refusal] if request.overrule and (refusal := stain_refusal(slide)) else []
     findings, flaws, unread, widths, unusable = [], [], [], [], []
     countable = 0
     for done, box in enumerate(boxes):
@@ -173,7 +176,7 @@ def count_field(
 ) -> Count:
     """Find the nuclei and signals in an image. `width` is that of a nucleus in pixels, if a person has given it."""
     planes = [cv2.extractChannel(pixels, index) for index in probes.channels] if probes.channels else [pixels]
-    way = Orientation.of(planes[2] if probes.channels else cv2.extractChannel(pixels, 0))
+    way = Orientation.of(planes[2] if probes.channels else cv2.extractChannel(pixels, 2))
     found = _count_planes([*map(way.laid, planes)], probes, model, shapely.transform(gaps, way.there), mpp, width)
     outlines = shapely.transform(np.array(found.outlines, object), way.back)
     order = np.argsort(shapely.bounds(outlines)[:, 1], kind="stable")  # nuclei are numbered from the top

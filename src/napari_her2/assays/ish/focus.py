@@ -69,7 +69,7 @@ def _judge(colour: Colour, spots: Spots, width: float) -> Mask:
     offsets = np.arange(-(margin := reach + round(3 * sigma)), margin + 1)
     # The edge of a fluorescent nucleus shows through, and would flatten less than the signal on it.
     plane = colour.signals if colour.dye is FLUORESCENT else colour.whole
-    padded = cv2.copyMakeBorder(plane, *[margin] * 4, cv2.BORDER_REFLECT)
+    padded = cv2.copyMakeBorder(plane, margin, margin, margin, margin, cv2.BORDER_REFLECT)
     patches = spots.at(sliding_window_view(padded, (len(offsets),) * 2)).astype(np.float32)
     middle = slice(margin - reach, margin + reach + 1)
     blur = np.exp(-0.5 * ((offsets[middle, None] - offsets) / sigma) ** 2, dtype=np.float32)

@@ -23,11 +23,12 @@ class Orientation:
 
     @classmethod
     def of(cls, plane: NDArray[Any]) -> Self:
-        """Choose the way in which an image is wider than high, and has most of one channel's light at the top left."""
+        """Choose the way in which an image is wider than high, and has most of one channel's light at the top right."""
         profiles = [cv2.reduce(plane, axis, cv2.REDUCE_SUM, dtype=cv2.CV_64F).ravel() for axis in (0, 1)]
         x, y = (float(sums @ (np.arange(len(sums)) - (len(sums) - 1) / 2)) for sums in profiles)
         height, width = plane.shape
-        return cls((width, height), (x > 0, y > 0), (height, abs(y)) > (width, abs(x)))
+        swaps = (height, abs(y)) > (width, abs(x))
+        return cls((width, height), (x > 0, y < 0) if swaps else (x < 0, y > 0), swaps)
 
     def laid(self, pixels: NDArray[Any]) -> NDArray[Any]:
         """Turn an image that way."""

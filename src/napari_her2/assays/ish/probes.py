@@ -2,22 +2,14 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-from numpy.typing import NDArray
-
+from napari_her2.assays.staining import stain_of
 from napari_her2.errors import KitError
 from napari_her2.guidelines.kits import Kit
-from napari_her2.inference.clearing import WithoutSurround, eyepiece_of
-from napari_her2.slides.brightfield import Brightfield, to_8_bit
 from napari_her2.slides.slide import Slide
-from napari_her2.stains.density import optical_density
 from napari_her2.stains.dyes import dye_colour, probe_named
-from napari_her2.stains.recognition import looks_like_h_and_e
+from napari_her2.stains.recognition import Stain
 
-_STAINED_OD = 0.25  # optical density below which a pixel is glass or a tint
-_PURPLE_RATIO = 1.1  # green over red density of the darkest specks; silver and blue nuclei stay below it
-_EOSIN_PERCENTILES, _EOSIN_LEADS_OD = (8, 50), (0.03, 0.2)  # green over red: a little nearly everywhere, mostly much
-_DAB_LEAD_OD, _DAB_SHARE = 0.3, 0.02  # brown absorbs this much more blue than red; IHC has this share of such pixels
+_OTHER_STAINS: dict[Stain | None, str] = {Stain.H_AND_E: "H&E", Stain.DAB: "IHC", Stain.NUCLEAR_DAB: "IHC"}
 
 
 @dataclass(frozen=True)
@@ -37,8 +29,6 @@ def find_probes(slide: Slide, kit: Kit) -> Probes:
             f"{slide.name} is a {kinds[brightfield]} image, and the kit {kit.label} is for {kinds[kit.brightfield]}."
         )
     if brightfield:
-        if stain := _other_stain(slide):
-            raise KitError(f"{slide.name} looks like {stain}, which has no signals to count.")
         if {kit.her2, kit.cen17} != {"black", "red"}:
             raise KitError("In bright-field, one probe must be black and the other red.")
         return Probes((kit.her2, kit.cen17), None)
@@ -55,29 +45,10 @@ def find_probes(slide: Slide, kit: Kit) -> Probes:
     return Probes((names[her2], names[cen17]), (her2, cen17, counterstain))
 
 
-def _other_stain(slide: Slide) -> str | None:
-    """Name the stain if it is plainly not DISH. Densities are against white, as an H&E field may show no glass."""
-    pixels = _field_pixels(slide)
-    density = optical_density(pixels[:: len(pixels) // 20_000 + 1], np.full(3, 245.0))
-    stained = density[density.max(axis=1) > _STAINED_OD]
-    # In DISH, however pink its cytoplasm, the nuclei are blue or the darkest specks black.
-    lead, darkest = stained[:, 1] - stained[:, 0], stained[np.argsort(stained[:, 0])[-len(stained) // 500 - 1 :]]
-    purple = len(stained) and np.median(darkest[:, 1] / np.maximum(darkest[:, 0], 0.01)) > _PURPLE_RATIO
-    if looks_like_h_and_e(stained) and purple and (np.percentile(lead, _EOSIN_PERCENTILES) > _EOSIN_LEADS_OD).all():
-        return "H&E"
-    red, green, blue = (density - np.percentile(density, 10, axis=0)).T
-    brown = (blue > red + _DAB_LEAD_OD) & (blue > green) & (red > _STAINED_OD)
-    return "IHC" if brown.mean() > _DAB_SHARE else None
-
-
-def _field_pixels(slide: Slide) -> NDArray[np.uint8]:
-    """Sample the RGB pixels (n, 3) of a bright-field image, apart from the surround of an eyepiece."""
-    image = Brightfield(slide)
-    if (eyepiece := eyepiece_of(image)) is None:
-        return to_8_bit(slide.sample(), slide.white)
-    grid = image.grids[-1]
-    pixels = WithoutSurround(image, eyepiece).read(len(image.grids) - 1, grid.box).values
-    return np.asarray(pixels[~eyepiece.surround(grid.box, grid.step)])
+def stain_refusal(slide: Slide) -> str | None:
+    """Why a slide should not be counted, if it is recognised as H&E or IHC. A person may overrule that."""
+    stain = _OTHER_STAINS.get(stain_of(slide))
+    return stain and f"{slide.name} looks like {stain}, which has no signals to count."
 
 
 def _channel(slide: Slide, wanted: str, role: str) -> int:

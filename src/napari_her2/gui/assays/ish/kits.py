@@ -3,7 +3,6 @@
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QComboBox, QSizePolicy
 
-from napari_her2.assays.ish.probes import find_probes
 from napari_her2.errors import KitError
 from napari_her2.gui.samples import kit_of_sample
 from napari_her2.gui.viewer.workspace import Workspace
@@ -42,8 +41,6 @@ class KitChoice(QComboBox):
             if not (slide.is_rgb and dialogs.confirm(self, "One dye", question)):
                 raise KitError(f"{slide.name} lacks channels, so nothing was counted. {_TOGETHER}")
         fitting = {name: kit for name, kit in KITS.items() if kit.brightfield != slide.is_fluorescence}
-        if not slide.is_fluorescence:
-            find_probes(slide, next(iter(fitting.values())))  # H&E and IHC are refused without a question
         names = [*fitting, _OTHER]
         if self.currentData() not in names:
             question = "Which kit was used? With the colours the wrong way round, the result would be too."

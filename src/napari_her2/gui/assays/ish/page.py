@@ -12,12 +12,12 @@ from qtpy.QtWidgets import QSpinBox, QWidget
 
 from napari_her2.assays.base import Request
 from napari_her2.assays.ish.nucleus import NOT_FOR_SECOND_COUNT, Nucleus, Probe, SkipReason
-from napari_her2.assays.ish.probes import find_probes
+from napari_her2.assays.ish.probes import find_probes, stain_refusal
 from napari_her2.assays.ish.result import FieldResult
 from napari_her2.assays.ish.review import MOST_COPIES, IshReview
 from napari_her2.assays.queue import ReviewQueue
 from napari_her2.assays.unassessed import Unassessed, UnassessedArea
-from napari_her2.errors import Her2Error
+from napari_her2.errors import Her2Error, KitError
 from napari_her2.geometry.regions import Point
 from napari_her2.gui.assays.ish.kits import KitChoice
 from napari_her2.gui.assays.ish.labels import NucleusLabelling
@@ -29,6 +29,7 @@ from napari_her2.gui.assays.quality import describe
 from napari_her2.gui.viewer.painting import paint_area
 from napari_her2.gui.viewer.slide_view import SlideView
 from napari_her2.gui.viewer.tools import Tool
+from napari_her2.gui.widgets import dialogs
 from napari_her2.gui.widgets.controls import button, column, row, text_label
 from napari_her2.guidelines.her2 import LEAST_NUCLEI, Status
 from napari_her2.slides.monochrome import is_lone_channel
@@ -56,6 +57,7 @@ class IshPage(Page[IshReview]):
         self.section = "Totals", TotalsSection(workspace, self, self.blind)
         self._field: FieldResult | None = None
         self._marks: Marks | None = None
+        self._refused: SlideView | None = None
         self._queue: tuple[object, ReviewQueue[Entry]] | None = None
         self.details = text_label()
         self.questions = {
@@ -112,6 +114,7 @@ class IshPage(Page[IshReview]):
 
     def requests(self, view: SlideView, area: Callable[[], shapely.Geometry | None], drawn: bool) -> list[Request]:
         """One click also counts the case's other images that are plainly from the same camera, and are waiting."""
+        overrule = self._overrules_stain(view)
         kit, region, width = self.kit.require(view.slide), area(), self.nucleus_px.value or None
         find_probes(view.slide, kit)
 
@@ -121,7 +124,8 @@ class IshPage(Page[IshReview]):
         others = [each for each in self._workspace.views if each is not view and each.shares_case(view)]
         waiting = [each for each in others if region is None and not each.assay and camera(each) == camera(view)]
         whole = [each for each in waiting if not is_lone_channel(each.slide)]
-        return [Request(self.assay, each.slide, region, kit, width, drawn) for each in (view, *whole)]
+        own = Request(self.assay, view.slide, region, kit, width, drawn, overrule=overrule)
+        return [own, *(Request(self.assay, each.slide, region, kit, width, drawn) for each in whole)]
 
     def blind(self, observer: str | None) -> None:
         """Begin a second observer's count, or with None end it."""
@@ -129,6 +133,15 @@ class IshPage(Page[IshReview]):
         if self.queue:
             self.queue.go_to(None)
         self.edit(lambda review: review.blind(observer))
+
+    def _overrules_stain(self, view: SlideView) -> bool:
+        """A click on H&E or IHC is most often a slip, so only a second one asks whether to overrule the refusal."""
+        if (refusal := stain_refusal(view.slide)) is None:
+            return False
+        again, self._refused = self._refused is view, view
+        if again and dialogs.confirm(self, "Overrule", f"{refusal} Count it all the same? That goes on the record."):
+            return True
+        raise KitError(f"{refusal} If it is DISH, click '{self.assay.action}' again to overrule that.")
 
     def _move(self, action: Callable[[ReviewQueue[Entry]], object]) -> None:
         super()._move(action)
