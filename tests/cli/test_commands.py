@@ -167,3 +167,11 @@ def test_a_regions_classes_are_named_on_the_command_line(run, sample, tmp_path):
     )
     assert "unknown meaning ('A')" in run(*count)[2]
     assert run(*count, "--tumour", "A", "--json")[1]["status"] == "not_assessable"
+
+
+def test_a_refused_stain_can_be_overruled_on_the_record(run, tmp_path, sample):
+    (refused,) = run("grade", sample, "--case", tmp_path, "--json")[1]["slides"]
+    assert (refused["score"], refused["overrulable"], refused["unassessed_mm2"]) == (None, True, None)
+    (graded,) = run("grade", sample, "--case", tmp_path, "--overrule", "--json")[1]["slides"]
+    assert graded["overruled"] == [{"slide": sample.name, "by": "tester", "refusal": refused["reason"]}]
+    assert (graded["overrulable"], graded["tissue_mm2"] > 0) == (False, True)
