@@ -37,6 +37,11 @@ def test_touching_areas_of_different_artefacts_are_one_entry():
     assert (entry.holds_back, entry.cause) == (True, "folded or out of focus")
 
 
+def test_an_artefact_that_covers_little_of_an_entry_is_not_named():
+    (entry,) = unassessed({BLUR: square(0, 0, 900), FOLD: square(900, 0, 64)}).waiting
+    assert (entry.cause, entry.bounds[2]) == ("out of focus", 964)
+
+
 def test_stripes_that_take_much_of_the_tissue_are_one_entry_that_holds_back():
     stripes = shapely.union_all([shapely.box(0, y, 2000, y + 128) for y in range(0, 2000, 320)])
     assert (held({BLUR: stripes}, tissue_px=4e6), held({BLUR: stripes})) == ([True], [])

@@ -31,6 +31,7 @@ LARGE_SHARE = 0.25
 """Of the tissue. Small and narrow areas that take this much together hold back a result as a large one does."""
 _CELL_UM = 64  # areas are found on a grid of this size, so one may reach that much further than its outline
 _SEAM_UM = 40  # smoothing leaves less than this between areas that touch on the grid
+_NAMED_SHARE = 0.3  # of an entry's commonest artefact; a rarer one, as along the rim of a blur, is not named
 _ROUNDING_PX = 0.5  # a cleared area is taken to be this much larger, so that subtracting it leaves no slivers
 
 
@@ -41,7 +42,7 @@ class UnassessedArea:
     slide_id: int
     outline: shapely.Geometry
     artefacts: tuple[Artefact, ...]
-    """The one that covers most of it comes first."""
+    """Those that cover much of it, the commonest first."""
     mpp: float | None
     holds_back: bool = False
     """Whether it could hide something that changes the result."""
@@ -271,7 +272,8 @@ class Unassessed:
 
     def _entry(self, outline: shapely.Geometry, holds_back: bool = False, decided: bool = False) -> UnassessedArea:
         shares = {each: _shared_area(area, outline) for each, area in self.found.items()}
-        artefacts = sorted((artefact for artefact in shares if shares[artefact]), key=lambda each: -shares[each])
+        least = _NAMED_SHARE * max(shares.values())
+        artefacts = sorted((artefact for artefact in shares if shares[artefact] >= least), key=lambda a: -shares[a])
         return UnassessedArea(self.slide_id, outline, tuple(artefacts), self.mpp, holds_back, decided)
 
 
