@@ -24,7 +24,8 @@ def test_a_blurred_area_leads_the_gallery_and_one_key_clears_it(panel, tmp_path)
 
 
 def test_a_second_click_overrules_the_refusal_of_a_stain(panel, monkeypatch):
-    monkeypatch.setattr(probes, "stain_of", lambda _: Stain.DAB)
+    monkeypatch.setattr(probes, "stain_of", lambda _: Stain.NUCLEAR_DAB)
+    monkeypatch.setattr(probes, "_recognised", {})
     monkeypatch.setattr(dialogs, "confirm", lambda *_: True)
     panel.files.open_paths([samples.DISH.path])
     analyse(panel, "ish")

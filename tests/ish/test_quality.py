@@ -160,8 +160,18 @@ def test_a_person_can_count_a_blurred_nucleus_and_the_report_gives_the_area(tmp_
     assert ("could not judge: 0.004 mm²" in report, "Look here yourself: out of focus" in report) == (True, True)
 
 
+def recognise_as(monkeypatch, stain):
+    monkeypatch.setattr(probes, "stain_of", lambda _: stain)
+    monkeypatch.setattr(probes, "_recognised", {})
+
+
+def test_dish_that_passes_for_a_counterstain_alone_is_not_refused(count, monkeypatch):
+    recognise_as(monkeypatch, Stain.DAB)
+    assert count(field("ventana", 2), "ventana").group == 5
+
+
 def test_the_refusal_of_a_stain_is_overruled_on_the_record(count, monkeypatch):
-    monkeypatch.setattr(probes, "stain_of", lambda _: Stain.NUCLEAR_DAB)
+    recognise_as(monkeypatch, Stain.NUCLEAR_DAB)
     with pytest.raises(Her2Error, match=r"looks like IHC.*--overrule"):
         count(field("ventana", 6), "ventana")
     result = count(field("ventana", 6), "ventana", overrule=True)
