@@ -10,6 +10,7 @@ from synthetic.node import draw_node
 
 from napari_her2 import grade_ihc, load_model, segment_metastases
 from napari_her2.geometry.frames import ArrayPyramid
+from napari_her2.guidelines.quality import Artefact
 from napari_her2.inference.tissue import find_tissue
 from napari_her2.progress import finish
 
@@ -50,7 +51,7 @@ def test_a_mark_beside_the_section_is_neither_tissue_nor_stain(grade, negative, 
 def test_a_broad_mark_across_the_section_holds_back_a_negative(grade, negative, pen, opaque):
     result = grade(with_stroke(negative, ACROSS, 300, PENS[pen], opaque=opaque))
     assert (result.score, result.shares.score) == (None, "0")
-    assert result.coverage.gaps.area == pytest.approx(330 * 640, rel=0.2)
+    assert result.unassessed.found[Artefact.PEN].area == pytest.approx(330 * 640, rel=0.2)
 
 
 @pytest.mark.parametrize("pen", PENS)
