@@ -78,7 +78,8 @@ def test_blurred_nuclei_count_if_a_person_overrules_but_give_no_negative(count):
 @pytest.mark.parametrize("widths", [0.05, 0.2])
 def test_an_amplified_part_out_of_focus_holds_back_the_negative_until_it_is_cleared(count, tmp_path, kit, widths):
     image = field(kit, 2)
-    image[:, : 4 * WIDTH] = defocused(field(kit, 12), widths)[:, : 4 * WIDTH]
+    image[:, : 3 * WIDTH] = field(kit, 12)[:, : 3 * WIDTH]
+    image[:, : 4 * WIDTH] = defocused(image, widths)[:, : 4 * WIDTH]
     result = count(image, kit, tmp_path / "case")
     assert (result.status, result.group, result.to_json()["fields"][0]["unassessed_mm2"]) == (
         "not_assessable",
