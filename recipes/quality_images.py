@@ -96,7 +96,7 @@ def unpack(archive: Path) -> dict[str, list[Picture]]:
         for name in files.namelist():
             group, mpp, _ = name.split("/")
             pixels = np.asarray(Image.open(io.BytesIO(files.read(name))))
-            stain = {"cores": "membranous", "ish": "ish", "other": "other"}.get(group, "H&E")
+            stain = {"cores": "membranous", "ish": "DISH", "other": "other"}.get(group, "H&E")
             red, green, blue = cv2.split(pixels.astype(np.int16))
             marked = {"cores": red > blue + 8, "other": red > green + 45, "ish": green < 90}.get(group)
             groups.setdefault(group, []).append(Picture(stain, float(mpp), pixels, marked))
@@ -114,7 +114,7 @@ def drawn_ish(random: np.random.Generator) -> Picture:
     """A simulated DISH field."""
     copies = around(spread(1.5, 16, random), spread(1.5, 6, random))
     field = draw_field(choose_kit("ventana", None, None), copies, int(random.integers(2**31)), (512, 512), 60, 45)
-    return Picture("ish", 0.16, field.image)
+    return Picture("DISH", 0.16, field.image)
 
 
 def drawn_node(random: np.random.Generator) -> Picture:

@@ -100,7 +100,7 @@ def stain_sample(groups: Groups, random: np.random.Generator) -> tuple[np.ndarra
     """A patch, and which of `PATCH_STAINS` are right for it. Where its stain hardly shows, "counterstain" is too."""
     pictures = groups[random.choice(list(PATCH_SHARES), p=list(PATCH_SHARES.values()))]
     picture = pictures[random.integers(len(pictures))]
-    mpp = spread(0.11, 1.1, random) if picture.stain == "ish" else spread(0.25, 1.6, random)
+    mpp = spread(0.11, 1.1, random) if picture.stain == "DISH" else spread(0.25, 1.6, random)
     side = min(round(STAIN_PATCH_PX * mpp / picture.mpp), *picture.pixels.shape[:2])
     top, left = (random.integers(length - side + 1) for length in picture.pixels.shape[:2])
     window = np.s_[top : top + side, left : left + side]
@@ -109,14 +109,14 @@ def stain_sample(groups: Groups, random: np.random.Generator) -> tuple[np.ndarra
     right = {picture.stain}
     if picture.marked is not None:
         share = picture.marked[window].mean()
-        if share < (0.001 if picture.stain == "ish" else 0.015):
-            right = right | {"counterstain"} if share or picture.stain in ("ish", "membranous") else {"counterstain"}
-    if picture.stain in ("counterstain", "ish") and (picture.stain == "counterstain" or mpp > 0.7):
+        if share < (0.001 if picture.stain == "DISH" else 0.015):
+            right = right | {"counterstain"} if share or picture.stain in ("DISH", "membranous") else {"counterstain"}
+    if picture.stain in ("counterstain", "DISH") and (picture.stain == "counterstain" or mpp > 0.7):
         right |= {"counterstain"}
     image = np.rot90(resized(picture.pixels[window], STAIN_PATCH_PX / side), random.integers(4))
     image = recoloured(np.ascontiguousarray(image[:: random.choice([1, -1])]), random, hue=0.05)
     if random.random() < 0.3:
-        sigma = spread(0.3, 0.6 if picture.stain == "ish" else 4, random)
+        sigma = spread(0.3, 0.6 if picture.stain == "DISH" else 4, random)
         image = defocused(image, sigma / mpp, random)
     if random.random() < 0.02:
         image, right = cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB), {"other"}

@@ -47,7 +47,7 @@ def _decide(share: dict[str, float], count: dict[str, float]) -> Stain:
     """
     if share["H&E"] > 0.5:
         return Stain.H_AND_E
-    if share["ish"] > max(0.3, share["membranous"] + share["nuclear"]):
+    if share["DISH"] > max(0.3, share["membranous"] + share["nuclear"]):
         return Stain.BRIGHTFIELD_ISH
     if share["other"] > max(0.25, share["membranous"]):
         return Stain.OTHER

@@ -14,7 +14,7 @@ CLOSE_UP_PX, THUMBNAIL_PX = 32, 8
 """Each square is seen twice: its middle in full detail, and all of it reduced."""
 CONDITIONS = ("usable", "fold", "pen", "bubble")
 STAIN_PATCH_PX = 96
-PATCH_STAINS = ("H&E", "counterstain", "membranous", "nuclear", "ish", "other")
+PATCH_STAINS = ("H&E", "counterstain", "membranous", "nuclear", "DISH", "other")
 FEATURES, _CONTEXT = 32, 20  # channels that describe one square, and its surroundings
 _BANDS = 14  # of spatial frequency, from the coarsest that a close-up holds to the finest
 _DILATIONS = (1, 2, 4, 8, 1)  # together they reach 1 mm in each direction
