@@ -58,3 +58,9 @@ def test_a_dark_part_with_straight_edges_is_no_surround(dark):
 @pytest.mark.parametrize("nuclei", [(200, 200, 200), (100, 130, 250)])
 def test_crowded_pale_nuclei_on_black_are_still_fluorescence(nuclei):
     assert not looks_brightfield(np.repeat([nuclei, (8, 8, 12)], [400, 600], axis=0), 255)
+
+
+@pytest.mark.parametrize("gains", [(1.2, 1.2, 1.2), (1.15, 1, 0.85), (1, 1.15, 1)])
+def test_pale_nuclei_in_a_bright_haze_are_fluorescence_in_any_light(tmp_path, gains):
+    picture = np.repeat([(100, 95, 165), (54, 42, 46)], [40, 60], axis=0)[:, None].repeat(100, axis=1)
+    assert open_slide(write_tiff(tmp_path / "a.tif", (picture * gains).astype(np.uint8))).is_fluorescence

@@ -152,11 +152,12 @@ class Slide:
 
     @cached_property
     def is_fluorescence(self) -> bool:
-        """Whether the slide is not RGB, or is dark nearly throughout, which even the strongest stain is not."""
+        """Whether the slide is not RGB, or is mostly dark, which even the strongest stain is not."""
         if not self.is_rgb:
             return True
         pixels = (sample := self.sample())[:: len(sample) // 10_000 + 1]
-        return not looks_brightfield(pixels, self.white) and np.percentile(pixels.min(axis=1), 90) < 0.4 * self.white
+        dark = min(np.percentile(pixels.min(axis=1), 90), np.median(pixels.max(axis=1))) < 0.4 * self.white
+        return bool(dark) and not looks_brightfield(pixels, self.white)
 
     def part(self, area: shapely.Geometry | None) -> shapely.Geometry | None:
         """Clip an area to analyse to the slide, and refuse one that lies outside. None stands for the whole slide."""

@@ -11,6 +11,7 @@ from napari_her2.stains.eyepiece import SURROUND_LEVEL
 _GLASS_LEVEL, _GLASS_SHARE = 0.75, 0.05  # where this share of pixels is this near white, pure black is only padding
 _PALE_LEVEL, _LIT_LEVEL = 0.3, 0.35  # of white: in bright-field a quarter pass the first in all colours, 80% in one
 _LEAST_FIELD = 0.12  # share of a photograph through an eyepiece that is lit
+_MOST_STRAY_LIGHT = 0.3  # of its light falls on the surround; the haze between glowing nuclei is brighter
 _LAMP_BALANCE = 0.55  # the weakest colour over the strongest, in the palest quarter of even a dense section
 _TINT_LEVEL, _TINTED_SHARE = 0.04, 0.2  # stains part the colours by this share of white, in this share of the field
 
@@ -36,8 +37,11 @@ def looks_brightfield(pixels: NDArray[Any], white: float) -> bool:
 
 def _is_section_in_the_dark(pixels: NDArray[Any], white: float) -> bool:
     """Whether the pixels are those of a section inside a dark surround. Glowing nuclei are blue, or grey throughout."""
-    field = pixels[pixels.max(axis=1) > SURROUND_LEVEL * white].astype(np.float32)
+    lit = (levels := pixels.max(axis=1)) > SURROUND_LEVEL * white
+    field = pixels[lit].astype(np.float32)
     if len(field) < _LEAST_FIELD * len(pixels) or not _passes_light(field, white):
+        return False
+    if not lit.all() and np.median(levels[~lit]) > _MOST_STRAY_LIGHT * np.median(levels[lit]):
         return False
     palest = field[field.min(axis=1) >= np.percentile(field.min(axis=1), 75)]
     lamp = np.median(palest.min(axis=1) / palest.max(axis=1))
