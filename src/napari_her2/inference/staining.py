@@ -17,6 +17,8 @@ _FAINTEST = 4  # 8-bit levels below the glass; a paler place is not worth a look
 _PALE_SHARE = 0.3  # nor is one with under this share of the stain of the darker places, such as fat
 _MOST_PLACES = 20_000  # are ranked, which keeps this quick on any slide
 _PLAIN_SPREAD = 8.0  # 8-bit levels; a patch that varies less, as ink and glass do, counts for less
+_LEAST_DISH = 0.15  # of the patches: IHC gives under 0.03, and pale DISH with few signals 0.3
+_LEAST_OTHER = 0.25  # of the patches; the rest of such a slide may show only the counterstain
 _NUCLEAR_PATCHES = 1.5  # more than this many must show brown nuclei, since one may hold only pigment or dirt
 
 
@@ -47,9 +49,9 @@ def _decide(share: dict[str, float], count: dict[str, float]) -> Stain:
     """
     if share["H&E"] > 0.5:
         return Stain.H_AND_E
-    if share["DISH"] > max(0.3, share["membranous"] + share["nuclear"]):
+    if share["DISH"] > _LEAST_DISH:
         return Stain.BRIGHTFIELD_ISH
-    if share["other"] > max(0.25, share["membranous"]):
+    if share["other"] > max(_LEAST_OTHER, share["membranous"]):
         return Stain.OTHER
     return Stain.NUCLEAR_DAB if count["nuclear"] > max(_NUCLEAR_PATCHES, count["membranous"]) else Stain.DAB
 

@@ -20,7 +20,7 @@ from napari_her2.progress import Work
 from napari_her2.slides.slide import Slide
 from napari_her2.stains.recognition import Stain
 
-NEEDS = Needs(most_blur_um=0.7, least_density=0.03)
+NEEDS = Needs(most_blur_um=0.6, least_density=0.03)
 """A membrane is thinner than a pixel of the model, so the least blur weakens it. Unstained tissue is very pale."""
 
 

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from napari_her2.assays.staining import stain_of
 from napari_her2.errors import KitError
 from napari_her2.guidelines.kits import Kit
@@ -12,8 +10,6 @@ from napari_her2.stains.dyes import dye_colour, probe_named
 from napari_her2.stains.recognition import Stain
 
 _OTHER_STAINS: dict[Stain | None, str] = {Stain.H_AND_E: "H&E", Stain.DAB: "IHC", Stain.NUCLEAR_DAB: "IHC"}
-_DAB_LEAD_OD, _DAB_SHARE = 0.3, 0.02  # brown absorbs this much more blue than red; IHC has this share of such pixels
-_SAMPLES, _GLASS_PERCENTILE = 20_000, 10  # pixels that are looked at, and the palest of them, which stand for the light
 _recognised: dict[tuple[str, float | None], Stain | None] = {}
 """By identity and pixel size. A request is checked several times, and each would add a tenth to a count."""
 
@@ -54,18 +50,9 @@ def find_probes(slide: Slide, kit: Kit) -> Probes:
 def stain_refusal(slide: Slide) -> str | None:
     """Why a slide should not be counted, if it is recognised as H&E or IHC. A person may overrule that."""
     if (key := (slide.identity, slide.mpp)) not in _recognised:
-        stain = stain_of(slide)
-        _recognised[key] = None if stain is Stain.DAB and not _is_brown(slide) else stain
+        _recognised[key] = stain_of(slide)
     name = _OTHER_STAINS.get(_recognised[key])
     return name and f"{slide.name} looks like {name}, which has no signals to count."
-
-
-def _is_brown(slide: Slide) -> bool:
-    """The recogniser also calls a counterstain alone DAB, and pale DISH with few signals shows little else."""
-    pixels = slide.sample()
-    density = -np.log(np.maximum(pixels[:: len(pixels) // _SAMPLES + 1] / slide.white, 1 / 256))
-    red, green, blue = (density - np.percentile(density, _GLASS_PERCENTILE, axis=0)).T
-    return bool(np.mean((blue > red + _DAB_LEAD_OD) & (blue > green)) > _DAB_SHARE)
 
 
 def _channel(slide: Slide, wanted: str, role: str) -> int:
