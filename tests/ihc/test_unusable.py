@@ -111,6 +111,25 @@ def test_a_low_class_does_not_make_tumour_of_stroma_to_dilute_the_score(tmp_path
     assert (review.result.score, review.result.shares.total) == ("2+", 100)
 
 
+@pytest.mark.parametrize(
+    ("ground", "passing", "answer"), [("1+", "1.5", "2+"), ("1+", "3+", "3+"), ("0", "3+", "1+"), ("0", "1+", "1+")]
+)
+def test_a_class_for_the_area_counts_when_the_rest_proves_lower_afterwards(tmp_path, ground, passing, answer):
+    top = np.s_[:12, :64]
+    _, review = graded(tmp_path, [("other", ALL), (ground, LEFT), (passing, top)], RIGHT)
+    review.clear(*review.result.to_look_at, answer)
+    review.relabel(area(top), ground)
+    assert review.result.score == answer
+
+
+def test_a_low_class_does_not_dilute_what_proves_higher_afterwards(tmp_path):
+    _, review = graded(tmp_path, [("other", ALL), ("0", np.s_[:10, :10])], RIGHT)
+    review.clear(*review.result.to_look_at, "1+")
+    assert review.result.score == "1+"
+    review.relabel(area(np.s_[:10, :10]), "2+")
+    assert (review.result.score, review.result.shares.total) == ("2+", 100)
+
+
 def test_a_class_for_the_area_leaves_what_was_painted_in_it(tmp_path):
     _, review = graded(tmp_path, [("0", ALL)], RIGHT)
     review.relabel(area(np.s_[:10, 90:100]), "3+")

@@ -54,22 +54,19 @@ class IhcReview(Review[IhcResult]):
     def clear(self, entry: UnassessedArea, label: str | None = None) -> None:
         """State that you have looked at tissue that could not be judged, and give its class unless the model's stands.
 
-        The model may have missed tumour there, so a class above the score of the usable tissue goes to the whole area.
-        Any other goes only to what the model took for tumour, or stroma would dilute the score.
+        The model may have missed tumour there, so 2+ and 3+ go to the whole area. So does a lower class whenever the
+        score would otherwise be below it. Else it goes only to the model's tumour, or stroma would dilute the score.
         """
         if label is None or entry.decided:
             return super().clear(entry)
         grade, unusable = _grade(label), self.result.unusable
         if unusable is None:
             raise Her2Error("Grade this slide first, or give your own score.")
-        throughout = grade is not None and grade > Grade.of(unusable.usable.score or Grade.BACKGROUND.label)
-        if (
-            throughout
-            and 2 * unusable.patches.under(entry.outline)[1].sum() * unusable.patches.step**2 < entry.outline.area
+        if (_is_high(grade) or _exceeds(grade, unusable.usable.score)) and (
+            2 * unusable.patches.under(entry.outline)[1].sum() * unusable.patches.step**2 < entry.outline.area
         ):
             raise Her2Error("Most of that area was not graded, so it cannot take a class: give your own score.")
-        given = Clearing.model_validate({"class": label, "throughout": throughout})
-        return self._record(Edit(CLEARED, given, entry.outline))
+        return self._record(Edit(CLEARED, Clearing.model_validate({"class": label}), entry.outline))
 
     def outline_area(self, region: shapely.Geometry, invasive: bool = True) -> None:
         """Mark a region as invasive tumour, or as something else."""
@@ -157,12 +154,14 @@ class IhcReview(Review[IhcResult]):
             if isinstance(given := edit.details, Relabelling) and self._patches:
                 self._patches.relabel(edit.area, _grade(given.label))
             elif isinstance(given, Clearing) and given.label and self._patches:
-                self._patches.reclassify(edit.area, _grade(given.label), given.throughout)
+                self._patches.reclassify(edit.area, _grade(given.label), _is_high(_grade(given.label)))
         covered = coverage(slide, standing, history, "graded")
         if graded and self._patches is None:
             covered = Coverage("Its stored prediction is missing or damaged, so grade it again.")
         unassessed = self._unassessed(slide, standing)
         result = _score(slide, covered, self._patches, self._pieces, self.log.edits, focus, unassessed)
+        if spread := self._spread_above(result.shares.score):
+            result = _score(slide, covered, spread, self._pieces, self.log.edits, focus, unassessed)
         stated = [e.details for e in self.log.edits if e.kind in (INVASIVE, EXCLUDED, "patient", "area confirmed")]
         final = (None if self._only_run else self.log.last(GivenScore)) or GivenScore(score=None)
         ultralow = final.ultralow
@@ -175,6 +174,16 @@ class IhcReview(Review[IhcResult]):
             final_ultralow=bool(ultralow),
             uncorrected=self._uncorrected(slide, covered, graded, unassessed) if self.log.edits else None,
         )
+
+    def _spread_above(self, score: Score | None) -> PatchGrades | None:
+        """The patches with each low class that exceeds `score` throughout its cleared area; None if there is none."""
+        given = [(edit.area, _grade(edit.details.label)) for edit in self.log.of(Clearing) if edit.details.label]
+        above = [(area, grade) for area, grade in given if not _is_high(grade) and _exceeds(grade, score)]
+        if not above or (patches := deepcopy(self._patches)) is None:
+            return None
+        for area, grade in above:
+            patches.reclassify(area, grade, throughout=True)
+        return patches
 
     def _uncorrected(
         self, slide: SlideRecord, covered: Coverage, graded: list[Grading], unassessed: Unassessed
@@ -191,6 +200,14 @@ class IhcReview(Review[IhcResult]):
 
 def _grade(label: str) -> Grade | None:
     return None if label == OTHER else Grade.of(label)
+
+
+def _is_high(grade: Grade | None) -> bool:
+    return grade is not None and grade >= Grade.TWO
+
+
+def _exceeds(grade: Grade | None, score: Score | None) -> bool:
+    return grade is not None and grade > Grade.of(score or Grade.BACKGROUND.label)
 
 
 def _score(

@@ -46,8 +46,6 @@ class Clearing(Placed):
 
     label: _Class | None = Field(default=None, validation_alias="class", serialization_alias="class")
     """None where the model's reading stands."""
-    throughout: bool = False
-    """Whether all the area is tumour of that class, and not only what the model took for tumour."""
 
 
 class AreaConfirmation(Details):
