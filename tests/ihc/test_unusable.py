@@ -151,6 +151,21 @@ def test_a_pathologist_can_always_give_and_sign_their_own_score(tmp_path, analys
     assert "by the pathologist" in summary.ihc[0].headline()
 
 
+@pytest.mark.parametrize(
+    ("own", "found", "unusable", "stands"),
+    [("0", "3+", [], None), ("1+", "0", [], "1+"), ("1+", "0", [RIGHT], None), ("2+", "0", [RIGHT], "2+")],
+)
+def test_ones_own_score_does_not_answer_for_what_a_later_run_finds(tmp_path, own, found, unusable, stands):
+    case = open_case(tmp_path / "case", create=True)
+    case.ihc_review(case.add_slide(open_slide(empty_slide(tmp_path / "ihc.tif", 2048, 1024)))).set_final_score(own)
+    _, review = graded(tmp_path, [(found, ALL)], *unusable)
+    assert (review.result.final_score, len(review.result.to_look_at)) == (stands, len(unusable))
+    assert (review.why_not_signable() is None) == bool(stands and not unusable)
+    review.set_final_score(own)
+    review.mark_reviewed()
+    assert review.result.confirmed_score == own
+
+
 CLASSES = ["other", "0", "1+", "2+", "3+"]
 corners, sides = st.integers(0, 50), st.sampled_from([4, 9, 16, 40])
 windows = st.builds(lambda y, x, h, w: np.s_[y : min(64, y + h), x : min(64, x + w)], corners, corners, sides, sides)

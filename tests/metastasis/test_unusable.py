@@ -84,6 +84,31 @@ def test_ones_own_category_outlasts_looking_and_lesser_tumour_but_not_worse(tmp_
     assert (review.result.category, review.result.override) == ("macro", None)
 
 
+def given_before_a_run(folder, category, findings, **outcome):
+    case, slide = open_case(folder / "case", create=True), open_slide(empty_slide(folder / "a.tif"))
+    case.review(case.add_slide(slide)).set_category(category)
+    return case, slide, record_run(case, slide, findings, **outcome)
+
+
+def test_ones_own_negative_does_not_come_back_once_a_run_has_found_tumour(tmp_path):
+    case, slide, review = given_before_a_run(tmp_path, "negative", [(square(0, 0, 3000), 0.99)])
+    assert review.result.category == "macro"
+    case.add_slide(slide.with_mpp(1.1), "metastasis")
+    assert (case.stage().value, case.review(slide).result.override) == (None, None)
+    assert record_run(case, slide.with_mpp(1.1), [], reason="It is out of focus.").result.category is None
+
+
+@pytest.mark.parametrize(("category", "meanwhile"), [("negative", None), ("micro", "micro")])
+def test_ones_own_category_does_not_answer_for_what_a_later_run_lists(tmp_path, category, meanwhile):
+    review = given_before_a_run(tmp_path, category, [(SMALL, 0.7)], unusable=blurred(WIDE))[2]
+    result = review.result
+    assert (result.category, result.complete) == (meanwhile, False)
+    assert (result.needs_decisions, len(result.to_look_at)) == (True, 1)
+    review.set_category(category)
+    review.mark_reviewed()
+    assert (review.result.category, review.result.complete) == (category, True)
+
+
 def test_a_sweep_marked_as_checked_teaches_nothing_about_unusable_tissue(tmp_path):
     case, slide, review = reviewed_slide(tmp_path, [], unusable=blurred(WIDE))
     review.mark_checked(square(0, 0, 3000))

@@ -43,6 +43,18 @@ RunTimes = Annotated[list[str], BeforeValidator(lambda times: [time for time in 
 SomeDetails = TypeVar("SomeDetails", bound=Details)
 
 
+class OwnResult(Details):
+    """A result that a person gave a slide in place of the program's, and what the program's rested on just then."""
+
+    runs: RunTimes | None = None
+    """None before format 3."""
+    mpp: float | None = None
+
+    def has_seen(self, runs: list[str], mpp: float | None) -> bool:
+        """Whether it was given after these runs, and at this pixel size."""
+        return (self.runs, self.mpp) == (runs, mpp)
+
+
 @dataclass(frozen=True)
 class Edit(Generic[SomeDetails]):
     """One thing that a person did. The assay gives `kind` its meaning."""

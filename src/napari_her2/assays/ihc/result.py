@@ -44,6 +44,8 @@ class IhcResult(SlideResult):
     """The pathologist's own."""
     final_ultralow: bool = False
     """Whether that is 0+."""
+    final_up_to_date: bool = True
+    """Whether it was given after the last run, and so speaks for the tissue which that could not judge."""
     uncorrected: "Callable[[], IhcResult] | None" = None
     """Gives the result without any edit; None where there has been none."""
 
@@ -99,7 +101,7 @@ class IhcResult(SlideResult):
 
     @property
     def to_look_at(self) -> Sequence[UnassessedArea]:
-        return () if self.final_score else super().to_look_at
+        return () if self.final_score and self.final_up_to_date else super().to_look_at
 
     @cached_property
     def needs_review(self) -> bool:

@@ -22,6 +22,7 @@ from napari_her2.assays.ihc.stored import (
     Grading,
     GradingOutcome,
     GradingSettings,
+    OwnScore,
     Relabelling,
     Thresholds,
 )
@@ -29,7 +30,6 @@ from napari_her2.assays.ihc.unusable import UnusablePatches
 from napari_her2.assays.invasive import EXCLUDED, INVASIVE, area_edit, invasive_area
 from napari_her2.assays.queue import ReviewQueue
 from napari_her2.assays.review import Review
-from napari_her2.assays.scores import GivenScore
 from napari_her2.assays.unassessed import CLEARED, Unassessed, UnassessedArea
 from napari_her2.cases.edits import Edit, Placed
 from napari_her2.cases.runs import Coverage, coverage
@@ -86,7 +86,8 @@ class IhcReview(Review[IhcResult]):
 
     def set_final_score(self, score: Score | str | None) -> None:
         """Give your own score: 0, 0+, 1+, 2+ or 3+. None goes back to the computed one."""
-        self._record(Edit("score", GivenScore.of(score)))
+        seen = {"runs": self.run_times, "mpp": self.result.slide.mpp}
+        self._record(Edit("score", OwnScore.of(score).model_copy(update=seen)))
 
     def set_thresholds(self, equivocal_below: float = EQUIVOCAL_BELOW, focus: int = FOCUS) -> None:
         """The confidence under which a patch is equivocal, and how many touching patches make a focus."""
@@ -102,9 +103,7 @@ class IhcReview(Review[IhcResult]):
 
     def why_not_signable(self) -> str | None:
         result = self.result
-        if result.final_score:
-            return None
-        if problem := self._why_not_cleared():
+        if (problem := self._why_not_cleared()) or result.final_score:
             return problem
         if result.score and not result.area_confirmed:
             return "Confirm the invasive area first: no model here can tell in-situ from invasive carcinoma."
@@ -163,7 +162,14 @@ class IhcReview(Review[IhcResult]):
         if spread := self._spread_above(result.shares.score):
             result = _score(slide, covered, spread, self._pieces, self.log.edits, focus, unassessed)
         stated = [e.details for e in self.log.edits if e.kind in (INVASIVE, EXCLUDED, "patient", "area confirmed")]
-        final = (None if self._only_run else self.log.last(GivenScore)) or GivenScore(score=None)
+        final = (None if self._only_run else self.log.last(OwnScore)) or OwnScore(score=None)
+        if final.runs is None:  # it is older than any run that sought artefacts
+            up_to_date = not any(run.outcome.sought_artefacts for run in history.finished)
+        else:
+            up_to_date = final.has_seen(self.run_times, slide.mpp)
+        # A score that has not seen the last run neither lowers what that found, nor makes a negative of no result.
+        if final.score and not up_to_date and final.score < (result.score or Score.TWO):
+            final = OwnScore(score=None)
         ultralow = final.ultralow
         if ultralow is None and final.score is Score.ZERO:  # 0.3.0 showed a 0 as 0+ where there was a stained focus
             ultralow = result.shares.ultralow and result.shares.foci(Grade.ONE) is not None
@@ -172,6 +178,7 @@ class IhcReview(Review[IhcResult]):
             area_confirmed=stated[-1:] == [AreaConfirmation(runs=self.run_times)],
             final_score=final.score,
             final_ultralow=bool(ultralow),
+            final_up_to_date=up_to_date,
             uncorrected=self._uncorrected(slide, covered, graded, unassessed) if self.log.edits else None,
         )
 

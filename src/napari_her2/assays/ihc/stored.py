@@ -6,7 +6,7 @@ from pydantic import Field
 
 from napari_her2.assays.scores import GivenScore
 from napari_her2.assays.unassessed import CLEARED
-from napari_her2.cases.edits import Details, Placed, RunTimes
+from napari_her2.cases.edits import Details, OwnResult, Placed, RunTimes
 from napari_her2.cases.runs import Run, RunOutcome, RunSettings
 from napari_her2.cases.stored import Whole
 from napari_her2.guidelines.patches import EQUIVOCAL_BELOW, FOCUS
@@ -54,6 +54,10 @@ class AreaConfirmation(Details):
     runs: RunTimes
 
 
+class OwnScore(GivenScore, OwnResult):
+    """The score that a person gave the slide."""
+
+
 class Thresholds(Details):
     """The confidence under which a patch is equivocal, and how many touching patches make a focus."""
 
@@ -68,6 +72,6 @@ EDIT_TYPES: dict[str, type[Details]] = {
     CLEARED: Clearing,
     "patient": Placed,
     "area confirmed": AreaConfirmation,
-    "score": GivenScore,
+    "score": OwnScore,
     "thresholds": Thresholds,
 }

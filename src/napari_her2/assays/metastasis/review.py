@@ -84,7 +84,8 @@ class NodeReview(Review[NodeResult]):
         """Give your own category for the whole slide, whatever was analysed; None goes back to measuring."""
         if category not in (None, *Category):
             raise Her2Error(f"'{category}' is not a category: give {', '.join(Category)}.")
-        given = CategoryOverride(category=category, measured=self.result.measured, whole_slide=True)
+        measured, mpp = self.result.measured, self.result.slide.mpp
+        given = CategoryOverride(category=category, measured=measured, runs=self.run_times, mpp=mpp)
         self._record(Edit("category", given))
 
     def set_node(self, node: str | None, deposit: Deposit | None = None) -> None:
@@ -163,6 +164,7 @@ class NodeReview(Review[NodeResult]):
         deposits = tuple(deposit for deposit in found if deposit.counted)
         candidates = found[len(deposits) :]
         override = None if self._only_run or self._override_is_outdated() else self.log.last(CategoryOverride)
+        up_to_date = override is not None and override.has_seen(self.run_times, slide.mpp)
         name, sentinel = self.log.last(NodeName), self.log.last(Sentinel)
         # Even a thin line may cut a deposit in two, and put it in a lower category.
         growable = (piece.outline for each in deposits if each.category is not Category.MACRO for piece in each.pieces)
@@ -173,8 +175,8 @@ class NodeReview(Review[NodeResult]):
             tuple(candidates[:MOST_CANDIDATES]),
             len(candidates[MOST_CANDIDATES:]),
             unassessed=self._unassessed(slide, standing).touching(growable, JOIN_UM / (slide.mpp or 1)),
-            overrides=override.by_measured() if override else {},
-            overrides_whole_slide=bool(override and override.whole_slide),
+            overrides=override.by_measured(up_to_date) if override else {},
+            overrides_whole_slide=up_to_date,
             node=name.node if name else None,
             deposit_nodes=self._deposit_nodes(deposits),
             sentinel=bool(sentinel and sentinel.sentinel),

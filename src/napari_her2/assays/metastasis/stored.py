@@ -5,7 +5,7 @@ from typing import Annotated
 import shapely
 from pydantic import Field
 
-from napari_her2.cases.edits import Details
+from napari_her2.cases.edits import Details, OwnResult
 from napari_her2.cases.runs import Run, RunOutcome, RunSettings
 from napari_her2.guidelines.nodes import Category
 
@@ -43,25 +43,26 @@ class Overruling(Details):
         return area is not None and outline is not None
 
 
-class CategoryOverride(Details):
+class CategoryOverride(OwnResult):
     """The category that a person gave the slide, and the measured one that they saw."""
 
     category: Category | None
     measured: Category | None
-    whole_slide: bool = False
-    """Whether it also speaks for the tissue that the program has not assessed. Before format 3 it did not."""
 
-    def by_measured(self) -> dict[Category | None, Category]:
+    def by_measured(self, up_to_date: bool) -> dict[Category | None, Category]:
         """The category under each measured one for which it holds.
 
-        Looking at tissue, or finding tumour that is no worse than the person said, does not make it lapse.
+        Looking at tissue, or finding tumour that is no worse than the person said, does not make it lapse. Unless it is
+        `up_to_date` with the runs and the pixel size, it can only raise the category.
         """
         if self.category is None:
             return {}
-        seen = self.measured or Category.NEGATIVE
-        alike: list[Category | None] = [each for each in Category if seen.rank <= each.rank <= self.category.rank]
-        alike += [None] * (seen is Category.NEGATIVE)
-        return dict.fromkeys([self.measured, *alike * self.whole_slide], self.category)
+        if self.runs is None:
+            return {self.measured: self.category}
+        lowest, highest = (self.measured or Category.NEGATIVE).rank, self.category.rank
+        ranks = {each: (each or Category.NEGATIVE).rank for each in (None, *Category)}
+        holds = [each for each, rank in ranks.items() if lowest <= rank < highest + up_to_date]
+        return dict.fromkeys(holds + [self.measured] * up_to_date, self.category)
 
 
 class NodeName(Details):
