@@ -46,6 +46,14 @@ def test_a_thin_line_beside_a_deposit_matters_unless_that_is_a_macrometastasis_a
     assert (review.result.complete, not review.result.to_look_at) == (complete, complete)
 
 
+def test_looking_at_a_large_area_leaves_the_entry_for_the_specks(tmp_path):
+    specks = [square(100 + 200 * x, 5000 + 200 * y, 150) for x in range(8) for y in range(8)]
+    review = reviewed_slide(tmp_path, [], unusable=blurred(square(0, 0, 2500), *specks))[2]
+    large, small = review.result.to_look_at
+    review.clear(large)
+    assert ([entry.area_mm2 for entry in review.result.to_look_at], review.result.category) == ([small.area_mm2], None)
+
+
 def test_having_looked_outlasts_a_new_run_but_not_beyond_the_area(tmp_path):
     case, slide, review = reviewed_slide(tmp_path, [], unusable=blurred(WIDE))
     review.clear(*review.result.queue)

@@ -177,8 +177,7 @@ class Unassessed:
     @cached_property
     def open(self) -> shapely.Geometry:
         """What nobody has looked at within the scope, listed or not."""
-        looked_at = shapely.union_all([EMPTY, *shapely.buffer(list(self.cleared), _ROUNDING_PX, quad_segs=1)])
-        return valid_area(self.outline - looked_at, self.scope)
+        return valid_area(self.outline - self._looked_at, self.scope)
 
     @property
     def mm2(self) -> float | None:
@@ -196,7 +195,7 @@ class Unassessed:
                 large.append(group)
             else:
                 small.append((group, extent_um))
-        rest_px = self.tissue_px - sum(group.area for group in large)
+        rest_px = self.tissue_px - self._looked_at.area - sum(group.area for group in large)
         if small and sum(group.area for group, _ in small) >= LARGE_SHARE * max(rest_px, LARGE_SHARE * self.tissue_px):
             large, small = [*large, shapely.union_all([group for group, _ in small])], []
         entries = [self._entry(group, holds_back=True) for group in large]
@@ -230,6 +229,11 @@ class Unassessed:
     def to_json(self) -> dict[str, Any]:
         """The keys that a slide has in every assay."""
         return {"unassessed_mm2": self.mm2, "unassessed": [entry.to_json() for entry in self.entries]}
+
+    @cached_property
+    def _looked_at(self) -> shapely.Geometry:
+        grown = shapely.buffer(list(self.cleared), _ROUNDING_PX, quad_segs=1)
+        return valid_area(shapely.union_all([EMPTY, *grown]), self.scope)
 
     @cached_property
     def _groups(self) -> list[shapely.Geometry]:
@@ -267,7 +271,8 @@ class Unassessed:
     def _with_same_areas(self, **changes: Any) -> Self:
         """A copy that takes over the geometry, which is slow to work out."""
         other = replace(self, **changes)
-        vars(other).update({name: getattr(self, name) for name in ("outline", "open", "_groups", "_extents_um")})
+        names = "outline", "open", "_looked_at", "_groups", "_extents_um"
+        vars(other).update({name: getattr(self, name) for name in names})
         return other
 
     def _entry(self, outline: shapely.Geometry, holds_back: bool = False, decided: bool = False) -> UnassessedArea:
