@@ -70,3 +70,10 @@ def test_the_panel_offers_the_button_that_fits_the_stain_and_a_refusal_can_be_ov
     wait_until(lambda: running.job is None)
     assert "tester overruled this refusal: It looks like H&E" in panel.notes.text()
     assert (panel.pages["ihc"].isVisible(), running.overrule.isVisible()) == (True, False)
+
+
+def test_a_wrong_click_on_a_segmented_node_leaves_nothing_to_overrule(panel):
+    panel.files.open_paths([samples.NODE.path])
+    analyse(panel, "metastasis")
+    analyse(panel, "ihc")
+    assert (panel.pages["metastasis"].isVisible(), panel.running.overrule.isVisible()) == (True, False)

@@ -13,6 +13,7 @@ from napari_her2.annotations.reading import Corrections
 from napari_her2.assays.base import SomeResult
 from napari_her2.assays.invasive import AREA_EDITS, area_edit
 from napari_her2.assays.unassessed import CLEARED, Unassessed, UnassessedArea
+from napari_her2.cases.claims import Claim
 from napari_her2.cases.database import Database
 from napari_her2.cases.edits import Details, Edit, EditLog, Placed, RunTimes
 from napari_her2.cases.runs import Run, RunHistory, RunOutcome, RunSettings, list_runs
@@ -98,7 +99,8 @@ class Review(ABC, Generic[SomeResult]):
         state = self.slides, self._provenance, [history.interrupted for history in self.runs.values()], self.log.ids
         if state != self._state:
             self.result = self._derive(kept=len(commonprefix([self._applied, self.log.ids])))
-            overrulable = any(run.outcome.overrulable for each in self.runs.values() for run in each.finished[-1:])
+            ours = [slide for slide in self.slides if not Claim(slide.assay, slide.claimed).excludes(self._assay)]
+            overrulable = any(run.outcome.overrulable for slide in ours for run in self.runs[slide.id].finished[-1:])
             overruled = tuple(each for slide in self.slides for each in self.runs[slide.id].overruled(slide))
             if overrulable or overruled:
                 self.result = replace(self.result, overrulable=overrulable, overruled=overruled)

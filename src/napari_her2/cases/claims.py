@@ -21,6 +21,10 @@ class Claim(NamedTuple):
     assay: str | None
     claimed: bool
 
+    def excludes(self, assay: str) -> bool:
+        """Whether another assay has claimed the slide."""
+        return self.claimed and self.assay != assay
+
 
 def claim_on(connection: sqlite3.Connection, slide_id: int) -> Claim:
     """Where the slide stands now."""
@@ -63,7 +67,7 @@ def claim_by_edit(connection: sqlite3.Connection, slide_id: int, assay: str) -> 
     if connection.execute("SELECT removed FROM slides WHERE id = ?", [slide_id]).fetchone()[0]:
         raise CaseError("That slide is no longer in the case.")
     claim = claim_on(connection, slide_id)
-    if claim.claimed and claim.assay != assay:
+    if claim.excludes(assay):
         raise CaseError(f"That slide belongs to another assay ({claim.assay}), so it takes no edit for {assay}.")
     _set_assay(connection, slide_id, assay)
 
@@ -74,7 +78,7 @@ def claim_by_run(connection: sqlite3.Connection, run_id: int, inconclusive: bool
     claim = claim_on(connection, slide_id)
     if has_work(connection, slide_id):  # another program may have edited it meanwhile
         return
-    if claim.claimed and claim.assay != assay:
+    if claim.excludes(assay):
         if inconclusive:
             return
         withdraw_reviews(connection)

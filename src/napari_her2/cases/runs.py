@@ -9,10 +9,11 @@ import shapely
 from pydantic import model_validator
 
 from napari_her2 import __version__
-from napari_her2.cases.claims import claim_by_run, list_under, release
+from napari_her2.cases.claims import claim_by_run, claim_on, list_under, release
 from napari_her2.cases.database import Database, now
 from napari_her2.cases.slides import SlideRecord
 from napari_her2.cases.stored import LARGEST, Number, Stored, Whole, geometry
+from napari_her2.errors import CaseError
 from napari_her2.geometry.regions import valid_area, within_reach
 from napari_her2.geometry.units import area_mm2
 from napari_her2.guidelines.quality import Artefact
@@ -170,6 +171,11 @@ def start_run(
 ) -> int:
     """Enter an unfinished run, and return its id."""
     with database.writing() as connection:
+        if settings.overruled_by is not None and (claim := claim_on(connection, slide.id)).excludes(assay):
+            raise CaseError(
+                f"{slide.name} has a result under another assay ({claim.assay}), which overruling a refusal would "
+                "take away: analyse it in another case, and take it out of this one if it does not belong here."
+            )
         list_under(connection, slide.id, assay, slide.name)
         cursor = connection.execute(
             "INSERT INTO runs (slide_id, assay, area, mpp, settings, software, started) VALUES (?, ?, ?, ?, ?, ?, ?)",
@@ -196,7 +202,7 @@ def finish_run(
             [now(), outcome.text(), shapely.to_wkb(gaps) if gaps and gaps.area else None, run_id],
         )
         if outcome.reason is None:
-            claim_by_run(connection, run_id, outcome.inconclusive)
+            claim_by_run(connection, run_id, outcome.inconclusive or bool(outcome.overruled))
         elif outcome.wrong_assay:
             release(connection, run_id)
     return run_id
@@ -240,7 +246,7 @@ def overrulable_refusal(database: Database, slide: SlideRecord) -> Refusal | Non
         if (row := connection.execute(query, [slide.id]).fetchone()) is None:
             return None
         outcome = RunOutcome.read(row["outcome"])
-        refused = outcome.reason and outcome.overrulable
+        refused = outcome.reason and outcome.overrulable and not claim_on(connection, slide.id).excludes(row["assay"])
         return Refusal(row["assay"], geometry(row["area"]), str(outcome.reason)) if refused else None
 
 
