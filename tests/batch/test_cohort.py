@@ -67,6 +67,18 @@ def test_a_bad_slide_holds_back_its_case_and_a_second_run_does_only_what_is_miss
     assert (case.stage().value, [result.node for result in case.node_results()]) == ("pN1mi", ["three", "two"])
 
 
+def test_a_run_from_before_the_quality_step_is_done_again_unless_a_person_has_worked_on_it(batch, tmp_path, images):
+    for name in ("benign", "other benign"):
+        (tmp_path / f"{name}.tif").write_bytes(images[name])
+    rows = ("A,benign.tif,metastasis,,,", "A,other benign.tif,metastasis,,,")
+    batch(*rows)
+    case = open_case(tmp_path / "out/A")
+    with case.database.writing() as connection:
+        connection.execute("UPDATE runs SET outcome = json_remove(outcome, '$.unusable')")
+    case.review(case.slides[0]).add(square(100, 100, 100))
+    assert [batch(*rows), batch(*rows)] == [["unchanged", "done"], ["unchanged"] * 2]
+
+
 def test_a_changed_kit_or_case_takes_the_place_of_the_old_one(batch, tmp_path, sample):
     shutil.copy(sample.with_name("synthetic-fish.jpg"), tmp_path / "f.jpg")
     statuses = []

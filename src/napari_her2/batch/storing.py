@@ -13,6 +13,7 @@ from napari_her2.assays.review import Review
 from napari_her2.batch.entries import Entry
 from napari_her2.batch.membership import Membership
 from napari_her2.batch.worker import Job
+from napari_her2.cases.claims import has_work
 from napari_her2.cases.copying import copy_run
 from napari_her2.cases.predictions import remove_superseded_predictions
 from napari_her2.cases.runs import Run, RunSettings, list_runs, start_run
@@ -72,7 +73,8 @@ def plan(
 ) -> Job | None:
     """What is left to do for a slide that has been entered. `model` is a name and a checksum.
 
-    With `again`, no earlier run will do: a slide that comes back into a case has lost its stored prediction.
+    With `again`, no earlier run will do: a slide that comes back into a case has lost its stored prediction. Nor
+    will one that did not seek artefacts, unless a person has worked on the slide.
     """
     record = case.record(slide)
     runs = list_runs(case.database, record, entry.assay).finished
@@ -89,6 +91,9 @@ def plan(
     key = _digest((slide.identity, slide.channels, entry.assay, record.mpp, entry.kit, roi, model[1]))
     if area is not None and any(run.area is None and not run.settings.cohort for run in runs):
         raise Her2Error("The whole slide has been analysed in this case, and a region does not replace that result.")
+    if earlier and not earlier[-1].outcome.sought_artefacts:
+        with case.database.reading() as connection:
+            again = again or not has_work(connection, record.id)
     if earlier and not again and (earlier[-1].settings.cohort, record.assay) == (key, entry.assay):
         before = earlier[-1].area
         if area is None or (before is not None and area.equals(before)):  # a file's classes can be read another way
