@@ -2,11 +2,12 @@ import cv2
 import numpy as np
 import pytest
 import shapely
-from making_her2 import counted_field
+from making import blurred, empty_slide
+from making_her2 import counted_field, record_count
 from PIL import Image
 from synthetic.ish import around, draw_field
 
-from napari_her2 import Her2Error, count_signals, load_model, open_case
+from napari_her2 import Her2Error, count_signals, load_model, open_case, open_slide
 from napari_her2.assays.ish import probes
 from napari_her2.assays.ish.nucleus import SkipReason
 from napari_her2.cases.edits import author
@@ -144,6 +145,17 @@ def test_an_area_holds_back_a_negative_if_it_may_hold_over_a_tenth_of_the_nuclei
 
 def test_a_smaller_area_holds_back_a_count_that_is_close_to_a_limit(tmp_path):
     assert blurred_over(tmp_path, [(4, 3)] * 45 + [(3, 3)] * 5, 2)[2].result.status == "not_assessable"
+
+
+@pytest.mark.parametrize(("visible", "top"), [(0, 0), (0, 500), (1, 200)])
+def test_a_field_too_blurred_to_show_its_nuclei_holds_back_the_negative_of_another(tmp_path, visible, top):
+    case, *_ = counted_field(tmp_path, [(2, 2)] * 60)
+    slide = open_slide(empty_slide(tmp_path / "second.tif", 1200, 800, 0.2))
+    review = record_count(case, slide, [(2, 2)] * visible, unusable=blurred(shapely.box(0, top, 1200, 800)))
+    review.outline_area(case.record(slide).id, shapely.box(10, 10, 1190, 790))
+    assert review.result.status == "not_assessable"
+    review.clear(*review.result.to_look_at)
+    assert review.result.status == "negative"
 
 
 def test_an_area_outside_the_outlined_tumour_holds_nothing_back(tmp_path):

@@ -20,8 +20,16 @@ def with_areas_judged(fields: Sequence[FieldResult]) -> list[FieldResult]:
     if not any(field.unassessed.open.area for field in fields):
         return list(fields)
     tally = Tally.of(nucleus.counts for field in fields for nucleus, skip in field.nuclei.items() if skip is None)
-    holds_back = tally.group != 1 and _could_change(tally, *np.sum([_nuclei(field) for field in fields], axis=0))
+    nuclei = [_nuclei(field) for field in fields]
+    unknown = any(_hides_its_density(field, visible) for field, (_, visible) in zip(fields, nuclei, strict=True))
+    holds_back = tally.group != 1 and (unknown or _could_change(tally, *np.sum(nuclei, axis=0)))
     return [replace(f, unassessed=f.unassessed.judged(holds_back, [f.unassessed.open])) for f in fields]
+
+
+def _hides_its_density(field: FieldResult, visible: float) -> bool:
+    """Whether too little of a field can be seen to estimate how many nuclei its open areas hold."""
+    open_px = field.unassessed.open.area
+    return open_px > 0 and (not visible or 2 * open_px > field.unassessed.tissue_px)
 
 
 def _could_change(tally: Tally, hidden: float, visible: float) -> bool:
