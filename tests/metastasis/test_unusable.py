@@ -46,6 +46,22 @@ def test_a_thin_line_beside_a_deposit_matters_unless_that_is_a_macrometastasis_a
     assert (review.result.complete, not review.result.to_look_at) == (complete, complete)
 
 
+@pytest.mark.parametrize(
+    ("lengths", "complete"),
+    [
+        pytest.param({0: 500}, True, id="stays micro"),
+        pytest.param({0: 180}, False, id="may be micro"),
+        pytest.param({0: 180, 4000: 500}, True, id="another is micro"),
+        pytest.param({0: 180, 4000: 2500}, True, id="another is macro"),
+        pytest.param({0: 1500, -1600: 1480}, False, id="joins two"),
+    ],
+)
+def test_a_speck_beside_a_deposit_matters_only_if_it_could_raise_the_slides_category(tmp_path, lengths, complete):
+    deposits = [(shapely.box(2000 + x, 100, 2000 + x + length, 120), 0.99) for x, length in lengths.items()]
+    review = reviewed_slide(tmp_path, deposits, unusable=blurred(square(1900, 80, 64)), width=9000)[2]
+    assert (review.result.complete, not review.result.to_look_at) == (complete, complete)
+
+
 def test_looking_at_a_large_area_leaves_the_entry_for_the_specks(tmp_path):
     specks = [square(100 + 200 * x, 5000 + 200 * y, 150) for x in range(8) for y in range(8)]
     review = reviewed_slide(tmp_path, [], unusable=blurred(square(0, 0, 2500), *specks))[2]

@@ -143,16 +143,23 @@ class Unassessed:
             self._last_scoped[:] = [replace(self, scope=scope)]
         return self._last_scoped[0]._with_same_areas(tissue_px=tissue_px or min(self.tissue_px, scope.area))
 
-    def touching(self, findings: Iterable[shapely.Geometry], reach_px: float = 0) -> Self:
-        """Also list the areas that come within `reach_px` of any of `findings`, and let them hold back the result."""
-        if not self._groups:
+    def held_back_by(self, groups: Sequence[shapely.Geometry]) -> Self:
+        """Also list some areas that `meeting` gave, and let them hold back the result."""
+        if not groups:
             return self
         entries = {entry.outline: entry for entry in self.waiting}
         held = [entry.outline for entry in self.holding_back]
-        for group in self._meeting(findings, reach_px):
+        for group in groups:
             if not any(outline.intersects(group.point_on_surface()) for outline in held):
                 entries[group] = self._entry(group, holds_back=True)
         return self._listing(entries.values())
+
+    def meeting(self, findings: Iterable[shapely.Geometry], reach_px: float = 0) -> list[shapely.Geometry]:
+        """The connected open areas that come within `reach_px` of any of `findings`."""
+        if not self._groups:
+            return []
+        near, _ = shapely.STRtree(list(findings)).query(np.array(self._groups, object), "dwithin", reach_px)
+        return [self._groups[index] for index in np.unique(near)]
 
     def judged(self, holds_back: bool, findings: Iterable[shapely.Geometry] = ()) -> Self:
         """Say by an assay's own rule whether the entries hold back the result.
@@ -160,7 +167,7 @@ class Unassessed:
         If they do and none is waiting, the narrow areas that meet any of `findings` are listed as one.
         """
         entries = list(self.waiting)
-        if holds_back and not entries and (groups := self._meeting(findings)):
+        if holds_back and not entries and (groups := self.meeting(findings)):
             entries = [self._entry(shapely.union_all(groups))]
         return self._listing(replace(entry, holds_back=holds_back) for entry in entries)
 
@@ -260,10 +267,6 @@ class Unassessed:
             wide = polygons(core.buffer(radius * math.sqrt(2)) & group) if has_core else []
             extents.append(max((math.dist(*greatest_extent([part])) * self.mpp for part in wide), default=0.0))
         return extents
-
-    def _meeting(self, findings: Iterable[shapely.Geometry], reach_px: float = 0) -> list[shapely.Geometry]:
-        near, _ = shapely.STRtree(list(findings)).query(np.array(self._groups, object), "dwithin", reach_px)
-        return [self._groups[index] for index in np.unique(near)]
 
     def _listing(self, entries: Iterable[UnassessedArea]) -> Self:
         return self._with_same_areas(listed=_in_order(entries))

@@ -28,14 +28,14 @@ from napari_her2.assays.metastasis.stored import (
 )
 from napari_her2.assays.queue import ReviewQueue
 from napari_her2.assays.review import Change, Review
-from napari_her2.assays.unassessed import UnassessedArea
+from napari_her2.assays.unassessed import Unassessed, UnassessedArea
 from napari_her2.cases.edits import Edit
 from napari_her2.cases.runs import coverage, read_findings
 from napari_her2.cases.slides import SlideRecord
 from napari_her2.errors import Her2Error
-from napari_her2.geometry.regions import EMPTY, polygons, valid_area
+from napari_her2.geometry.regions import EMPTY, clusters, greatest_extent, polygons, valid_area
 from napari_her2.geometry.units import missing_pixel_size
-from napari_her2.guidelines.nodes import JOIN_UM, Category, worst
+from napari_her2.guidelines.nodes import JOIN_UM, Category, deposit_category, worst
 
 _LOG_ODDS_PER_STEP = 0.5
 """How far one step of sensitivity moves both thresholds."""
@@ -166,15 +166,14 @@ class NodeReview(Review[NodeResult]):
         override = None if self._only_run or self._override_is_outdated() else self.log.last(CategoryOverride)
         up_to_date = override is not None and override.has_seen(self.run_times, slide.mpp)
         name, sentinel = self.log.last(NodeName), self.log.last(Sentinel)
-        # Even a thin line may cut a deposit in two, and put it in a lower category.
-        growable = (piece.outline for each in deposits if each.category is not Category.MACRO for piece in each.pieces)
+        unassessed = self._unassessed(slide, standing)
         return NodeResult(
             slide,
             coverage(slide, standing, history, "segmented"),
             deposits,
             tuple(candidates[:MOST_CANDIDATES]),
             len(candidates[MOST_CANDIDATES:]),
-            unassessed=self._unassessed(slide, standing).touching(growable, JOIN_UM / (slide.mpp or 1)),
+            unassessed=unassessed.held_back_by(_could_upstage(unassessed, deposits)),
             overrides=override.by_measured(up_to_date) if override else {},
             overrides_whole_slide=up_to_date,
             node=name.node if name else None,
@@ -210,6 +209,23 @@ class NodeReview(Review[NodeResult]):
         if slide.mpp is None:
             raise missing_pixel_size(slide.name)
         self._record(Edit(kind, Overruling(source=source), slide.clip(area), valid_area(tumour, slide.canvas)))
+
+
+def _could_upstage(unassessed: Unassessed, deposits: tuple[Deposit, ...]) -> list[shapely.Geometry]:
+    """The areas that would raise the slide's category if the deposits beside them went on under them.
+
+    Even a thin line may cut a deposit in two.
+    """
+    category = worst(deposit.category for deposit in deposits)
+    if category in (Category.NEGATIVE, Category.MACRO):
+        return []
+    mpp, pieces = deposits[0].mpp, (piece.outline for deposit in deposits for piece in deposit.pieces)
+    if not (areas := unassessed.meeting(pieces, JOIN_UM / mpp)):
+        return []
+    shapes = np.array([*areas, *(deposit.parts for deposit in deposits)], object)
+    numbers = clusters(len(shapes), shapely.STRtree(shapes).query(areas, "dwithin", JOIN_UM / mpp))
+    sizes_mm = {n: math.dist(*greatest_extent(shapes[numbers == n])) * mpp / 1000 for n in set(numbers[: len(areas)])}
+    return [area for area, n in zip(areas, numbers, strict=False) if deposit_category(sizes_mm[n]).rank > category.rank]
 
 
 def _thresholds(runs: list[Segmentation], sensitivity: int) -> list[float]:
