@@ -51,11 +51,10 @@ def test_a_benign_node_is_negative(tmp_path, benign_pixels, model):
     ("change", "reason"),
     [
         (lambda pixels: np.full_like(pixels, 241), "No tissue"),
-        (lambda pixels: np.zeros_like(pixels), "No tissue"),
-        (lambda pixels: pixels[..., [0, 2, 1]], "not look like H&E"),
-        (lambda pixels: 255 - pixels, "not look like H&E"),
-        (lambda pixels: cv2.GaussianBlur(pixels, (0, 0), 9), "out of focus"),
-        (lambda pixels: np.full_like(pixels, (215, 150, 200)), "out of focus"),
+        (lambda pixels: np.zeros_like(pixels), "not a bright-field colour image"),
+        (lambda pixels: pixels[..., [0, 2, 1]], "needs H&E"),
+        (lambda pixels: 255 - pixels, "needs H&E"),
+        (lambda pixels: np.full_like(pixels, (215, 150, 200)), "No lymphoid tissue"),
         (lambda pixels: pixels[..., 1], "not a bright-field colour image"),
     ],
 )
@@ -66,6 +65,12 @@ def test_what_the_model_cannot_judge_is_not_assessable(tmp_path, benign_pixels, 
     assert (result.category, result.tumour_mm2) == (None, None)
     assert reason in result.reason
     assert open_case(tmp_path / "case").stage().value is None
+
+
+def test_a_node_that_is_blurred_throughout_has_no_category(tmp_path, benign_pixels, model):
+    blurred = cv2.GaussianBlur(benign_pixels, (0, 0), 9)
+    result = segment_metastases(write_tiff(tmp_path / "a.tif", blurred, mpp=0.5), model=model)
+    assert (result.category, result.deposits, "out of focus" in result.reason) == (None, (), True)
 
 
 @pytest.mark.parametrize(("level", "tile", "category"), [(1, 4, None), (2, 0, "negative")])

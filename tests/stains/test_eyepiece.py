@@ -64,3 +64,9 @@ def test_crowded_pale_nuclei_on_black_are_still_fluorescence(nuclei):
 def test_pale_nuclei_in_a_bright_haze_are_fluorescence_in_any_light(tmp_path, gains):
     picture = np.repeat([(100, 95, 165), (54, 42, 46)], [40, 60], axis=0)[:, None].repeat(100, axis=1)
     assert open_slide(write_tiff(tmp_path / "a.tif", (picture * gains).astype(np.uint8))).is_fluorescence
+
+
+def test_dense_tissue_in_a_weak_light_is_not_fluorescence(tmp_path, benign_pixels):
+    assert not open_slide(
+        write_tiff(tmp_path / "a.tif", (benign_pixels[400:800, 500:900] * 0.55).astype("u1"))
+    ).is_fluorescence

@@ -19,6 +19,8 @@ from napari_her2.slides.brightfield import Brightfield
 from napari_her2.slides.slide import Slide
 from napari_her2.stains.recognition import Stain
 
+_NOT_BRIGHTFIELD = "It is not a bright-field colour image."
+
 
 class _RefusedError(Exception):
     def __init__(self, outcome: RunOutcome) -> None:
@@ -39,8 +41,10 @@ class Inspection:
 
     def begin(self) -> Work[None]:
         """Find the tissue, and refuse a slide that has none or is of another stain."""
-        if self.slide.is_fluorescence:
-            raise _RefusedError(RunOutcome(reason="It is not a bright-field colour image.", wrong_assay=True))
+        if not self.slide.is_rgb:
+            raise _RefusedError(RunOutcome(reason=_NOT_BRIGHTFIELD, wrong_assay=True))
+        if self.slide.is_fluorescence:  # by its darkness, which may mislead
+            self.refuse(_NOT_BRIGHTFIELD, wrong_assay=True)
         self.tissue = tissue = yield from find_tissue(Brightfield(self.slide), self.mpp)
         if reason := tissue.why_empty(self.area):
             raise _RefusedError(RunOutcome(reason=reason))

@@ -7,10 +7,12 @@ import numpy as np
 import shapely
 import torch
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from napari_her2.geometry.frames import Box
 from napari_her2.geometry.regions import EMPTY, rasterise, trace, valid_area
 from napari_her2.guidelines.quality import Artefact
+from napari_her2.inference.lymphoid import NuclearStain, nuclear_stain
 from napari_her2.inference.resampling import Resampled
 from napari_her2.inference.squares import views_of
 from napari_her2.inference.tissue import Tissue
@@ -20,6 +22,7 @@ from napari_her2.stains.light import GLASS_LEVEL
 
 _MPP = 1.0
 _BLOCK = 16  # squares along the side of what is read at once
+_LIKELY, _CONVINCING, _CERTAIN = 0.5, 0.8, 0.95  # dense cortex and pigment can pass the first, and artefacts the second
 _ARTEFACTS = (Artefact.FOLD, Artefact.PEN, Artefact.BUBBLE)  # the network's conditions, after "usable"
 
 
@@ -31,6 +34,19 @@ class Needs:
     """The sigma of a Gaussian blur, beyond that of a sharp scan, up to which its result can be trusted."""
     least_density: float
     """A square of a lower optical density cannot hide what the assay looks for."""
+    least_nuclear_density: float
+    """A slide whose nuclei have a lower optical density has faded too far."""
+    pale_stain: bool = False
+    """Whether faint stain bears on the result, so that an overexposed picture will not do."""
+
+
+@dataclass(frozen=True)
+class QualityMap:
+    """What of a slide cannot be judged, and what the nuclei of the rest are like."""
+
+    artefacts: dict[Artefact, shapely.Geometry]
+    """In level-0 pixels. None overlap."""
+    nuclei: NuclearStain
 
 
 class ArtefactSearch:
@@ -63,41 +79,51 @@ class ArtefactSearch:
         self._density[whole.slices][chosen] = np.log(GLASS_LEVEL / (darkest + 1))
         self._waiting[whole.slices] = False
 
-    def finish(self, needs: Needs, pale: bool) -> Work[dict[Artefact, shapely.Geometry]]:
-        """Read the squares that have not been shown, and outline each artefact in level-0 pixels. None overlap.
-
-        If the slide is `pale`, all the tissue that has no other artefact is too pale to judge.
-        """
+    def finish(self, needs: Needs) -> Work[QualityMap]:
+        """Read the squares that have not been shown, and judge them all."""
         blocks = [block for block in self._box.tiles(_BLOCK) if self._waiting[block.slices].any()]
         for done, block in enumerate(blocks):
             yield Progress("Looking for artefacts", done, len(blocks))
             box = _around(self._waiting[block.slices]).moved(block.left, block.top).scaled(SQUARE_PX)
             self.look(box, self.view.read(box).values)
-        taken = self._tissue.blank
-        found = {Artefact.BLANK: taken, Artefact.PEN: valid_area(self._tissue.inked - taken)}
-        window = _around(self._squares)
-        for artefact, mask in self._judge(window, needs, pale).items():
+        window, usable = _around(self._squares), self._squares.copy()
+        masks = self._judge(window, needs)
+        for mask in masks.values():
+            usable[window.slices] &= ~mask
+        nuclei = nuclear_stain(self._tissue, self.view, usable if usable.any() else self._tissue.cells(self.view.grid))
+        if nuclei.density < needs.least_nuclear_density or (self._tissue.overexposed and needs.pale_stain):
+            masks[Artefact.PALE] = usable[window.slices]
+        blank = self._tissue.blank
+        found = {Artefact.BLANK: blank, Artefact.PEN: valid_area(self._tissue.inked - blank)}
+        for artefact, mask in masks.items():
             outline = shapely.union_all(
                 [EMPTY, *trace(np.pad(mask, 1).astype(np.float32), 0.5, window.grown(1), self._step)]
             )
             if outline.area:
                 own = valid_area(outline - shapely.union_all(list(found.values())))
                 found[artefact] = valid_area(own | found.get(artefact, EMPTY))
-        return found
+        return QualityMap(found, nuclei)
 
     @torch.inference_mode()
-    def _judge(self, window: Box, needs: Needs, pale: bool) -> dict[Artefact, NDArray[np.bool_]]:
+    def _judge(self, window: Box, needs: Needs) -> dict[Artefact, NDArray[np.bool_]]:
         if not window.area:
             return {}
         squares = self._squares[window.slices]
         logits, blur_um = self._network(torch.from_numpy(self._features), torch.from_numpy(squares.copy())[None])
-        spoilt = logits.softmax(1)[:, 0] < 0.5
-        kinds = np.zeros(window.shape, np.int64)
-        blurred = len(_ARTEFACTS) + 1
-        kinds[squares] = torch.where(spoilt, logits[:, 1:].argmax(1) + 1, (blur_um > needs.most_blur_um) * blurred)
+        chances, kinds = np.zeros(window.shape, np.float32), np.zeros((2, *window.shape), np.int64)
+        chances[squares] = 1 - logits.softmax(1)[:, 0]
+        kinds[0][squares] = logits[:, 1:].argmax(1) + 1
+        kinds[1][squares] = (blur_um > needs.most_blur_um) * (len(_ARTEFACTS) + 1)
+        kinds = np.where(_convincing(chances), *kinds)
         kinds *= self._density[window.slices] > needs.least_density
-        masks = {artefact: kinds == kind for kind, artefact in enumerate((*_ARTEFACTS, Artefact.OUT_OF_FOCUS), 1)}
-        return masks | {Artefact.PALE: squares & (kinds == 0)} if pale else masks
+        return {artefact: kinds == kind for kind, artefact in enumerate((*_ARTEFACTS, Artefact.OUT_OF_FOCUS), 1)}
+
+
+def _convincing(chances: NDArray[np.float32]) -> NDArray[np.bool_]:
+    """Mark the artefacts, given each square's probability of one. A stretch of likely squares is judged as a whole."""
+    count, stretches = cv2.connectedComponents((chances > _LIKELY).view(np.uint8))
+    medians = ndimage.median(chances, stretches, np.arange(count))
+    return np.asarray((np.asarray(medians)[stretches] > _CONVINCING) | (chances > _CERTAIN))
 
 
 def _around(mask: NDArray[np.bool_]) -> Box:

@@ -17,6 +17,7 @@ _FAINTEST = 4  # 8-bit levels below the glass; a paler place is not worth a look
 _PALE_SHARE = 0.3  # nor is one with under this share of the stain of the darker places, such as fat
 _MOST_PLACES = 20_000  # are ranked, which keeps this quick on any slide
 _PLAIN_SPREAD = 8.0  # 8-bit levels; a patch that varies less, as ink and glass do, counts for less
+_LEAST_H_AND_E = 0.25  # of the patches: IHC gives under 0.03, and lymphocytes with little eosin far less than 1
 _LEAST_DISH = 0.15  # of the patches: IHC gives under 0.03, and pale DISH with few signals 0.3
 _LEAST_OTHER = 0.25  # of the patches; the rest of such a slide may show only the counterstain
 _NUCLEAR_PATCHES = 1.5  # more than this many must show brown nuclei, since one may hold only pigment or dirt
@@ -47,12 +48,12 @@ def _decide(share: dict[str, float], count: dict[str, float]) -> Stain:
 
     The counterstain alone is common to IHC and ISH, and says nothing against any of them.
     """
-    if share["H&E"] > 0.5:
+    if share["other"] > max(_LEAST_OTHER, share["membranous"], share["H&E"] / 2):
+        return Stain.OTHER
+    if share["H&E"] > _LEAST_H_AND_E:
         return Stain.H_AND_E
     if share["DISH"] > _LEAST_DISH:
         return Stain.BRIGHTFIELD_ISH
-    if share["other"] > max(_LEAST_OTHER, share["membranous"]):
-        return Stain.OTHER
     return Stain.NUCLEAR_DAB if count["nuclear"] > max(_NUCLEAR_PATCHES, count["membranous"]) else Stain.DAB
 
 

@@ -96,6 +96,8 @@ def find_tissue(pyramid: Pyramid, mpp: float) -> Work[Tissue]:
     pyramid, overview = InStandardLight(pyramid, light), light.corrected(overview)
     if surround is not None:
         overview[surround] = GLASS
+    for gap in gaps:
+        overview[gap.clipped(grid.box).slices] = GLASS
     close = Resampled(pyramid, max(1, CLOSE_UP_MPP / mpp))
     ink, filled = None, filled_parts(overview)
     if mpp <= COARSEST_MPP:

@@ -13,6 +13,8 @@ _PALE_LEVEL, _LIT_LEVEL = 0.3, 0.35  # of white: in bright-field a quarter pass 
 _LEAST_FIELD = 0.12  # share of a photograph through an eyepiece that is lit
 _MOST_STRAY_LIGHT = 0.3  # of its light falls on the surround; the haze between glowing nuclei is brighter
 _LAMP_BALANCE = 0.55  # the weakest colour over the strongest, in the palest quarter of even a dense section
+_DIM_GAPS, _GAP_BALANCE = 0.4, 0.75  # the clearest pixels of a dim section: their share of white, and the same ratio
+_LEAST_SPREAD = 0.35  # of the range of levels lies under the median; a dark ground leaves under 0.3 there
 _TINT_LEVEL, _TINTED_SHARE = 0.04, 0.2  # stains part the colours by this share of white, in this share of the field
 
 
@@ -32,7 +34,18 @@ def looks_brightfield(pixels: NDArray[Any], white: float) -> bool:
     pixels = pixels[:: len(pixels) // 20_000 + 1]
     if (pixels.min(axis=1) > _GLASS_LEVEL * white).mean() > _GLASS_SHARE:
         pixels = pixels[pixels.any(axis=1)]
-    return _passes_light(pixels, white) or _is_section_in_the_dark(pixels, white)
+    return _passes_light(pixels, white) or _is_dim_section(pixels, white) or _is_section_in_the_dark(pixels, white)
+
+
+def _is_dim_section(pixels: NDArray[Any], white: float) -> bool:
+    """Whether the pixels are dense tissue in a weak light: stained, with nearly neutral gaps and no dark ground."""
+    strongest, weakest = pixels.max(axis=1).astype(np.float32), pixels.min(axis=1).astype(np.float32)
+    dark, usual, bright = np.percentile(strongest, (5, 50, 99))
+    gaps = weakest >= max(np.percentile(weakest, 99), _DIM_GAPS * white)
+    if not gaps.any() or usual - dark < _LEAST_SPREAD * (bright - dark):
+        return False
+    tinted = np.mean(strongest - weakest > _TINT_LEVEL * white) > _TINTED_SHARE
+    return bool(tinted and np.median(weakest[gaps] / strongest[gaps]) > _GAP_BALANCE)
 
 
 def _is_section_in_the_dark(pixels: NDArray[Any], white: float) -> bool:

@@ -20,8 +20,11 @@ from napari_her2.progress import Work
 from napari_her2.slides.slide import Slide
 from napari_her2.stains.recognition import Stain
 
-NEEDS = Needs(most_blur_um=0.6, least_density=0.03)
-"""A membrane is thinner than a pixel of the model, so the least blur weakens it. Unstained tissue is very pale."""
+NEEDS = Needs(most_blur_um=0.6, least_density=0.03, least_nuclear_density=0.12, pale_stain=True)
+"""A membrane is thinner than a pixel of the model, so the least blur weakens it. Unstained tissue is very pale.
+
+The nuclei of sound slides have 0.16 or more. Where they have faded, so may the DAB have.
+"""
 
 
 def grade(
@@ -45,9 +48,9 @@ def grade(
         tiling = Tiling(inspection.tissue, inspection.mpp, model, inspection.area, CHUNK, inspection.search)
         stored = yield from tiling.predict(database, name, len(glass), with_glass, "Grading", first)
         gaps = shapely.union_all([gap for chunk in tiling.chunks for gap in tiling.gaps(stored, chunk)])
-        artefacts = yield from inspection.search.finish(NEEDS, inspection.tissue.overexposed)
+        quality = yield from inspection.search.finish(NEEDS)
         outcome = GradingOutcome(
-            **inspection.outcome(artefacts),
+            **inspection.outcome(quality.artefacts),
             grid=(tiling.grid.step, tiling.grid.width, tiling.grid.height),
             chunks=[chunk[:2] for chunk in tiling.chunks],
         )

@@ -19,17 +19,19 @@ from napari_her2.geometry.units import area_mm2
 from napari_her2.guidelines.quality import Artefact
 from napari_her2.inference.artefacts import Needs
 from napari_her2.inference.engine import Block
-from napari_her2.inference.lymphoid import nuclear_stain
 from napari_her2.inference.model import Model
 from napari_her2.progress import Progress, Work
 from napari_her2.slides.level import Level
 from napari_her2.slides.slide import Slide
 from napari_her2.stains.recognition import Stain
 
-NEEDS = Needs(most_blur_um=2.0, least_density=0.15)
-"""The model begins to miss tumour beyond this blur. Fat is paler than this, and a deposit is not."""
-_SMALLEST_NODE_MM2 = 0.5
-_MOSTLY = 0.5  # a find with this share of its area in an artefact may be that artefact
+NEEDS = Needs(most_blur_um=2.0, least_density=0.15, least_nuclear_density=0.22)
+"""The model begins to miss tumour beyond this blur. Fat is paler than this density, and a deposit is not.
+
+The nuclei of sound slides have 0.35 to 1.4, and a subtle deposit is lost from about 0.2 down.
+"""
+_JUST_UNDER = 0.001
+_MOSTLY = 0.5  # share of a find, or of a section, in artefacts; beyond it, nothing can be said of what it is
 
 
 def segment(
@@ -55,16 +57,15 @@ def segment(
         tiling = Tiling(inspection.tissue, inspection.mpp, model, area, CHUNK, inspection.search)
         stored = yield from tiling.predict(database, name, 0, values_of, "Segmenting", first)
         findings, gaps = yield from _outline(stored, tiling)
-        nuclei = nuclear_stain(inspection.tissue, inspection.search.view)
-        artefacts = yield from inspection.search.finish(NEEDS, pale=nuclei.is_faded)
+        quality = yield from inspection.search.finish(NEEDS)
+        artefacts = quality.artefacts
         # Doubt comes both before and after scores are shared, so that an artefact neither lends nor borrows one.
         spoilt = shapely.union_all([EMPTY, *(each for kind, each in artefacts.items() if kind is not Artefact.PALE)])
-        doubted = partial(_doubted, spoilt, model.card.candidate_score)
+        doubted = partial(_doubted, spoilt, model.card.confident_score - _JUST_UNDER)
         findings = doubted(join_scores(doubted(findings), stored.grid.step, inspection.mpp))
         has_deposit = any(score >= model.card.confident_score for _, score in findings)
-        hidden_mm2 = area_mm2(spoilt.area + gaps.area, inspection.mpp)
-        may_hide_node = hidden_mm2 > min(_SMALLEST_NODE_MM2, inspection.tissue.mm2() / 4)
-        if area is None and not (nuclei.is_lymphoid or has_deposit or may_hide_node):
+        mostly_hidden = area_mm2(spoilt.area + gaps.area, inspection.mpp) > _MOSTLY * inspection.tissue.mm2()
+        if area is None and not (quality.nuclei.is_lymphoid or has_deposit or mostly_hidden):
             inspection.refuse("No lymphoid tissue was found on it, so it may hold no node.")
         if area is not None:
             findings = [(part, score) for outline, score in findings for part in polygons(outline & area)]
@@ -74,11 +75,11 @@ def segment(
     return run_inspected(database, NAME, settings, inspection, analyse)
 
 
-def _doubted(unusable: shapely.Geometry, candidate_score: float, findings: list[Finding]) -> list[Finding]:
+def _doubted(unusable: shapely.Geometry, highest_score: float, findings: list[Finding]) -> list[Finding]:
     """Make candidates of the finds that lie mostly in artefacts, since folds and ink can look like tumour."""
     shapely.prepare(unusable)
     return [
-        (outline, min(score, candidate_score))
+        (outline, min(score, highest_score))
         if unusable.intersects(outline) and (outline & unusable).area > _MOSTLY * outline.area
         else (outline, score)
         for outline, score in findings
