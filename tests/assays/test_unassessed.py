@@ -56,9 +56,9 @@ def test_a_small_field_that_is_wholly_blurred_holds_back(mpp):
 
 def test_a_thin_line_is_listed_where_it_touches_a_finding():
     lines = unassessed({FOLD: shapely.box(0, 0, 5000, 64) | shapely.box(0, 900, 5000, 964)})
-    (entry,) = lines.touching([square(100, 80, 50)], 20).holding_back
+    (entry,) = lines.held_back_by(lines.meeting([square(100, 80, 50)], 20)).holding_back
     assert entry.bounds == (0, 0, 5000, 64)
-    assert not lines.touching([]).waiting
+    assert not lines.held_back_by(lines.meeting([])).waiting
 
 
 def test_what_lies_beyond_a_cleared_area_is_still_waiting():
