@@ -142,8 +142,10 @@ def test_a_sweep_marked_as_checked_teaches_nothing_about_unusable_tissue(tmp_pat
     assert (areas["Normal"], areas["Tumor"]) == (8e6, 1e4)
 
 
-def test_the_geojson_marks_it_as_not_analysed(tmp_path):
-    case, *_ = reviewed_slide(tmp_path, [], unusable=blurred(WIDE))
+def test_the_geojson_marks_only_what_is_still_listed_as_not_analysed(tmp_path):
+    case, _, review = reviewed_slide(tmp_path, [], unusable=blurred(WIDE, LINE))
     (found,) = json.loads(case.export(tmp_path / "out", masks=False)[0].read_text())["features"]
     assert found["properties"]["classification"]["name"] == "Not analysed"
     assert shapely.geometry.shape(found["geometry"]).equals(WIDE)
+    review.clear(*review.result.to_look_at)
+    assert json.loads(case.export(tmp_path / "later", masks=False)[0].read_text())["features"] == []

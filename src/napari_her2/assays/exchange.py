@@ -2,8 +2,11 @@
 
 from typing import Any
 
+import shapely
+
 from napari_her2.annotations.qupath import feature
 from napari_her2.assays.unassessed import ARTEFACT_COLOURS, Unassessed
+from napari_her2.geometry.regions import EMPTY, valid_area
 from napari_her2.pictures.canvas import Canvas
 
 NOT_ANALYSED = "Not analysed"
@@ -13,11 +16,12 @@ NOT_ANALYSED = "Not analysed"
 def unassessed_features(
     unassessed: Unassessed, origin: tuple[int, int], metadata: dict[str, str]
 ) -> list[dict[str, Any] | None]:
-    """For each artefact, an annotation of what nobody has looked at."""
+    """For each artefact, an annotation of what is listed and not yet looked at. Every section has specks."""
+    listed = shapely.union_all([EMPTY, *(entry.outline for entry in unassessed.waiting)])
     return [
         feature(part, origin, NOT_ANALYSED, ARTEFACT_COLOURS[artefact], {}, metadata | {"artefact": artefact})
         for artefact, outline in unassessed.found.items()
-        if (part := outline & unassessed.open).area
+        if (part := valid_area(outline, listed)).area
     ]
 
 
