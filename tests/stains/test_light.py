@@ -8,7 +8,7 @@ from synthetic.ihc import STRENGTHS, draw_ihc
 from napari_her2.geometry.frames import ArrayPyramid
 from napari_her2.inference.tissue import find_tissue
 from napari_her2.progress import finish
-from napari_her2.stains.light import GLASS_LEVEL, balanced, find_light
+from napari_her2.stains.light import GLASS_LEVEL, find_light
 
 SECTION = np.zeros((768, 1024), bool)
 SECTION[128:640, 128:768] = True
@@ -19,6 +19,10 @@ CLIPPED = [(1.15, 1, 1), (1, 1.15, 1), (1, 1, 1.15), (1.15, 1, 0.85)]
 @pytest.fixture(scope="module")
 def slide():
     return draw_ihc({STRENGTHS["2+"]: SECTION}, SECTION)
+
+
+def balanced(pixels):
+    return find_light(pixels).corrected(pixels)
 
 
 def lit(pixels, gains):

@@ -1,6 +1,7 @@
 """The map of a bright-field slide's artefacts: where its tissue is out of focus, folded, or under pen or a bubble."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -110,20 +111,19 @@ class ArtefactSearch:
             return {}
         squares = self._squares[window.slices]
         logits, blur_um = self._network(torch.from_numpy(self._features), torch.from_numpy(squares.copy())[None])
-        chances, kinds = np.zeros(window.shape, np.float32), np.zeros((2, *window.shape), np.int64)
+        chances, likeliest, blurred = (np.zeros(window.shape, kind) for kind in (np.float32, np.int64, np.bool_))
         chances[squares] = 1 - logits.softmax(1)[:, 0]
-        kinds[0][squares] = logits[:, 1:].argmax(1) + 1
-        kinds[1][squares] = (blur_um > needs.most_blur_um) * (len(_ARTEFACTS) + 1)
-        kinds = np.where(_convincing(chances), *kinds)
+        likeliest[squares], blurred[squares] = logits[:, 1:].argmax(1) + 1, blur_um > needs.most_blur_um
+        kinds = np.where(_convincing(chances), likeliest, blurred * (len(_ARTEFACTS) + 1))
         kinds *= self._density[window.slices] > needs.least_density
         return {artefact: kinds == kind for kind, artefact in enumerate((*_ARTEFACTS, Artefact.OUT_OF_FOCUS), 1)}
 
 
-def _convincing(chances: NDArray[np.float32]) -> NDArray[np.bool_]:
+def _convincing(chances: NDArray[Any]) -> NDArray[np.bool_]:
     """Mark the artefacts, given each square's probability of one. A stretch of likely squares is judged as a whole."""
     count, stretches = cv2.connectedComponents((chances > _LIKELY).view(np.uint8))
     medians = ndimage.median(chances, stretches, np.arange(count))
-    return np.asarray((np.asarray(medians)[stretches] > _CONVINCING) | (chances > _CERTAIN))
+    return np.asarray((np.take(medians, np.asarray(stretches, np.int32)) > _CONVINCING) | (chances > _CERTAIN))
 
 
 def _around(mask: NDArray[np.bool_]) -> Box:

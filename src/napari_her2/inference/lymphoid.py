@@ -18,6 +18,7 @@ _EOSIN_RED = 0.3  # eosin and blood absorb at most this much red for each unit o
 _NUCLEUS_SIGMAS_UM = 1.5, 3.5  # what stands out between these scales is of the size of a lymphocyte's nucleus
 _LEAST_PEAK, _LEAST_DARKNESS = 0.06, 0.6  # of the density of the darker nuclei: how a nucleus stands out, and its own
 _LYMPHOID_NUCLEI = 44  # in a square: lymphoid tissue has 55 to 85, and inflamed fat or the wall of a vessel under 40
+_DENSITY_OF = optical_density(np.arange(256), GLASS[:1]).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ def nuclear_stain(tissue: Tissue, view: Resampled, cells: NDArray[np.bool_]) -> 
     counts, densities = [], []
     for place in np.argsort(_GREY * blue - red)[np.unique(ranks)]:
         x, y = int(columns[place]), int(rows[place])
-        density = optical_density(view.read(Box(x, y, x + 1, y + 1).scaled(CELL)).values, GLASS).astype(np.float32)
+        density = cv2.LUT(view.read(Box(x, y, x + 1, y + 1).scaled(CELL)).values, _DENSITY_OF)[..., :2]
         fine, coarse = (cv2.GaussianBlur(density, (0, 0), sigma) for sigma in _NUCLEUS_SIGMAS_UM)
         peaks, darker = fine[..., 0] - coarse[..., 0], np.percentile(fine[..., 0], 95)
         dark = fine[..., 0] > np.maximum(_EOSIN_RED * fine[..., 1], _LEAST_DARKNESS * darker)

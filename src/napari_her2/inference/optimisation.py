@@ -1,16 +1,15 @@
 """Rewriting a trained network so that it computes the same, faster."""
 
 import copy
-import itertools
 from typing import cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from napari_her2.networks.building import Network
 from napari_her2.networks.fcn import FCN
+from napari_her2.networks.folding import fold_batch_norm
 
 _STRIP_BYTES = 128  # in one column of one channel, which sets how many rows a strip has
 _WIDE = 256  # channels; only an encoder that reaches this many gains from strips and Winograd's convolution
@@ -19,12 +18,7 @@ _WIDE = 256  # channels; only an encoder that reaches this many gains from strip
 def optimise_for_inference(network: Network, device: torch.device, precision: torch.dtype) -> Network:
     """Make a faster copy of a network on `device`. Its input must have the dtype of its first weights."""
     network = copy.deepcopy(network).eval()
-    for module in list(network.modules()):
-        for (name, first), (next_name, second) in itertools.pairwise(list(module.named_children())):
-            # Not its subclasses: timm's hold an activation.
-            if isinstance(first, nn.Conv2d) and type(second) is nn.BatchNorm2d:
-                module.add_module(name, fuse_conv_bn_eval(first, second))
-                module.add_module(next_name, nn.Identity())
+    fold_batch_norm(network)
     if isinstance(network, FCN):
         network.deconvolutions = nn.ModuleList(_Subpixel(layer) for layer in network.deconvolutions)  # type: ignore[arg-type]
         widths = [max(stage) for stage in network.architecture.stages]

@@ -8,6 +8,8 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from napari_her2.networks.folding import fold_batch_norm
+
 SQUARE_PX = 64
 """Artefacts are judged in squares of this side, at 1 µm a pixel."""
 CLOSE_UP_PX, THUMBNAIL_PX = 32, 8
@@ -87,7 +89,8 @@ def bundled(kind: type[QualityNetwork]) -> QualityNetwork:
     """Load a network with its bundled weights. Both are so small that they always run on the CPU."""
     network = kind()
     network.load_state_dict(safetensors.torch.load_file(_WEIGHTS / kind.file))
-    return network.eval().requires_grad_(False)
+    fold_batch_norm(network.eval())
+    return network.to(memory_format=torch.channels_last).requires_grad_(False)  # type: ignore[call-overload,no-any-return]
 
 
 def _layer(inputs: int, outputs: int, kernel: int, stride: int) -> list[nn.Module]:
