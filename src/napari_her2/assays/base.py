@@ -59,7 +59,7 @@ class Result(ABC):
 
     reviewed: bool = False
     overrulable: bool = False
-    """Whether the last run on one of its slides was refused, and a person may overrule that."""
+    """Whether the last run that stands on one of its slides was refused, and a person may overrule that."""
     overruled: tuple[OverruledRefusal, ...] = ()
 
     @property

@@ -16,7 +16,7 @@ from napari_her2.assays.unassessed import CLEARED, Unassessed, UnassessedArea
 from napari_her2.cases.claims import Claim
 from napari_her2.cases.database import Database
 from napari_her2.cases.edits import Details, Edit, EditLog, Placed, RunTimes
-from napari_her2.cases.runs import Run, RunHistory, RunOutcome, RunSettings, list_runs
+from napari_her2.cases.runs import Run, RunHistory, RunOutcome, RunSettings, list_runs, overruled_refusals
 from napari_her2.cases.slides import SlideRecord, list_slides, slide_record
 from napari_her2.errors import Her2Error
 from napari_her2.geometry.regions import valid_area
@@ -94,14 +94,16 @@ class Review(ABC, Generic[SomeResult]):
         types = self.settings_type, self.outcome_type
         self.runs: dict[int, RunHistory] = {s.id: list_runs(database, s, self._assay, *types) for s in self.slides}
         self.log.refresh()
-        self.run_times = [run.finished for history in self.runs.values() for run in history.finished]
+        self.run_times = [run.finished for history in self.runs.values() for run in history.heeded]
         self._provenance = {"runs": self.run_times, **self._rests_on()}
         state = self.slides, self._provenance, [history.interrupted for history in self.runs.values()], self.log.ids
         if state != self._state:
             self.result = self._derive(kept=len(commonprefix([self._applied, self.log.ids])))
             ours = [slide for slide in self.slides if not Claim(slide.assay, slide.claimed).excludes(self._assay)]
-            overrulable = any(run.outcome.overrulable for slide in ours for run in self.runs[slide.id].finished[-1:])
-            overruled = tuple(each for slide in self.slides for each in self.runs[slide.id].overruled(slide))
+            overrulable = any(run.outcome.overrulable for slide in ours for run in self._standing(slide)[-1:])
+            overruled = tuple(
+                each for slide in self.slides for each in overruled_refusals(slide, self._standing(slide))
+            )
             if overrulable or overruled:
                 self.result = replace(self.result, overrulable=overrulable, overruled=overruled)
             if self.signature:
@@ -177,6 +179,10 @@ class Review(ABC, Generic[SomeResult]):
     @abstractmethod
     def _derive(self, kept: int) -> SomeResult:
         """Make the result from `slides`, `runs` and `log`, whose first `kept` edits are those of the last call."""
+
+    def _standing(self, slide: SlideRecord) -> list[Run[Any, Any]]:
+        """The runs that make a slide's result, oldest first."""
+        return self.runs[slide.id].standing(slide.mpp, self._only_run)
 
     def _unassessed(self, slide: SlideRecord, standing: Sequence[Run[Any, Any]]) -> Unassessed:
         """What the runs that stand could not judge on a slide, less what has been cleared. For use in `_derive`."""

@@ -156,14 +156,34 @@ class RunHistory:
 
         A run at another pixel size saw the tissue at the wrong scale, and no longer counts. `only` picks one by its id.
         """
-        usable = [run for run in self.finished if run.mpp == mpp and only in (None, run.id)]
+        runs = self.heeded if only is None else [run for run in self.finished if run.id == only]
+        usable = [run for run in runs if run.mpp == mpp]
         return [run for run in usable if run.area is None][-1:] or usable
 
-    def overruled(self, slide: SlideRecord) -> list[OverruledRefusal]:
-        """The refusals that the last run on the whole slide, and any on regions since, went on in spite of."""
-        runs = self.finished[max((index for index, run in enumerate(self.finished) if run.area is None), default=0) :]
-        found = ((run.settings.overruled_by or "unknown", reason) for run in runs for reason in run.outcome.overruled)
-        return [OverruledRefusal(slide, *pair) for pair in dict.fromkeys(found)]
+    @property
+    def heeded(self) -> list[Run[Any, Any]]:
+        """The finished runs, without the refusals that would take the place of a result that came of overruling one."""
+        runs: list[Run[Any, Any]] = []
+        for run in self.finished:
+            if not (run.outcome.overrulable and _is_overruled_already(run, runs)):
+                runs.append(run)
+        return runs
+
+
+def _is_overruled_already(refusal: Run[Any, Any], earlier: list[Run[Any, Any]]) -> bool:
+    for run in (run for run in reversed(earlier) if run.mpp == refusal.mpp):
+        replaces = run.area is None or refusal.area is None or run.area.covers(refusal.area)
+        if replaces and run.outcome.overruled and run.outcome.reason is None:
+            return True
+        if run.area is None:
+            break
+    return False
+
+
+def overruled_refusals(slide: SlideRecord, runs: Iterable[Run[Any, Any]]) -> list[OverruledRefusal]:
+    """The refusals that some runs on a slide went on in spite of."""
+    found = ((run.settings.overruled_by or "unknown", reason) for run in runs for reason in run.outcome.overruled)
+    return [OverruledRefusal(slide, *pair) for pair in dict.fromkeys(found)]
 
 
 def start_run(
@@ -240,10 +260,10 @@ class Refusal(NamedTuple):
 
 
 def overrulable_refusal(database: Database, slide: SlideRecord) -> Refusal | None:
-    """The slide's last run, under whichever assay, if a person may overrule its refusal."""
+    """The slide's last run at its present pixel size, under whichever assay, if a person may overrule its refusal."""
     with database.reading() as connection:
-        query = "SELECT * FROM runs WHERE slide_id = ? AND finished IS NOT NULL ORDER BY id DESC"
-        if (row := connection.execute(query, [slide.id]).fetchone()) is None:
+        query = "SELECT * FROM runs WHERE slide_id = ? AND mpp = ? AND finished IS NOT NULL ORDER BY id DESC"
+        if (row := connection.execute(query, [slide.id, slide.mpp or 0]).fetchone()) is None:
             return None
         outcome = RunOutcome.read(row["outcome"])
         refused = outcome.reason and outcome.overrulable and not claim_on(connection, slide.id).excludes(row["assay"])

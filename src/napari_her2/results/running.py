@@ -43,10 +43,13 @@ def result_of(case: Case, request: Request, run_id: int) -> Any:
 def remark(case: Case, request: Request) -> str:
     """Why the result that the case shows for the slide is not that of the run just made, if it is not."""
     record = case.record(request.slide)
-    runs = list_runs(case.database, record, request.assay.name).finished
+    history = list_runs(case.database, record, request.assay.name)
+    runs = history.finished
     if runs and record.assay != request.assay.name:
         kept = f"That gave no result, so the slide stays with its assay ({record.assay})."
         return f"Not assessable. {runs[-1].outcome.reason or kept}"
+    if runs and runs[-1].id != history.heeded[-1].id:
+        return f"Refused again, so the result for which that was overruled stays. {runs[-1].outcome.reason}"
     whole = any(run.area is None and run.mpp == record.mpp for run in runs)
     if whole and request.area is not None and not request.assay.pooled:
         return "The whole slide has been analysed, and a region does not replace that result."

@@ -139,7 +139,7 @@ class IhcReview(Review[IhcResult]):
 
     def _derive(self, kept: int) -> IhcResult:
         (slide,), (history,) = self.slides, self.runs.values()
-        standing: list[Grading] = history.standing(slide.mpp, self._only_run)
+        standing: list[Grading] = self._standing(slide)
         standing = [run for run in standing if run.outcome.grid in (None, standing[-1].outcome.grid)]
         graded = [run for run in standing if run.outcome.reason is None]
         equivocal_below, focus = self.thresholds

@@ -260,7 +260,7 @@ class IshReview(Review[IshResult]):
 
     def _standing(self, slide: SlideRecord) -> list[Counting]:
         """The last run on the whole image, then those on regions, in the latest colours."""
-        done: list[Counting] = self.runs[slide.id].finished
+        done: list[Counting] = self.runs[slide.id].heeded
         alike = [run for run in done if run.settings.probes == done[-1].settings.probes]
         return alike[max((index for index, run in enumerate(alike) if run.area is None), default=0) :]
 

@@ -150,7 +150,7 @@ class NodeReview(Review[NodeResult]):
 
     def _derive(self, kept: int) -> NodeResult:
         (slide,), (history,) = self.slides, self.runs.values()
-        standing = history.standing(slide.mpp, self._only_run)
+        standing = self._standing(slide)
         if self._loaded != self._provenance:
             self._load(standing, slide.mpp or math.nan)
             self._loaded = self._provenance
