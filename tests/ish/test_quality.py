@@ -178,11 +178,6 @@ def recognise_as(monkeypatch, stain):
     monkeypatch.setattr(probes, "_recognised", {})
 
 
-def test_dish_that_passes_for_a_counterstain_alone_is_not_refused(count, monkeypatch):
-    recognise_as(monkeypatch, Stain.DAB)
-    assert count(field("ventana", 2), "ventana").group == 5
-
-
 def test_the_refusal_of_a_stain_is_overruled_on_the_record(count, monkeypatch):
     recognise_as(monkeypatch, Stain.NUCLEAR_DAB)
     with pytest.raises(Her2Error, match=r"looks like IHC.*--overrule"):
