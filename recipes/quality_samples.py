@@ -26,8 +26,6 @@ def artefact_sample(groups: Groups, random: np.random.Generator) -> tuple[np.nda
     if random.random() < 0.3:  # other tissue of the same slide, as where a carcinoma lies in a node
         alike = group if group in ("cores", "restained", "other") else random.choice(["slides", "tiles", "patches"])
         image = blend(image, _section(groups[alike], random), cover(patch(SIDE, random), 6))
-    if random.random() < 0.35:
-        image = _uneven(image, random)
     if random.random() < 0.3:  # the section's edge
         image = blend(image, np.full_like(image, 243), cover(patch(SIDE, random), 3))
     image = recoloured(image, random)
@@ -69,16 +67,6 @@ def _section(pictures: list[Picture], random: np.random.Generator) -> np.ndarray
     zoom = picture.mpp * (spread(0.7, 1.05 if picture.mpp > 0.8 else 1.4, random) if random.random() < 0.6 else 1)
     pixels = resized(picture.pixels, zoom)[random.integers(SQUARE_PX) :, random.integers(SQUARE_PX) :]
     return crop(np.rot90(pixels, random.integers(4))[:: random.choice([1, -1])], SIDE, random)
-
-
-def _uneven(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Dark tissue that is no artefact: cells that are crowded or cut thickly in places, or grains of pigment."""
-    where = np.clip(0.4 + random.uniform(0.3, 0.9) * clouds(image.shape, spread(200, 900, random), random), 0, 1)
-    if random.random() < 0.3:
-        grains = clouds(image.shape, spread(4, 12, random), random) + 2 * where - random.uniform(1.6, 2.4)
-        return blend(image, np.full_like(image, 20), np.clip(2 * grains, 0, 0.95))
-    darker = np.minimum(243 * (np.arange(256) / 243) ** random.uniform(1.2, 1.8), 255).astype(np.uint8)
-    return blend(image, cv2.LUT(image, darker), where)
 
 
 def _by_square(plane: np.ndarray) -> np.ndarray:
