@@ -86,7 +86,7 @@ def test_a_region_without_tumour_is_not_a_negative_slide(run, sample, tmp_path):
         ("text", 1, "is not a slide"),
         ("uncalibrated", 1, "does not give a usable pixel size"),
         ("blank", 0, "Not assessable: no tissue"),
-        ("brown", 0, "Not assessable: its stain does not look like H&E"),
+        ("brown", 0, "and the model needs H&E"),
         ("no model", 1, "no model file"),
     ],
 )

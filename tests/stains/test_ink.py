@@ -109,7 +109,7 @@ def test_a_mark_beside_a_node_changes_nothing(model, benign_pixels, tmp_path, pe
     assert (result.headline(), result.tissue_mm2) == ("Negative.", pytest.approx(tissue_of(image).mm2(), rel=0.02))
 
 
-def test_a_thin_line_through_a_deposit_makes_its_size_a_lower_bound(model, tmp_path):
-    image = draw_node(1536, 1280, [shapely.box(400, 500, 1150, 800)])
+def test_a_thin_line_beside_isolated_tumour_cells_makes_their_size_a_lower_bound(model, tmp_path):
+    image = draw_node(1536, 1280, [shapely.box(480, 500, 800, 720)])
     marked = with_stroke(image, [(770, 0), (770, 1280)], 120, PENS["black"])
     assert segment_metastases(write_tiff(tmp_path / "a.tif", marked, mpp=0.5), model=model).headline()[:8] == "At least"

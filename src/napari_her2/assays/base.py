@@ -221,7 +221,7 @@ class Assay(ABC, Generic[SomeResult]):
     def to_json(self, results: Sequence[SomeResult], conclusion: Conclusion | None) -> Row:
         """Some of its results, with the conclusion from all of them."""
         if self.pooled:
-            return results[0].to_json() | results[0].refusals_json()
+            return results[0].to_json()
         whole = conclusion.to_json() if conclusion else {"reviewed": all(result.reviewed for result in results)}
         return {"slides": [result.to_json() for result in results], **whole}
 

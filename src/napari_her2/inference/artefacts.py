@@ -114,7 +114,8 @@ class ArtefactSearch:
         chances, likeliest, blurred = (np.zeros(window.shape, kind) for kind in (np.float32, np.int64, np.bool_))
         chances[squares] = 1 - logits.softmax(1)[:, 0]
         likeliest[squares], blurred[squares] = logits[:, 1:].argmax(1) + 1, blur_um > needs.most_blur_um
-        kinds = np.where(_convincing(chances), likeliest, blurred * (len(_ARTEFACTS) + 1))
+        covered = _convincing(chances) & (~blurred | (chances > _CERTAIN))  # dense tissue that is blurred looks folded
+        kinds = np.where(covered, likeliest, blurred * (len(_ARTEFACTS) + 1))
         kinds *= self._density[window.slices] > needs.least_density
         return {artefact: kinds == kind for kind, artefact in enumerate((*_ARTEFACTS, Artefact.OUT_OF_FOCUS), 1)}
 

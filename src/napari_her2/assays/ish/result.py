@@ -255,6 +255,7 @@ class IshResult(Result):
         observers = sorted({count.observer for count in self.second})
         return {
             **self.tally.to_json(),
+            **self.refusals_json(),
             "group": self.group,
             "status": self.status,
             "reason": self.verdict.comment,
