@@ -396,8 +396,8 @@ def clean_table(runs: list[Run]) -> str:
         refused, areas = sum(o.refused for o in outcomes), [o.unassessed_mm2 for o in outcomes if o.unassessed_mm2]
         held_up, unassessed = sum(o.held_up for o in outcomes) - refused, f"{len(areas)} ({sum(areas):.2f} mm²)"
         rows.append([folder + ", left out" * left_out, len(group), refused, held_up, unassessed if areas else 0])
-    title = "**Clean images.** Held up means that there is no finding, that it is incomplete, or that ISH needs review."
-    return table(title, ["source", "images", "refused", "held up", "with unassessed tissue"], rows)
+    title = "**Clean images.** Held up means a refusal, no finding or an incomplete one, or ISH that needs review."
+    return table(title, ["source", "images", "error", "held up", "with unassessed tissue"], rows)
 
 
 def changes_table(runs: list[Run]) -> str:
@@ -435,7 +435,7 @@ def wrong_table(runs: list[Run]) -> str:
     for (left_out, stain, assay), group in sorted(groups.items()):
         refused, accepted = sum(r.outcome.refused for r in group), sum(bool(r.outcome.finding) for r in group)
         rows.append([stain + ", left out" * left_out, assay, refused, len(group) - refused - accepted, accepted])
-    return table("**Wrong stains.**", ["images of", "given to", "refused", "run without a finding", "accepted"], rows)
+    return table("**Wrong stains.**", ["images of", "given to", "error", "no finding", "accepted"], rows)
 
 
 def main() -> None:

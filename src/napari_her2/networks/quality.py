@@ -90,7 +90,7 @@ def bundled(kind: type[QualityNetwork]) -> QualityNetwork:
     network = kind()
     network.load_state_dict(safetensors.torch.load_file(_WEIGHTS / kind.file))
     fold_batch_norm(network.eval())
-    return network.to(memory_format=torch.channels_last).requires_grad_(False)  # type: ignore[call-overload,no-any-return]
+    return network.requires_grad_(False)
 
 
 def _layer(inputs: int, outputs: int, kernel: int, stride: int) -> list[nn.Module]:
