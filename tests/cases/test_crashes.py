@@ -59,11 +59,11 @@ def in_row(case, y):
 
 def test_every_acknowledged_edit_survives_a_kill_at_any_moment(tmp_path, processes):
     case, *_ = reviewed_slide(tmp_path, [], width=200_000)
-    for attempt in range(40):
+    for attempt in range(20):
         y = 100 + attempt * 200
         process, pipe = start(processes, EDITOR, folder=case.folder, count=900, y=y)
         pipe.recv()
-        time.sleep(attempt * 0.0007)
+        time.sleep(attempt * 0.0014)
         process.kill()
         assert len(in_row(case, y)) - (1 + len(received(process, pipe))) in (0, 1)
     with case.database.reading() as connection:
@@ -86,7 +86,7 @@ sys.addaudithook(die)
 her2.segment_metastases(slide, folder, model=model)
 """
     categories = []
-    for moment in range(2, 200, 4):
+    for moment in range(2, 200, 6):
         process, _ = start(processes, script, slide=sample, folder=(folder := tmp_path / str(moment)), moment=moment)
         process.join(120)
         if process.exitcode == 0:

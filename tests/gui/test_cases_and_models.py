@@ -19,6 +19,7 @@ def test_a_correction_is_learnt_adopted_and_can_be_gone_back_from(panel, tmp_pat
     press(panel, Qt.Key.Key_N)
     press(panel, Qt.Key.Key_R)
     panel.tabs.setCurrentWidget(panel.models)
+    panel.models.minutes.setValue(1)
     click(panel.models.retrain)
     wait_until(lambda: panel.models.training is None, 240)
     assert "earlier training data" in panel.models.status.text()

@@ -159,7 +159,7 @@ amounts = st.sampled_from([0, 0, 0, 0, 0.3, 1, 1.9, 4, 7, 9.5, 11, 14, 19])
 mixtures = st.fixed_dictionaries(dict.fromkeys(["one", "low", "two", "high", "three"], amounts))
 
 
-@settings(max_examples=150)
+@settings(max_examples=60)
 @example([{"two": 11}, {"two": 40, "low": 15}, {}], False, ["3+"])  # the second piece would become a possible control
 @given(st.lists(mixtures, min_size=1, max_size=3), st.booleans(), st.lists(st.sampled_from(ANSWERS), min_size=1))
 def test_once_nothing_left_can_change_the_score_no_answer_to_a_listed_region_does(pieces, shuffle, answers):

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import shapely
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from making import blurred, empty_slide
 from making_her2 import graded_slide, patches
@@ -171,7 +171,6 @@ corners, sides = st.integers(0, 50), st.sampled_from([4, 9, 16, 40])
 windows = st.builds(lambda y, x, h, w: np.s_[y : min(64, y + h), x : min(64, x + w)], corners, corners, sides, sides)
 
 
-@settings(max_examples=60)
 @given(
     st.sampled_from(CLASSES[1:]),
     st.lists(st.tuples(st.sampled_from([*CLASSES, "1.5", "2.5+"]), windows), max_size=3),
