@@ -10,7 +10,7 @@ import tifffile
 
 from napari_her2 import open_case, open_slide
 from napari_her2.assays.metastasis.stored import SegmentationOutcome, SegmentationSettings
-from napari_her2.cases.runs import UnusableArea, finish_run, start_run
+from napari_her2.cases.runs import StoredOutline, UnusableArea, finish_run, start_run
 
 MODEL = {"model": "made-up", "model_checksum": "0" * 64}
 SETTINGS = SegmentationSettings(**MODEL, confident_score=0.9, candidate_score=0.6)
@@ -83,6 +83,13 @@ def record_run(case, slide, findings, area=None, gaps=None, **outcome):
     run = start_run(case.database, case.add_slide(slide, "metastasis"), "metastasis", area, SETTINGS)
     finish_run(case.database, run, SegmentationOutcome(tissue_mm2=10, **outcome), findings, gaps)
     return case.review(slide)
+
+
+def outlined_slide(folder, nodes, findings=(), name="slide.tif", cells=None, **outcome):
+    """As `reviewed_slide`, from a run that has outlined `nodes` and counted `cells`, by the findings' places."""
+    case, slide = open_case(folder / "case", create=True), open_slide(empty_slide(folder / name))
+    nodes = [StoredOutline(wkt=node.wkt) for node in nodes]
+    return case, slide, record_run(case, slide, findings, nodes=nodes, cells=cells or {}, **outcome)
 
 
 def reviewed_slide(folder, findings, name="slide.tif", unusable=(), **size):

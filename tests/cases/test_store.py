@@ -13,9 +13,34 @@ from napari_her2.errors import CaseError, SlideError, SlideMovedError
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
+def as_before_format_4(case):
+    """A case's nodes as JSON, without the keys that came with node outlines, which must all say "not measured"."""
+    nodes = case.to_json()["metastasis"]
+    counts = [f"nodes_{name}{end}" for name in ("examined", "positive") for end in ("", "_range")]
+    assert [nodes.pop(key) for key in (*counts, "nodes_confirmed")] == [None] * 4 + [False]
+    assert nodes.pop("nodes_reason").endswith("without node outlines.")
+    for slide in nodes["slides"]:
+        assert [slide.pop(key) for key in ("nodes", "nodes_outlined", "cells_in_doubt")] == [[], False, False]
+        for find in slide["deposits"] + slide["candidates"]:
+            assert (find.pop("cells"), find.pop("node_number"), find.pop("site")) == (None, None, None)
+    return nodes
+
+
+def test_a_case_of_format_3_keeps_its_signatures_and_says_what_it_said(tmp_path):
+    folder = shutil.copytree(FIXTURES / "format-3", tmp_path / "case")
+    for version in (3, 4):
+        nodes = as_before_format_4(case := open_case(folder))
+        assert [Path(slide.pop("path")).name for slide in nodes["slides"]] == ["a.tif", "b.tif", "c.tif", "d.tif"]
+        assert json.loads(json.dumps(nodes)) == json.loads((folder / "expected.json").read_text())
+        assert case.stage().headline() == "pN1a to pN2a, reviewed: name the nodes to settle it."
+        with case.database.reading() as connection:
+            assert connection.execute("PRAGMA user_version").fetchone()[0] == version
+        case.database.set_bookmark("anything", 1)
+
+
 def test_a_case_of_format_1_opens_whole(tmp_path):
     case = open_case(shutil.copytree(FIXTURES / "format-1", tmp_path / "copy") / "case")
-    nodes = case.to_json()["metastasis"]
+    nodes = as_before_format_4(case)
     for slide in nodes["slides"]:
         slide["path"] = Path(slide["path"]).name
         assert [slide.pop(key) for key in ("notes", "more_candidates", "automatic_category")] == [[], 0, "itc"]
@@ -41,15 +66,15 @@ def test_a_case_of_format_2_keeps_its_signatures_and_says_what_it_said(tmp_path)
         assert summary.her2_headline() == "HER2 negative, reviewed. HER2-low."
         case.database.set_bookmark("anything", 1)
     with case.database.reading() as connection:
-        assert connection.execute("PRAGMA user_version").fetchone()[0] == 3
+        assert connection.execute("PRAGMA user_version").fetchone()[0] == 4
 
 
 def test_a_case_from_a_newer_version_is_refused_and_left_alone(tmp_path):
     file = open_case(tmp_path, create=True).folder / "case.sqlite"
     with closing(sqlite3.connect(file)) as connection:
-        connection.execute("PRAGMA user_version = 4")
+        connection.execute("PRAGMA user_version = 5")
     before = file.read_bytes()
-    with pytest.raises(CaseError, match=r"newer napari-her2 \(format 4"):
+    with pytest.raises(CaseError, match=r"newer napari-her2 \(format 5"):
         open_case(tmp_path, create=True)
     assert file.read_bytes() == before
 

@@ -46,7 +46,7 @@ def test_the_worklist_leads_to_the_next_case_that_is_not_done_and_exports(panel,
     assert [view.slide.name for view in panel.workspace.views] == ["c.tif"]
     monkeypatch.setattr(dialogs, "ask_folder", lambda *_: tmp_path)
     monkeypatch.setattr(dialogs, "confirm", lambda *_: False)
-    for message in ("6 files written", "Nothing was exported"):
+    for message in ("7 files written", "Nothing was exported"):
         click(panel.exports.csv)
         wait_until(lambda: panel.exports.job is None)
         assert message in panel.notice.text()

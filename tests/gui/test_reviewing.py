@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import shapely
-from making import bar, empty_slide, record_run, reviewed_slide, square
+from making import bar, empty_slide, outlined_slide, record_run, reviewed_slide, square
 from qtpy.QtCore import QEvent, QPoint, QPointF, Qt
 from qtpy.QtGui import QKeyEvent, QWheelEvent
 from qtpy.QtTest import QTest
@@ -131,7 +131,7 @@ def test_import_asks_about_a_class_and_export_and_save_write_the_result(viewer, 
     choose(panel, "Import outlines")
     assert "0.424 mm" in panel.headline.text()
     click(panel.exports.everything)
-    wait_until(lambda: "9 files written" in panel.notice.text())
+    wait_until(lambda: "10 files written" in panel.notice.text())
     layer = panel.workspace.active.overlay.layer
     layer.save(str(tmp_path / "saved.geojson"))
     layer.save(str(tmp_path / "saved.ome.tif"), plugin="napari-her2")
@@ -219,3 +219,24 @@ def test_a_slide_added_to_a_case_brings_its_work_and_the_stage_follows_other_pro
     second.review(other).add(bar(0, 100, 2500))
     press(panel, Key.Key_N)
     assert panel.stage.text() == "Nodes: pN1a, provisional."
+
+
+def test_nodes_are_split_merged_named_and_confirmed_and_tumour_beside_them_is_classed(panel, tmp_path):
+    findings = [(bar(3000, 4000, 2500), 0.99), (bar(3000, 15_000, 500), 0.95)]
+    panel.files.open_paths([outlined_slide(tmp_path, [square(2000, 2000, 8000)], findings)[0].folder])
+    page, review = panel.pages["metastasis"], panel.workspace.active.review
+    press(panel, Key.Key_S)
+    drag(panel, (7000, 1000), (7000, 11_000))
+    press(panel, Key.Key_O)
+    drag(panel, (12_000, 2000), (16_000, 2000), (16_000, 6000), (12_000, 6000))
+    press(panel, Key.Key_M)
+    drag(panel, (8000, 4000), (14_000, 4000))
+    press(panel, Key.Key_Escape)
+    drag(panel, (14_000, 4000))
+    QTest.keyClicks(page.nodes.name, "apex")
+    QTest.keyClick(page.nodes.name, Key.Key_Return)
+    assert [(node.name, node.category) for node in review.result.nodes] == [(None, "macro"), ("apex", "negative")]
+    for key in (Key.Key_N, Key.Key_N, Key.Key_F):
+        press(panel, key)
+    click(page.nodes.confirm)
+    assert panel.stage.text() == "Nodes: pN1a, provisional. Positive nodes: 2 of 3."

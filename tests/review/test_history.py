@@ -9,12 +9,12 @@ import pytest
 import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from making import reviewed_slide, square
+from making import outlined_slide, reviewed_slide, square
 from making_her2 import counted_field, graded_slide, middle, shares
 
 from napari_her2 import Her2Error, open_case
 from napari_her2.assays.ish.nucleus import Probe
-from napari_her2.guidelines.nodes import Category
+from napari_her2.guidelines.nodes import Category, Site
 
 
 def place(n):
@@ -34,6 +34,16 @@ NODES = [
     lambda review, n: [review.reject(find) for find in review.result.finds[n % 2 :][:1]],
     lambda review, n: review.set_sensitivity(n % 7 - 3),
     lambda review, n: review.set_category([None, *Category][n % 5]),
+]
+OUTLINES = [
+    *NODES[:2],
+    lambda review, n: review.add_node(place(n)),
+    lambda review, n: review.split_node(shapely.LineString([(70 * n + 30, 0), (70 * n + 30, 900)])),
+    lambda review, n: review.merge_nodes(review.result.nodes[n % 2 :][:2]),
+    lambda review, n: [review.remove_node(node) for node in review.result.nodes[n % 2 :][:1]],
+    lambda review, n: [review.name_node(node, "AB"[n % 2]) for node in review.result.nodes[:1]],
+    lambda review, n: review.confirm_nodes(),
+    lambda review, n: [review.set_site(d, [*Site][n % 3]) for d in review.result.deposits[:1] if d.decided],
 ]
 IHC = [
     lambda review, n: review.relabel(place(n), ["other", "0", "1.5", "3+"][n % 4]),
@@ -55,6 +65,7 @@ ISH = [
 ]
 ASSAYS = {
     "nodes": (NODES, lambda folder: reviewed_slide(folder, [(place(1), 0.95), (place(7), 0.7)], width=999, height=999)),
+    "outlines": (OUTLINES, lambda folder: outlined_slide(folder, [place(0), place(3)], [(place(1), 0.95)])),
     "ihc": (IHC, lambda folder: graded_slide(folder, shares(one=20, two=5, three=9))),
     "ish": (ISH, lambda folder: counted_field(folder, [(2 + n % 5, 2) for n in range(22)])),
 }

@@ -30,7 +30,7 @@ _KNOWN = {
     rf"(invasive )?(tumou?rs?|carcinoma|cancer)(: *({_STAIN}))?",
     Meaning.NOT_TUMOUR: r"_2|negative|normal|benign|exclusions?|excluded?|no[tn]?[ _-]tumou?r",
     Meaning.IGNORED: r"(?!region\*).*\*|left out",  # QuPath ignores a class that ends in a star
-    Meaning.SKIP: r"candidate|analysed region|not analysed",  # these and "Left out" are in our own exports
+    Meaning.SKIP: r"candidate|analysed region|not analysed|node outline",  # as "Left out", from our own exports
 }
 _PLAIN_REGION = r"roi|region( of interest)?"
 

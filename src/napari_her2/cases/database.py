@@ -17,7 +17,7 @@ from napari_her2.errors import MALFORMED, CaseError, fault, reason
 
 FILE_NAME = "case.sqlite"
 PREDICTIONS = "predictions"
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _APPLICATION_ID = int.from_bytes(b"HER2")
 _WAIT_S = 20
 """How long a write waits for another program's to end."""
@@ -167,5 +167,6 @@ def _upgrade(connection: sqlite3.Connection) -> None:
             "INSERT INTO listed SELECT substr(name, 10), value FROM bookmarks WHERE name LIKE 'manifest %'"
         )
         connection.execute("DELETE FROM bookmarks WHERE name LIKE 'manifest %'")
-    if version in (1, 2):  # format 3 has the same tables, but an older program would call unusable tissue negative
+    # Later formats have the same tables, but older programs would call unusable tissue, or fat with no node, negative.
+    if 0 < version < FORMAT_VERSION:
         connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")

@@ -42,17 +42,16 @@ class RunSettings(Stored):
         return f"{self.model} {self.model_checksum[:12]}"
 
 
-class UnusableArea(Stored):
-    """One connected stretch of tissue that a run could not judge."""
+class StoredOutline(Stored):
+    """A region that a run's outcome holds."""
 
-    artefact: Artefact
     wkt: str
-    """Its outline in level-0 pixels."""
+    """In level-0 pixels."""
 
-    @classmethod
-    def of(cls, artefact: Artefact, outline: shapely.Geometry) -> Self:
+    @staticmethod
+    def as_text(outline: shapely.Geometry) -> str:
         """Describe an outline for storing."""
-        return cls(artefact=artefact, wkt=shapely.to_wkt(outline, rounding_precision=1))
+        return str(shapely.to_wkt(outline, rounding_precision=1))
 
     @cached_property
     def outline(self) -> shapely.Geometry:
@@ -62,6 +61,17 @@ class UnusableArea(Stored):
     def _has_an_outline(self) -> Self:
         _ = self.outline
         return self
+
+
+class UnusableArea(StoredOutline):
+    """One connected stretch of tissue that a run could not judge."""
+
+    artefact: Artefact
+
+    @classmethod
+    def of(cls, artefact: Artefact, outline: shapely.Geometry) -> Self:
+        """Describe an artefact for storing."""
+        return cls(artefact=artefact, wkt=cls.as_text(outline))
 
 
 @lru_cache(20_000)  # every edit reads the runs again

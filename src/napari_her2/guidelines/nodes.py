@@ -7,6 +7,9 @@ JOIN_UM = 75.0  # pieces of tumour this close are measured as one deposit, as in
 MICROMETASTASIS_MM = 0.2
 MACROMETASTASIS_MM = 2.0
 MOST_SENTINEL_NODES = 5  # with six or more nodes removed, a stage does not take "(sn)"
+MOST_ISOLATED_CELLS = 200  # in one section of a node; more are a micrometastasis, however small each cluster
+EXTENSION_MM = 2.0  # extranodal extension is reported as up to this, or over
+LEAST_NODE_MM2 = 0.5  # a disc of 0.8 mm; less lymphoid tissue is taken for an aggregate, which no guideline defines
 
 
 class Category(StrEnum):
@@ -22,11 +25,48 @@ class Category(StrEnum):
         return _RANKS[self]
 
     @property
+    def is_positive(self) -> bool:
+        """Whether a node of this category is counted for the stage."""
+        return self in (Category.MICRO, Category.MACRO)
+
+    @property
     def label(self) -> str:
         return ("negative", "isolated tumour cells", "micrometastasis", "macrometastasis")[self.rank]
 
 
 _RANKS = {category: rank for rank, category in enumerate(Category)}
+
+
+class Site(StrEnum):
+    """Where a deposit lies. A nodule in fat counts as a node, and tumour in a vessel does not count."""
+
+    NODE = "node"
+    NODULE = "nodule"
+    VESSEL = "vessel"
+    UNCLASSED = "unclassed"
+    """Outside every node. It counts as tumour in a node until a person has classed it."""
+
+
+class Extension(StrEnum):
+    """How far tumour has passed through a node's capsule."""
+
+    NONE = "none"
+    UP_TO_2_MM = "up to 2 mm"
+    OVER_2_MM = "over 2 mm"
+
+    @property
+    def rank(self) -> int:
+        return list(Extension).index(self)
+
+
+def extension_of(beyond_mm: float) -> Extension:
+    """Classify extranodal extension by how far it reaches from the capsule."""
+    return Extension.OVER_2_MM if beyond_mm > EXTENSION_MM else Extension.UP_TO_2_MM
+
+
+def category_by_cells(cells: float) -> Category:
+    """Classify the tumour in one section of a node, where no deposit is over 0.2 mm."""
+    return Category.MICRO if cells > MOST_ISOLATED_CELLS else Category.ITC
 
 
 def deposit_category(size_mm: float) -> Category:
@@ -46,7 +86,7 @@ def worst(categories: Iterable[Category]) -> Category:
 def pn_stage(nodes: Iterable[Category]) -> str:
     """The stage from each node's category. Nodes with only isolated tumour cells are not counted."""
     nodes = list(nodes)
-    positive = sum(node in (Category.MICRO, Category.MACRO) for node in nodes)
+    positive = sum(node.is_positive for node in nodes)
     if Category.MACRO in nodes:
         return "pN3a" if positive >= 10 else "pN2a" if positive >= 4 else "pN1a"
     if positive:

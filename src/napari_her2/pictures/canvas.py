@@ -13,6 +13,8 @@ from napari_her2.geometry.frames import Box
 from napari_her2.geometry.regions import polygons
 from napari_her2.slides.display import Display
 
+_FONT = cv2.FONT_HERSHEY_SIMPLEX
+
 
 class Canvas:
     """The level-0 pixels in `box`, scaled so that the longer side has `side` pixels."""
@@ -26,6 +28,12 @@ class Canvas:
         if parts := polygons(regions):
             rings = [self.place(shapely.get_coordinates(ring), 8) for ring in shapely.get_rings(parts)]
             cv2.polylines(self.pixels, rings, True, colour, width, cv2.LINE_AA, 3)
+
+    def label(self, point: tuple[float, float], text: str, colour: tuple[int, int, int]) -> None:
+        """Write a few letters or digits in white on a disc, at a point of the slide."""
+        (x, y), ((width, height), _) = self.place(point).tolist(), cv2.getTextSize(text, _FONT, 1, 2)
+        cv2.circle(self.pixels, (x, y), max(width, height) * 2 // 3 + 4, colour, -1, cv2.LINE_AA)
+        cv2.putText(self.pixels, text, (x - width // 2, y + height // 2), _FONT, 1, (255, 255, 255), 2, cv2.LINE_AA)
 
     def place(self, points: Any, fineness: int = 1) -> NDArray[np.int32]:
         """Where points of the slide lie in the picture, in parts of a pixel."""

@@ -16,7 +16,8 @@ _CASE_COLUMNS = f"""case pn_stage pn_stage_at_least pn_stage_reason node_slides 
     her2_status her2_comment ihc_score ihc_confirmed_score ish_status ish_reason {" ".join(_TOTALS)}
     ratio_low ratio_high her2_per_nucleus_low her2_per_nucleus_high ish_ihc_score nuclei_with_clusters
     {" ".join(f"{kind}_{name}" for kind in ("automatic", "second", "amplified") for name in _TOTALS)}
-    kit models reviewers more_candidates notes to_look_at overruled"""
+    kit models reviewers more_candidates notes to_look_at overruled
+    nodes_examined nodes_positive nodes_confirmed nodes_reason"""
 """In the order in which they were added, as programs may rely on it."""
 _UNASSESSED_COLUMNS = "case slide assay artefacts size_mm area_mm2 holds_back cleared x_px y_px status"
 _FORMULA_STARTS = ("=", "+", "-", "@")

@@ -30,8 +30,12 @@ class Metastasis(Assay[NodeResult]):
     review = NodeReview
     tables = {
         "slides": """case slide category complete reason largest_deposit_mm tumour_mm2 tissue_mm2 mpp model status
-            automatic_category more_candidates notes final_category unassessed_mm2 to_look_at overruled""",
-        "deposits": "case slide kind category size_mm area_mm2 score confirmed node x_px y_px status",
+            automatic_category more_candidates notes final_category unassessed_mm2 to_look_at overruled
+            nodes cells_in_doubt""",
+        "deposits": """case slide kind category size_mm area_mm2 score confirmed node x_px y_px status
+            cells node_number site""",
+        "nodes": """case slide number node category size_mm area_mm2 largest_deposit_mm cells extension
+            suggested_extension nodule confirmed over_200_cells x_px y_px status""",
     }
     section = "assays/metastasis/section.html"
     spellings, name_words = "metastases|(sentinel)?(lymph)?nodes?|s?ln", "nodes?|s?ln|lymph|metastas[ie]s"
@@ -53,15 +57,15 @@ class Metastasis(Assay[NodeResult]):
         return stage(results, [slide.name for slide in unclaimed if slide.assay not in (None, NAME)])
 
     def rows(self, result: NodeResult) -> Iterator[tuple[str, Row]]:
-        cells, largest = result.to_json(), max((deposit.size_mm for deposit in result.deposits), default=None)
-        yield "slides", cells | {"slide": result.name, "largest_deposit_mm": largest}
-        for kind in ("deposit", "candidate"):
-            for find in cells[f"{kind}s"]:
-                yield "deposits", find | {"slide": result.name, "kind": kind, "x_px": find["x"], "y_px": find["y"]}
+        cells, nodes = result.to_json(), len(result.nodes) if result.outlined else None
+        yield "slides", cells | {"slide": result.name, "largest_deposit_mm": result.largest_deposit_mm, "nodes": nodes}
+        for table, kind in (("deposits", "deposit"), ("deposits", "candidate"), ("nodes", "node")):
+            for each in cells[f"{kind}s"]:
+                yield table, each | {"slide": result.name, "kind": kind, "x_px": each["x"], "y_px": each["y"]}
 
     def case_columns(self, results: Sequence[NodeResult], slides: Sequence[SlideRecord]) -> Row:
         whole = self.conclude(results, slides)
-        row: Row = {"pn_stage": whole.value, "pn_stage_at_least": whole.at_least, "pn_stage_reason": whole.reason}
+        row = whole.to_json() | {"pn_stage_reason": whole.reason}
         if any(result.tumour_mm2 is not None for result in results):
             row["deposits"] = sum(len(result.deposits) for result in results)
             row["candidates"] = sum(len(result.candidates) for result in results)

@@ -1,6 +1,7 @@
 """Joining pieces of tumour into deposits, and measuring those."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,7 +13,29 @@ from numpy.typing import NDArray
 from napari_her2.assays.metastasis.mask import Fragment, Mask
 from napari_her2.geometry.regions import Point, clusters, greatest_extent
 from napari_her2.geometry.units import area_mm2
-from napari_her2.guidelines.nodes import JOIN_UM, Category, deposit_category
+from napari_her2.guidelines.nodes import JOIN_UM, Category, category_by_cells, deposit_category, worst
+
+_COUNTED_SHARE = 0.8  # of a deposit's area; if less lies in finds whose cells were counted, it has no count
+
+
+class CellCounts:
+    """The finds whose cells a run has counted. A deposit takes its share of them, however it has been edited."""
+
+    def __init__(self, finds: Sequence[tuple[shapely.Geometry, float]] = ()) -> None:
+        self._finds = shapely.STRtree([outline for outline, _ in finds])
+        self._per_pixel = np.array([cells / (outline.area or 1) for outline, cells in finds])
+
+    def within(self, outlines: Sequence[shapely.Geometry]) -> int | None:
+        """Estimate the tumour cells in some outlines that do not overlap."""
+        pieces = np.array(outlines, object)
+        own, found = self._finds.query(pieces, "intersects")
+        shared, whole = (
+            shapely.area(shapely.intersection(pieces[own], self._finds.geometries[found])),
+            shapely.area(pieces).sum(),
+        )
+        if shared.sum() <= _COUNTED_SHARE * whole:
+            return None
+        return max(1, round(shared @ self._per_pixel[found] * whole / shared.sum()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +45,7 @@ class Deposit:
     pieces: tuple[Fragment, ...]
     mpp: float
     counted: bool
+    counts: CellCounts
 
     @property
     def parts(self) -> shapely.GeometryCollection:
@@ -68,7 +92,12 @@ class Deposit:
 
     @cached_property
     def category(self) -> Category:
-        return deposit_category(self.size_mm)
+        return worst([deposit_category(self.size_mm), category_by_cells(self.cells or 0)])
+
+    @cached_property
+    def cells(self) -> int | None:
+        """An estimate of its tumour cells. None where they were not counted, as in large or drawn deposits."""
+        return self.counts.within([piece.outline for piece in self.pieces])
 
     def holds(self, point: Point) -> bool:
         """Whether a level-0 point lies in one of its pieces."""
@@ -77,15 +106,15 @@ class Deposit:
         return near and bool(shapely.intersects_xy([piece.outline for piece in self.pieces], x, y).any())
 
     def to_json(self) -> dict[str, Any]:
-        """Give its position, size, score and category as plain values."""
+        """Give its position, size and score as plain values."""
         x, y = self.point
         return {
             "x": round(x, 1),
             "y": round(y, 1),
             "size_mm": self.size_mm,
             "area_mm2": round(self.area_mm2, 6),
+            "cells": self.cells,
             "score": self.score,
-            "category": self.category if self.counted else None,
             "confirmed": self.decided,
         }
 
@@ -93,8 +122,8 @@ class Deposit:
 class DepositFinder:
     """Groups a mask's pieces into deposits. It caches links and measures, so an edit costs only what it touches."""
 
-    def __init__(self, mask: Mask, mpp: float) -> None:
-        self._mask, self._mpp = mask, mpp
+    def __init__(self, mask: Mask, mpp: float, counts: CellCounts | None = None) -> None:
+        self._mask, self._mpp, self._counts = mask, mpp, counts or CellCounts()
         self._linked = np.empty(0, np.int64)
         self._links = np.empty((2, 0), np.int64)
         self._deposits: dict[tuple[bool, bytes], Deposit] = {}
@@ -116,7 +145,9 @@ class DepositFinder:
         known, self._deposits = self._deposits, {}
         for start, stop in zip(starts, [*starts[1:], len(members)], strict=False):
             key = (counted[start], ids[start:stop].tobytes())
-            self._deposits[key] = known.get(key) or Deposit(tuple(pieces[start:stop]), self._mpp, counted[start])
+            self._deposits[key] = known.get(key) or Deposit(
+                tuple(pieces[start:stop]), self._mpp, counted[start], self._counts
+            )
         return sorted(self._deposits.values(), key=lambda d: (not d.counted, -d.score, -d.size_mm, d.bounds))
 
     def _relink(self, ids: NDArray[np.int64], pieces: NDArray[Any]) -> NDArray[np.int64]:

@@ -9,16 +9,20 @@ import shapely
 
 from napari_her2.assays.base import SlideResult
 from napari_her2.assays.metastasis.deposits import Deposit
+from napari_her2.assays.metastasis.findings import Tumour
+from napari_her2.assays.metastasis.nodes import Focus, Node
+from napari_her2.assays.metastasis.sections import Section
 from napari_her2.assays.unassessed import UnassessedArea
-from napari_her2.guidelines.nodes import Category, worst
+from napari_her2.guidelines.nodes import Category, Site, deposit_category, worst
 
 _PRINTED = 10
 """How many deposits, and how many candidates, a command prints."""
+_NO_NODE = "No lymph node was found on it; outline any that you see."
 
 
 @dataclass(frozen=True)
 class NodeResult(SlideResult):
-    """The tumour on one slide of lymph nodes."""
+    """The nodes on one slide, and the tumour in and beside them."""
 
     deposits: tuple[Deposit, ...]
     """Most suspicious first."""
@@ -26,6 +30,7 @@ class NodeResult(SlideResult):
     """Worth a look, but not counted until accepted."""
     more_candidates: int
     """How many wait behind those listed."""
+    tumour: Tumour
     overrides: dict[Category | None, Category]
     """The category that a person has set, under each measured one for which it holds. Under any other it lapses."""
     overrides_whole_slide: bool
@@ -48,6 +53,45 @@ class NodeResult(SlideResult):
         return bool(self.candidates) and self.category is not Category.MACRO and not self._given_in_full
 
     @property
+    def needs_classing(self) -> bool:
+        """Whether the category rests on tumour outside the nodes that nobody has looked at."""
+        unseen = {deposit for deposit in self.apart if not deposit.decided}
+        rest = worst(focus.category for focus in self.tumour.foci if focus.deposit not in unseen)
+        return rest is not self.tumour.category and not self._given_in_full
+
+    @property
+    def outlined(self) -> bool:
+        """Whether `nodes` are all that the slide has. If not, they have not been sought."""
+        return self.tumour.outlined
+
+    @cached_property
+    def nodes(self) -> tuple[Node, ...]:
+        """The sections of nodes, and the nodules in fat, from left to right."""
+        return tuple(self._node(number, section) for number, section in enumerate(self.tumour.sections, 1))
+
+    @cached_property
+    def apart(self) -> tuple[Deposit, ...]:
+        """The deposits that lie outside every node, and that a person has still to class."""
+        return tuple(deposit for deposit in self.deposits if self.site_of(deposit) is Site.UNCLASSED)
+
+    @cached_property
+    def foci(self) -> Sequence[Focus]:
+        """What the stage counts. An override becomes the category of the worst, and the ceiling for the others."""
+        foci, override, sections = self.tumour.foci, self.override, self.tumour.sections
+        if override is None:
+            return foci
+        if not foci:
+            return [Focus(None, sections[0] if len(sections) == 1 else None, 0, *[override] * 3)]
+        first, *others = sorted(foci, key=lambda focus: -focus.category.rank)
+        capped = (Focus(*each[:3], *(min(c, override, key=lambda c: c.rank) for c in each[3:])) for each in others)
+        return [Focus(*first[:3], *[override] * 3), *capped]
+
+    @property
+    def cells_in_doubt(self) -> bool:
+        """Whether a node's number of tumour cells is too near 200 to give its category."""
+        return any(focus.lowest is not focus.highest for focus in self.foci)
+
+    @property
     def to_look_at(self) -> Sequence[UnassessedArea]:
         return () if self._given_in_full else super().to_look_at
 
@@ -56,7 +100,7 @@ class NodeResult(SlideResult):
         """What the model alone gave."""
         category = self.uncorrected() if self.uncorrected else self.measured
         unfounded = category is Category.NEGATIVE and (self.coverage.reason or self.unassessed.as_found.holding_back)
-        return None if unfounded else category
+        return None if unfounded or (category is Category.NEGATIVE and self.reason == _NO_NODE) else category
 
     @property
     def finds(self) -> tuple[Deposit, ...]:
@@ -77,7 +121,8 @@ class NodeResult(SlideResult):
     @cached_property
     def reason(self) -> str | None:
         """Why what was measured does not speak for the whole slide."""
-        return self.coverage.reason or self.unassessed.reason()
+        has_node = self.tumour.sections or self.tumour.category.is_positive or not self.outlined
+        return self.coverage.reason or self.unassessed.reason() or (None if has_node else _NO_NODE)
 
     @property
     def _given_in_full(self) -> bool:
@@ -85,10 +130,8 @@ class NodeResult(SlideResult):
 
     @cached_property
     def measured(self) -> Category | None:
-        """The category of the largest deposit, before any override."""
-        if self.deposits or self.reason is None:
-            return worst(deposit.category for deposit in self.deposits)
-        return None
+        """The category of the worst node, before any override."""
+        return self.tumour.category if self.tumour.foci or self.reason is None else None
 
     @property
     def override(self) -> Category | None:
@@ -99,6 +142,11 @@ class NodeResult(SlideResult):
         """None where the slide is not assessable: it is negative only if all its tissue was judged."""
         category = self.override or self.measured
         return None if category is Category.NEGATIVE and not self.complete else category
+
+    @property
+    def largest_deposit_mm(self) -> float | None:
+        """Tumour in vessels aside."""
+        return max((focus.deposit.size_mm for focus in self.tumour.foci if focus.deposit), default=None)
 
     @property
     def tissue_mm2(self) -> float | None:
@@ -122,35 +170,100 @@ class NodeResult(SlideResult):
 
     @property
     def needs_attention(self) -> bool:
-        return self.needs_decisions if self.reviewed else bool(self.candidates) or not self.complete
+        return self.needs_decisions if self.reviewed else bool(self.candidates or self.apart) or not self.complete
 
     def node_of(self, deposit: Deposit) -> str | None:
         """The name of the node that a deposit lies in, if it has one."""
-        return self.deposit_nodes.get(deposit, self.node)
+        node = self.node_with(deposit)
+        return self.name_at(deposit, node.section if node else None)
+
+    def node_with(self, deposit: Deposit) -> Node | None:
+        """The node that holds a deposit, or most of it."""
+        places = () if deposit in self.tumour.in_vessels else self.tumour.places.get(deposit, ())
+        return next((node for place in places[:1] for node in self.nodes if node.section is place.section), None)
+
+    def name_at(self, deposit: Deposit | None, section: Section | None) -> str | None:
+        """The name given to a deposit's node; failing that to its section, or to the slide unless it lies outside."""
+        if deposit in self.deposit_nodes and deposit:
+            return self.deposit_nodes[deposit]
+        if section is None:
+            return None if deposit and self.outlined else self.node
+        own = section.facts.name or (None if section.facts.nodule else self.node)
+        named = (
+            name
+            for each, name in self.deposit_nodes.items()
+            for place in self.tumour.places[each][:1]
+            if place.section is section
+        )
+        return own or next(named, None)
+
+    def site_of(self, deposit: Deposit) -> Site | None:
+        """Where a deposit lies. None for a candidate, and where the nodes have not been outlined."""
+        if deposit in self.tumour.in_vessels:
+            return Site.VESSEL
+        if places := self.tumour.places.get(deposit):
+            return Site.NODULE if places[0].section.facts.nodule else Site.NODE
+        if not (self.outlined and deposit.counted):
+            return None
+        return Site.NODE if deposit in self.deposit_nodes else Site.UNCLASSED
+
+    def whereabouts(self, deposit: Deposit) -> str:
+        """Its node or its site in a few words, or nothing."""
+        site, node, name = self.site_of(deposit), self.node_with(deposit), self.node_of(deposit)
+        if site in (Site.VESSEL, Site.UNCLASSED):
+            return "in a vessel, not counted" if site is Site.VESSEL else "outside the nodes, to be classed"
+        return node.title if node and node.name == name else f"node {name}" * bool(name and deposit.counted)
+
+    def _node(self, number: int, section: Section) -> Node:
+        foci = [focus for focus in self.foci if focus.section is section]
+        deposits = tuple(dict.fromkeys(focus.deposit for focus in foci if focus.deposit))
+        category = worst(focus.category for focus in foci)
+        # A category that a person gave without drawing the tumour may be that of any of the slide's nodes.
+        unplaced = any(not (f.deposit or f.section) and f.category is not Category.NEGATIVE for f in self.foci)
+        places = [place for deposit in deposits for place in self.tumour.places[deposit] if place.section is section]
+        return Node(
+            number,
+            section,
+            self.slide.mpp or 0,
+            self.name_at(None, section),
+            None if category is Category.NEGATIVE and (unplaced or not self.complete) else category,
+            deposits,
+            0 if section.facts.nodule else max((place.beyond_mm for place in places), default=0),
+        )
 
     def headline(self) -> str:
         reason = self.reason[0].lower() + self.reason[1:] if self.reason else ""
         if self.category is None:
-            partial = self.coverage.region or self.coverage.gaps or not self.coverage.reason
+            partial = (
+                self.coverage.region or self.coverage.gaps or (self.unassessed.reason() and not self.coverage.reason)
+            )
             found = "No deposit in the part analysed. " if partial and not self.deposits else ""
             return f"{found}Not assessable: {reason}"
         if self.override:
             measured = self.measured.label if self.measured else "nothing"
             extent = " for the whole slide" * bool(reason and self.complete)
             finding = f"{self.override.label}, set by hand{extent} (measured: {measured})"
-        elif self.deposits:
-            finding = f"{self.category.label}, largest deposit {max(d.size_mm for d in self.deposits):.3f} mm"
+        elif self.foci:
+            largest_mm = self.largest_deposit_mm or 0
+            by_cells = " by its number of cells" * (self.category is not deposit_category(largest_mm))
+            finding = f"{self.category.label}{by_cells}, largest deposit {largest_mm:.3f} mm"
         else:
             count = self.undecided
             finding = f"negative only if no candidate is tumour ({count} to check)" if count else "negative"
-        return f"{finding.capitalize()}." if self.complete else f"At least {finding}: {reason}"
+        sentences = [f"{finding.capitalize()}." if self.complete else f"At least {finding}: {reason}"]
+        if self.cells_in_doubt:
+            sentences.append("A node's tumour cells are too near 200 to tell: count them yourself.")
+        if self.apart:
+            sentences.append(f"Deposits outside the nodes, to be classed: {len(self.apart)}.")
+        return " ".join(sentences + ["There is tumour in a vessel."] * bool(self.tumour.in_vessels))
 
     def lines(self) -> list[str]:
-        lines = []
+        lines = [f"{node.line()}, at x {node.point[0]:.0f}, y {node.point[1]:.0f}" for node in self.nodes]
         for kind, finds in (("deposit", self.deposits), ("candidate", self.candidates)):
             for find in finds[:_PRINTED]:
                 x, y = find.point
-                lines.append(f"{kind:10}{find.size_mm:7.3f} mm  score {find.score:.2f}  at x {x:.0f}, y {y:.0f}")
+                place = f"at x {x:.0f}, y {y:.0f}  {self.whereabouts(find)}".rstrip()
+                lines.append(f"{kind:10}{find.size_mm:7.3f} mm  score {find.score:.2f}  {place}")
             if finds[_PRINTED:]:
                 lines.append(f"and {len(finds) - _PRINTED} more; --json lists them all")
         if self.more_candidates:
@@ -169,7 +282,24 @@ class NodeResult(SlideResult):
             "reason": self.reason,
             "reviewed": self.reviewed,
             "sentinel": self.sentinel,
-            "deposits": [deposit.to_json() | {"node": self.node_of(deposit)} for deposit in self.deposits],
-            "candidates": [candidate.to_json() | {"node": None} for candidate in self.candidates],
+            "nodes": [node.to_json() | {"node": self._label(node.name, node)} for node in self.nodes],
+            "nodes_outlined": self.outlined,
+            "cells_in_doubt": self.cells_in_doubt,
+            "deposits": [self._find_json(deposit) for deposit in self.deposits],
+            "candidates": [self._find_json(candidate) for candidate in self.candidates],
             "more_candidates": self.more_candidates,
         }
+
+    def _find_json(self, find: Deposit) -> dict[str, Any]:
+        node, site = self.node_with(find), self.site_of(find)
+        counts = find.counted and site is not Site.VESSEL
+        return find.to_json() | {
+            "category": find.category if counts else None,
+            "node": self._label(self.node_of(find), node) if counts else None,
+            "node_number": node and node.number,
+            "site": site,
+        }
+
+    def _label(self, name: str | None, node: Node | None) -> str | None:
+        """A number alone would read as the same node on every slide."""
+        return name or (f"{self.name} #{node.number}" if node else None)

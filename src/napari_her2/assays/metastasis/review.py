@@ -1,8 +1,7 @@
 """A slide's findings with a person's corrections on top."""
 
-import copy
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -10,46 +9,52 @@ import numpy as np
 import shapely
 
 from napari_her2.annotations.reading import Corrections
-from napari_her2.assays.metastasis.deposits import Deposit, DepositFinder
-from napari_her2.assays.metastasis.mask import Fragment, Mask
+from napari_her2.assays.metastasis.deposits import Deposit
+from napari_her2.assays.metastasis.findings import Findings, Tumour
+from napari_her2.assays.metastasis.mask import Mask
+from napari_her2.assays.metastasis.nodes import Node, tumour_mm2
 from napari_her2.assays.metastasis.result import NodeResult
+from napari_her2.assays.metastasis.sections import Section, covered, merged, replacing, split
 from napari_her2.assays.metastasis.stored import (
     EDIT_TYPES,
     NAME,
     SENSITIVITIES,
     CategoryOverride,
+    InVessel,
+    NodeFacts,
     NodeName,
     Overruling,
-    Segmentation,
     SegmentationOutcome,
     SegmentationSettings,
     Sensitivity,
     Sentinel,
 )
 from napari_her2.assays.queue import ReviewQueue
-from napari_her2.assays.review import Change, Review
+from napari_her2.assays.review import Review
 from napari_her2.assays.unassessed import Unassessed, UnassessedArea
 from napari_her2.cases.edits import Edit
-from napari_her2.cases.runs import coverage, read_findings
-from napari_her2.cases.slides import SlideRecord
+from napari_her2.cases.runs import RunHistory, coverage
+from napari_her2.cases.slides import SlideRecord, list_slides
 from napari_her2.errors import Her2Error
 from napari_her2.geometry.regions import EMPTY, clusters, greatest_extent, polygons, valid_area
 from napari_her2.geometry.units import missing_pixel_size
-from napari_her2.guidelines.nodes import JOIN_UM, Category, deposit_category, worst
+from napari_her2.guidelines.nodes import JOIN_UM, Category, Extension, Site, deposit_category
 
-_LOG_ODDS_PER_STEP = 0.5
-"""How far one step of sensitivity moves both thresholds."""
 MOST_CANDIDATES = 20
 """How many are listed at a time. The next comes up whenever one is decided."""
 
 
 class NodeReview(Review[NodeResult]):
-    """A node slide's deposits, and the means to correct them. Regions are in level-0 pixels."""
+    """A node slide's nodes and deposits, and the means to correct them. Regions are in level-0 pixels."""
 
     settings_type, outcome_type, edit_types = SegmentationSettings, SegmentationOutcome, EDIT_TYPES
     outlines_are_tumour = True
     listed_column = "node"
-    mask: Mask
+
+    @property
+    def mask(self) -> Mask:
+        """The tumour as it stands, candidates included."""
+        return self._findings.mask
 
     def add(self, region: shapely.Geometry) -> None:
         """Mark a region as tumour."""
@@ -98,6 +103,71 @@ class NodeReview(Review[NodeResult]):
     def listed(self) -> str | None:
         return self.result.node
 
+    def add_node(self, outline: shapely.Geometry) -> None:
+        """Outline a node. It takes the place, and the name, of those that it mostly covers."""
+        self._require_mpp()
+        old = covered(self.result.tumour.sections, outline := self.result.slide.clip(outline))
+        self._reshape("add node", old, [Section(outline, merged(old).facts)])
+
+    def remove_node(self, node: Node) -> None:
+        """State that a section is no node. Any tumour in it stays, to be classed."""
+        self._reshape("remove node", [node.section], [])
+
+    def split_node(self, line: shapely.LineString) -> None:
+        """Make two nodes of the one that a line runs right across."""
+        section, parts = split(self.result.tumour.sections, line)
+        self._reshape("split node", [section], parts)
+
+    def merge_nodes(self, nodes: Sequence[Node]) -> None:
+        """State that some sections on this slide are one node."""
+        if len(sections := list(dict.fromkeys(node.section for node in nodes))) < 2:
+            raise Her2Error("Merging takes two nodes or more: draw a line from one into the other.")
+        self._reshape("merge nodes", sections, [merged(sections)])
+
+    def name_node(self, node: Node, name: str | None) -> None:
+        """Name a section. Those of one name are one node, on whichever slides they lie."""
+        self._restate("name node", [node], name=str(name or "").strip() or None)
+
+    def confirm_nodes(self) -> None:
+        """State that the outlines are right, and that each section without a name is on no other slide of the case."""
+        if not self.result.nodes:
+            raise Her2Error("The slide has no node to confirm: outline those that you see.")
+        identities = tuple(slide.identity for slide in list_slides(self._database))
+        self._restate("confirm nodes", self.result.nodes, confirmed_with=identities)
+
+    def set_extension(self, node: Node, extension: Extension | None) -> None:
+        """State a node's extranodal extension; None goes back to the suggestion."""
+        if extension not in (None, *Extension):
+            raise Her2Error(f"'{extension}' is not an extranodal extension: give {', '.join(Extension)}.")
+        self._restate(
+            "extension", [node], extension=extension and Extension(extension), suggested=node.suggested_extension
+        )
+
+    def set_over_200_cells(self, node: Node, over: bool | None) -> None:
+        """State whether you count more than 200 tumour cells in a section; None goes back to the estimate."""
+        if over is not None and not node.deposits:
+            raise Her2Error("Draw or accept the node's tumour first.")
+        by_cells = None if over is None else Category.MICRO if over else Category.ITC
+        self._restate("cells", [node], by_cells=by_cells, counted_mm2=tumour_mm2(node.deposits))
+
+    def set_site(self, deposit: Deposit, site: Site) -> None:
+        """Accept a find, and class it: as part of the nearest node, as a nodule in fat, or as tumour in a vessel."""
+        if site not in (Site.NODE, Site.NODULE, Site.VESSEL):
+            raise Her2Error(f"'{site}' is not a class of tumour: give node, nodule or vessel.")
+        if site == Site.VESSEL:
+            return self._record(Edit("vessel", InVessel(score=deposit.score), deposit.parts, deposit.parts))
+        own = Section(deposit.parts.convex_hull, NodeFacts(nodule=True))
+        nodes = [section for section in self.result.tumour.sections if not section.facts.nodule]
+        if site == Site.NODE and not nodes:
+            raise Her2Error("The slide has no node for it to belong to: outline the node.")
+        if not deposit.decided:
+            self.accept(deposit)
+        if site == Site.NODULE:
+            return self._reshape("nodule", [], [own], deposit=deposit.point)
+        nearest = min(nodes, key=lambda section: section.outline.distance(own.outline))
+        wider = Section(nearest.outline | own.outline, nearest.facts.model_copy(update={"merged": True}))
+        return self._reshape("in node", [nearest], [wider], deposit=deposit.point)
+
     def set_sentinel(self, sentinel: bool) -> None:
         """State whether the slide is of sentinel nodes."""
         self._record(Edit("sentinel", Sentinel(sentinel=bool(sentinel))))
@@ -111,6 +181,8 @@ class NodeReview(Review[NodeResult]):
     def why_not_signable(self) -> str | None:
         if self.result.needs_decisions:
             return f"Accept or reject the candidates first ({self.result.undecided}): any could change the result."
+        if self.result.needs_classing:
+            return "First class the tumour that lies outside the nodes: the slide's category rests on it."
         return super().why_not_signable()
 
     def find_at(self, place: shapely.Geometry) -> Deposit | None:
@@ -132,6 +204,7 @@ class NodeReview(Review[NodeResult]):
             self._database, f"{NAME} {self._slide_id}", lambda: self.result.queue
         )
         self._loaded: object = None
+        self._earlier: dict[object, Category] = {}
 
     def _statement(self) -> list[Any]:
         return [self.result.category, self.result.complete]
@@ -149,21 +222,19 @@ class NodeReview(Review[NodeResult]):
         return False
 
     def _derive(self, kept: int) -> NodeResult:
-        (slide,), (history,) = self.slides, self.runs.values()
+        (slide,), (history,), edits = self.slides, self.runs.values(), self.log.edits
         standing = self._standing(slide)
         if self._loaded != self._provenance:
-            self._load(standing, slide.mpp or math.nan)
-            self._loaded = self._provenance
-        while len(self._changes) > kept:
-            self.mask.apply(self._changes.pop().reversed())
-        self._changes += [self._apply(edit) for edit in self.log.edits[len(self._changes) :]]
+            self._findings, self._loaded = Findings.read(self._database, standing, slide.mpp), self._provenance
+            unedited = self._findings.unedited()
+            self._uncorrected = cache(lambda: unedited.measure().category)  # only reports and exports ask for it
+        self._findings.follow(edits, kept)
         if self._only_run and standing and standing[0].area:
             self.mask.replace(slide.canvas - standing[0].area, [])
 
-        found = self._finder.find(*_thresholds(standing, self.sensitivity))
-        deposits = tuple(deposit for deposit in found if deposit.counted)
-        candidates = found[len(deposits) :]
-        override = None if self._only_run or self._override_is_outdated() else self.log.last(CategoryOverride)
+        tumour = self._findings.measure(edits)
+        deposits = tuple(tumour.places)
+        override = None if self._only_run else self._override()
         up_to_date = override is not None and override.has_seen(self.run_times, slide.mpp)
         name, sentinel = self.log.last(NodeName), self.log.last(Sentinel)
         unassessed = self._unassessed(slide, standing)
@@ -171,32 +242,58 @@ class NodeReview(Review[NodeResult]):
             slide,
             coverage(slide, standing, history, "segmented"),
             deposits,
-            tuple(candidates[:MOST_CANDIDATES]),
-            len(candidates[MOST_CANDIDATES:]),
-            unassessed=unassessed.held_back_by(_could_upstage(unassessed, deposits)),
+            tuple(tumour.candidates[:MOST_CANDIDATES]),
+            len(tumour.candidates[MOST_CANDIDATES:]),
+            tumour,
+            unassessed=unassessed.held_back_by(_could_upstage(unassessed, tumour)),
             overrides=override.by_measured(up_to_date) if override else {},
             overrides_whole_slide=up_to_date,
             node=name.node if name else None,
             deposit_nodes=self._deposit_nodes(deposits),
             sentinel=bool(sentinel and sentinel.sentinel),
-            uncorrected=self._uncorrected if self.log.edits and not self._only_run else None,
+            uncorrected=self._uncorrected if edits and not self._only_run else None,
         )
 
-    def _load(self, runs: list[Segmentation], mpp: float) -> None:
-        mask = Mask(mpp)
-        for run in runs:
-            pieces = tuple(Fragment(*finding) for finding in read_findings(self._database, run))
-            if run.area is None:
-                mask.apply(Change(added=pieces))
-            else:
-                mask.replace(run.area, pieces)
-        self.mask, self._finder, self._changes = mask, DepositFinder(mask, mpp), list[Change[Fragment]]()
-        self._uncorrected = _category_later(copy.copy(mask), mpp, runs)
+    def _override(self) -> CategoryOverride | None:
+        """The category that a person last gave, unless it has lapsed for good."""
+        given = self.log.of(CategoryOverride)
+        if not given or self._override_is_outdated():
+            return None
+        (slide,), (history,), override = self.slides, self.runs.values(), given[-1].details
+        if override.category is None or override.runs is None:
+            return override
+        # What made it lapse may since have gone with its run or its pixel size, and that must not bring it back.
+        runs = history.heeded
+        for count in range(len(override.runs), len(runs) + 1):
+            first = count == len(override.runs)
+            mpp = override.mpp if first else runs[count - 1].mpp
+            if count < len(runs) or mpp != slide.mpp:
+                edits = [edit for edit in self.log.edits if count == len(runs) or edit.time < runs[count].finished]
+                measured = self._measured_then(RunHistory(runs[:count], {}), mpp, edits)
+                if measured not in override.by_measured(first):
+                    return None
+        return override
 
-    def _apply(self, edit: Edit[Any]) -> Change[Fragment]:
-        if not isinstance(edit.details, Overruling):
-            return Change()
-        return self.mask.overrule(edit.area, edit.outline, edit.details.score)
+    def _measured_then(self, history: RunHistory, mpp: float | None, edits: list[Edit[Any]]) -> Category:
+        """The measured category in an earlier state of the slide."""
+        key = len(history.finished), mpp, tuple(edit.time for edit in edits)
+        if key not in self._earlier:
+            tumour = Findings.read(self._database, history.standing(mpp), mpp).follow(edits).measure(edits)
+            self._earlier[key] = tumour.category
+        return self._earlier[key]
+
+    def _reshape(self, kind: str, old: Sequence[Section], new: Sequence[Section], **details: Any) -> None:
+        if not set(old).issubset(self.result.tumour.sections):
+            raise Her2Error("That node has been changed since: take it from the slide's present result.")
+        self._record(replacing(kind, old, new, **details))
+
+    def _restate(self, kind: str, nodes: Sequence[Node], **facts: Any) -> None:
+        new = [Section(node.outline, node.section.facts.model_copy(update=facts)) for node in nodes]
+        self._reshape(kind, [node.section for node in nodes], new)
+
+    def _require_mpp(self) -> None:
+        if (slide := self.result.slide).mpp is None:
+            raise missing_pixel_size(slide.name)
 
     def _deposit_nodes(self, deposits: tuple[Deposit, ...]) -> dict[Deposit, str]:
         edits = [edit for edit in self.log.of(NodeName) if edit.area is not None]
@@ -205,18 +302,17 @@ class NodeReview(Review[NodeResult]):
         return {deposit: node for deposit, node in named.items() if node}
 
     def _overrule(self, kind: str, area: shapely.Geometry, tumour: shapely.Geometry, source: str | None = None) -> None:
+        self._require_mpp()
         slide = self.result.slide
-        if slide.mpp is None:
-            raise missing_pixel_size(slide.name)
         self._record(Edit(kind, Overruling(source=source), slide.clip(area), valid_area(tumour, slide.canvas)))
 
 
-def _could_upstage(unassessed: Unassessed, deposits: tuple[Deposit, ...]) -> list[shapely.Geometry]:
+def _could_upstage(unassessed: Unassessed, tumour: Tumour) -> list[shapely.Geometry]:
     """The areas that would raise the slide's category if the deposits beside them went on under them.
 
     Even a thin line may cut a deposit in two.
     """
-    category = worst(deposit.category for deposit in deposits)
+    category, deposits = tumour.category, [each for each in tumour.places if each not in tumour.in_vessels]
     if category in (Category.NEGATIVE, Category.MACRO):
         return []
     mpp, pieces = deposits[0].mpp, (piece.outline for deposit in deposits for piece in deposit.pieces)
@@ -226,15 +322,3 @@ def _could_upstage(unassessed: Unassessed, deposits: tuple[Deposit, ...]) -> lis
     numbers = clusters(len(shapes), shapely.STRtree(shapes).query(areas, "dwithin", JOIN_UM / mpp))
     sizes_mm = {n: math.dist(*greatest_extent(shapes[numbers == n])) * mpp / 1000 for n in set(numbers[: len(areas)])}
     return [area for area, n in zip(areas, numbers, strict=False) if deposit_category(sizes_mm[n]).rank > category.rank]
-
-
-def _thresholds(runs: list[Segmentation], sensitivity: int) -> list[float]:
-    """The scores for deposits and for candidates; of several runs, the lowest."""
-    scores = np.min([(1, 1), *((run.settings.confident_score, run.settings.candidate_score) for run in runs)], axis=0)
-    return list((scores / (scores + (1 - scores) * math.exp(sensitivity * _LOG_ODDS_PER_STEP))).round(6))
-
-
-def _category_later(mask: Mask, mpp: float, runs: list[Segmentation]) -> Callable[[], Category]:
-    """The category of an unedited mask, which is measured only if a report or an export asks for it."""
-    confident_score = _thresholds(runs, 0)[0]
-    return cache(lambda: worst(d.category for d in DepositFinder(mask, mpp).find(confident_score, confident_score)))

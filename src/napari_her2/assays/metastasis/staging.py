@@ -1,12 +1,21 @@
-"""The pN stage of a case from its slides."""
+"""The pN stage of a case from its slides, and how many nodes it has."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from napari_her2.assays.base import review_state
 from napari_her2.assays.metastasis.result import NodeResult
+from napari_her2.assays.metastasis.sections import Section
 from napari_her2.guidelines.nodes import MOST_SENTINEL_NODES, Category, pn_range
+
+
+class Count(NamedTuple):
+    """A number of nodes if each section is a node of its own, and the bounds for any other grouping."""
+
+    value: int
+    least: int
+    most: int
 
 
 @dataclass(frozen=True)
@@ -15,13 +24,23 @@ class Stage:
 
     lowest: str
     highest: str
-    """Differs from `lowest` while the grouping of deposits into nodes could change the stage."""
+    """Differs from `lowest` while the grouping of deposits into nodes, or a count of cells, could change the stage."""
     reason: str | None
     """Why there is no stage; `lowest` then holds for the part that was assessed."""
     reviewed: bool
     candidates: int
+    requests: tuple[str, ...]
+    """What a person must do to settle the stage."""
     sentinel_in_doubt: bool
     """Whether "(sn)" is left off only because the slides may be of six or more nodes."""
+    examined: Count | None
+    positive: Count | None
+    by_category: dict[Category, int]
+    """How many of the nodes have each kind of tumour as their worst."""
+    nodes_reason: str | None
+    """Why either count is missing."""
+    nodes_confirmed: bool
+    """Whether a person has said which sections are nodes of their own, and classed the tumour outside them."""
 
     @property
     def value(self) -> str | None:
@@ -38,16 +57,26 @@ class Stage:
         """Whether there is one stage, and no more than one."""
         return self.reason is None and self.lowest == self.highest
 
+    @property
+    def nodes_examined(self) -> int | None:
+        return self.examined.value if self.examined else None
+
+    @property
+    def nodes_positive(self) -> int | None:
+        return self.positive.value if self.positive else None
+
     def headline(self) -> str:
-        """The stage in words, with what is still open."""
+        """The stage and the counts in words, with what is still open."""
         if self.reason:
             return f"at least {self.at_least}; {self.reason}" if self.at_least else f"no stage, as {self.reason}"
-        ask = "" if self.lowest == self.highest else ": name the nodes to settle it"
-        ask = ask or '; name the nodes, as "(sn)" needs fewer than six' * self.sentinel_in_doubt
+        ask = "" if self.lowest == self.highest else f": {' and '.join(self.requests)} to settle it"
+        ask = ask or f'; {self.requests[0]}, as "(sn)" needs fewer than six' * self.sentinel_in_doubt
         waiting = (
             f", with {self.candidates} candidate{'s' * (self.candidates > 1)} undecided" if self.candidates else ""
         )
-        return f"{self.value}, {review_state(self.reviewed)}{waiting * self.lowest.startswith('pN0')}{ask}."
+        counts = f" Positive nodes: {self.nodes_positive} of {self.nodes_examined}" * bool(self.positive)
+        counts += ("." if self.nodes_confirmed else ", not confirmed.") * bool(counts)
+        return f"{self.value}, {review_state(self.reviewed)}{waiting * self.lowest.startswith('pN0')}{ask}.{counts}"
 
     def to_json(self) -> dict[str, Any]:
         """As the commands print it with `--json`."""
@@ -56,40 +85,131 @@ class Stage:
             "pn_stage_range": None if self.reason else [self.lowest, self.highest],
             "pn_stage_at_least": self.at_least,
             "reason": self.reason,
+            "nodes_examined": self.nodes_examined,
+            "nodes_positive": self.nodes_positive,
+            "nodes_examined_range": self.examined and list(self.examined[1:]),
+            "nodes_positive_range": self.positive and list(self.positive[1:]),
+            "nodes_confirmed": self.nodes_confirmed,
+            "nodes_reason": self.nodes_reason,
             "reviewed": self.reviewed,
         }
 
 
+class _Entry(NamedTuple):
+    """A node, or tumour in one, with what tells that node from the case's others."""
+
+    known: Hashable | None
+    """None while it could be any of them."""
+    likely: Hashable | None
+    """If each section is a node of its own. None for tumour outside the nodes."""
+    finest: Hashable
+    """If even the pieces of a section are."""
+    category: Category = Category.NEGATIVE
+    lowest: Category = Category.NEGATIVE
+    highest: Category = Category.NEGATIVE
+
+
 def stage(slides: Sequence[NodeResult], unknown: Sequence[str] = ()) -> Stage:
     """Stage a case. `unknown` names its other slides that may be of nodes, as no assay has succeeded on them."""
-    lowest, highest = pn_range(deposit for slide in slides for deposit in _deposits(slide))
-    named, unnamed = _count_nodes(slides)
-    sentinel = bool(slides) and all(slide.sentinel for slide in slides) and named <= MOST_SENTINEL_NODES
-    in_doubt = sentinel and named + unnamed > MOST_SENTINEL_NODES
+    entries = [entry for slide in slides for entry in _entries(slide, _confirmed(slide, slides))]
+    lowest = pn_range((entry.lowest, entry.known) for entry in entries)[0]
+    highest = pn_range((entry.highest, entry.finest) for entry in entries)[1]
+    examined, positive = _counts(entries)
+    sentinel = bool(slides) and all(slide.sentinel for slide in slides) and examined.least <= MOST_SENTINEL_NODES
+    in_doubt = sentinel and examined.value > MOST_SENTINEL_NODES
     # pN3a takes ten nodes, however few the slides.
     lowest, highest = (each + "(sn)" * (sentinel and not in_doubt and each != "pN3a") for each in (lowest, highest))
-    lacking = [*(slide.slide.name for slide in slides if not slide.complete), *unknown]
-    reason = (f"{len(lacking)} slides are" if lacking[1:] else f"{''.join(lacking)} is") + " not fully assessed."
+
+    lacking = _sentence([*(slide.slide.name for slide in slides if not slide.complete), *unknown], "not fully assessed")
+    uncounted = _sentence([*(slide.name for slide in slides if not slide.outlined), *unknown], "without node outlines")
+    if not slides:
+        lacking = uncounted = "the case has no node slide."
+    elif not (uncounted or positive.value or any(slide.nodes for slide in slides)):
+        unseen = any(slide.coverage.reason or slide.to_look_at for slide in slides)
+        lacking = (unseen and lacking) or "no node was found; outline any that you see."
+    requests = {
+        "name the nodes" if uncounted else "confirm or name the nodes": any(
+            entry.known is None and (entry.likely is not None or uncounted) for entry in entries
+        ),
+        "class the tumour outside the nodes": any(slide.apart for slide in slides),
+        "count the tumour cells that are near 200": any(slide.cells_in_doubt for slide in slides),
+    }
+    if not in_doubt and highest.startswith("pN1mi"):  # then only the cells can make it a range
+        requests = dict([requests.popitem()])
     return Stage(
         lowest,
         highest,
-        "the case has no node slide." if not slides else reason if lacking else None,
+        lacking,
         bool(slides) and not unknown and all(slide.reviewed for slide in slides),
         sum(slide.undecided for slide in slides),
+        tuple(request for request, applies in requests.items() if applies) or ("draw the tumour that you saw",),
         in_doubt,
+        None if uncounted else examined,
+        None if uncounted or lacking else positive,
+        _by_category(entries),
+        uncounted or lacking,
+        not uncounted and bool(entries) and all(entry.known is not None for entry in entries),
     )
 
 
-def _count_nodes(slides: Sequence[NodeResult]) -> tuple[int, int]:
-    """How many nodes have a name, and how many slides name none and so may each be of another."""
-    names = [{name.casefold() for name in (slide.node, *slide.deposit_nodes.values()) if name} for slide in slides]
-    return len(set().union(*names)), names.count(set())
+def _sentence(names: Sequence[str], state: str) -> str | None:
+    return f"{len(names)} slides are {state}." if names[1:] else f"{names[0]} is {state}." if names else None
 
 
-def _deposits(slide: NodeResult) -> Iterator[tuple[Category, str | None]]:
-    """An override becomes the category of the slide's largest deposit, and the ceiling for the others."""
-    deposits = [(d.category, slide.node_of(d)) for d in sorted(slide.deposits, key=lambda d: -d.size_mm)]
-    if (override := slide.override) is not None:
-        others = [(min(category, override, key=lambda c: c.rank), node) for category, node in deposits[1:]]
-        deposits = [(override, deposits[0][1] if deposits else slide.node), *others]
-    return ((category, node and node.casefold()) for category, node in deposits)
+def _confirmed(slide: NodeResult, slides: Sequence[NodeResult]) -> set[Section]:
+    """The sections that a person has confirmed, unless a slide has come since that may be a further level of them."""
+
+    def has_seen(first: NodeResult, second: NodeResult) -> bool:
+        return any(second.slide.identity in (node.section.facts.confirmed_with or ()) for node in first.nodes)
+
+    if not all(has_seen(slide, other) or has_seen(other, slide) for other in slides):
+        return set()
+    return {node.section for node in slide.nodes if node.confirmed}
+
+
+def _entries(slide: NodeResult, confirmed: set[Section]) -> list[_Entry]:
+    def keys(name: str | None, section: Section | None, piece: Hashable) -> tuple[Any, Any, Hashable]:
+        if own := name.casefold() if name else section if section in confirmed else None:
+            return own, own, own
+        return None, section, section if section and section.facts.merged else (section, piece)
+
+    entries = [_Entry(*keys(node.name, node.section, 0)) for node in slide.nodes]
+    for focus in slide.foci:
+        piece = focus.part if focus.section else focus.deposit or slide.slide.id
+        entry = _Entry(*keys(slide.name_at(focus.deposit, focus.section), focus.section, piece), *focus[3:])
+        placeless = focus.deposit is None and entry.likely is None
+        if (
+            placeless and slide.nodes and entry.highest is not Category.NEGATIVE
+        ):  # a person's category, of any of its nodes
+            first = entries[0]
+            alike = all(node.section in confirmed and not node.name for node in slide.nodes)
+            entry = entry._replace(known=first.known if alike else None, likely=first.likely)
+        if entry.likely is not None or entry.highest is not Category.NEGATIVE:
+            entries.append(entry)
+    if not slide.outlined and (slide.node or all(entry.likely is None for entry in entries)):  # taken as one node
+        name = slide.node and slide.node.casefold()
+        entries.append(_Entry(name, name or slide.slide.id, name or slide.slide.id))
+    return entries
+
+
+def _by_category(entries: Sequence[_Entry]) -> dict[Category, int]:
+    worst = {entry.likely: entry.category for entry in sorted(entries, key=lambda entry: entry.category.rank)}
+    outside = worst.pop(None, Category.NEGATIVE)
+    nodes = [*worst.values(), *[outside] * (outside.is_positive and not any(c.is_positive for c in worst.values()))]
+    return {category: nodes.count(category) for category in (Category.MACRO, Category.MICRO, Category.ITC)}
+
+
+def _counts(entries: Sequence[_Entry]) -> tuple[Count, Count]:
+    """The nodes examined and positive. Tumour outside the nodes adds to them only where no other node is positive."""
+
+    def distinct(keys: list[Hashable | None]) -> int:
+        return len(set(keys) - {None}) or int(bool(keys))
+
+    positive = Count(
+        distinct([entry.likely for entry in entries if entry.category.is_positive]),
+        distinct([entry.known for entry in entries if entry.lowest.is_positive]),
+        distinct([entry.finest for entry in entries if entry.highest.is_positive]),
+    )
+    nodes = [entry for entry in entries if entry.likely is not None or entry.highest.is_positive]
+    known, likely, finest = (distinct([entry[index] for entry in nodes]) for index in range(3))
+    return Count(likely, known, finest), positive

@@ -1,13 +1,14 @@
 """What a case holds about a node slide."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
 import shapely
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from napari_her2.cases.edits import Details, OwnResult
-from napari_her2.cases.runs import Run, RunOutcome, RunSettings
-from napari_her2.guidelines.nodes import Category
+from napari_her2.cases.runs import Run, RunOutcome, RunSettings, StoredOutline
+from napari_her2.cases.stored import LARGEST, Number, Stored
+from napari_her2.guidelines.nodes import Category, Extension
 
 NAME = "metastasis"
 SENSITIVITIES = range(-3, 4)
@@ -27,6 +28,16 @@ class SegmentationOutcome(RunOutcome):
     """How segmenting ended. The outlines and their scores are the run's findings."""
 
     measured = ("tissue_mm2",)
+    nodes: tuple[StoredOutline, ...] | None = None
+    """The sections of nodes. None for a refusal, for a run on a region, and before format 4."""
+    cells: dict[int, Annotated[float, Field(ge=0, lt=LARGEST)]] | None = None
+    """The estimated tumour cells in the small findings, by their place in the run's list. None before format 4."""
+
+    @model_validator(mode="after")
+    def _has_whole_nodes(self) -> Self:
+        if not all(node.outline.area for node in self.nodes or ()):
+            raise ValueError("a node has no area")
+        return self
 
 
 Segmentation = Run[SegmentationSettings, SegmentationOutcome]
@@ -41,6 +52,41 @@ class Overruling(Details):
 
     def fits(self, area: shapely.Geometry | None, outline: shapely.Geometry | None) -> bool:
         return area is not None and outline is not None
+
+
+class InVessel(Overruling):
+    """The tumour in the edit's area lies in a vessel, and so counts for no node."""
+
+
+class NodeFacts(Stored):
+    """What a person has said of one section of a node."""
+
+    name: str | None = None
+    confirmed_with: tuple[str, ...] | None = None
+    """The identities of the case's slides when they said that it is a node of its own."""
+    merged: bool = False
+    """Whether they said that its parts are one node."""
+    nodule: bool = False
+    """Whether it is a nodule of tumour in fat, with no node left."""
+    extension: Extension | None = None
+    suggested: Extension | None = None
+    """The extension that was suggested when they stated theirs."""
+    by_cells: Category | None = None
+    """What their own count of its tumour cells gave: isolated cells, or a micrometastasis."""
+    counted_mm2: Number = 0
+    """The area of its tumour when they counted."""
+
+
+class Sectioning(Details):
+    """Inside the edit's area the sections of nodes are exactly the members of its outline, whatever any run finds."""
+
+    nodes: tuple[NodeFacts, ...]
+    deposit: tuple[Number, Number] | None = None
+    """A point in the deposit that the edit classes as a nodule or as part of a node."""
+
+    def fits(self, area: shapely.Geometry | None, outline: shapely.Geometry | None) -> bool:
+        areas = shapely.area(shapely.get_parts(outline))
+        return area is not None and outline is not None and len(areas) == len(self.nodes) and bool(areas.all())
 
 
 class CategoryOverride(OwnResult):
@@ -86,4 +132,7 @@ class Sensitivity(Details):
 EDIT_TYPES: dict[str, type[Details]] = {
     **dict.fromkeys(["add", "remove", "accept", "reject", "checked", "import"], Overruling),
     **{"category": CategoryOverride, "node": NodeName, "sentinel": Sentinel, "sensitivity": Sensitivity},
+    **dict.fromkeys(["add node", "remove node", "split node", "merge nodes", "name node", "confirm nodes"], Sectioning),
+    **dict.fromkeys(["extension", "cells", "in node", "nodule"], Sectioning),
+    "vessel": InVessel,
 }

@@ -34,6 +34,8 @@ class Page(QWidget, Generic[AnyReview]):
 
     labelling: ClassVar[type[Labelling]] = Labelling
     tools_offered: ClassVar[Sequence[Tool]] = (Tool.MOVE,)
+    section_tools: ClassVar[Sequence[Tool]] = ()
+    """Further tools, whose buttons its section lays out."""
     model_title: ClassVar[str] = ""
     """In the list of models to choose or retrain."""
     power: ClassVar[float] = 20
@@ -43,7 +45,7 @@ class Page(QWidget, Generic[AnyReview]):
 
     def __init__(self, assay: Assay[Any], workspace: Workspace, drawing: DrawingSurface, notice: Notice) -> None:
         super().__init__()
-        self.assay, tools = assay, self.tools_offered
+        self.assay, tools = assay, (*self.tools_offered, *self.section_tools)
         self._workspace, self._drawing, self._notice = workspace, drawing, notice
         self.section: tuple[str, QWidget] | None = None
         """The title and content of a further tab."""
@@ -75,11 +77,12 @@ class Page(QWidget, Generic[AnyReview]):
         self.tools = {t: button(t.text, self.keys[t.key], f"{t.hint} ({t.key.replace('-', '+')})") for t in tools}
         self._grid = QGridLayout()
         self._grid.setSpacing(3)
-        widgets = [*self.tools.values(), self.undo, self.redo]
+        widgets = [*(self.tools[tool] for tool in self.tools_offered), self.undo, self.redo]
         for index, widget in enumerate(widgets):
             self._grid.addWidget(widget, *divmod(index, 6 if len(widgets) == 6 else 5))
             widget.setMinimumWidth(48)
-            widget.setCheckable(index < len(tools))
+        for widget in self.tools.values():
+            widget.setCheckable(True)
         drawing.drawn.connect(self._on_drawn)
         drawing.tool_changed.connect(self._show_tool)
         workspace.changed.connect(self._on_changed)

@@ -16,6 +16,9 @@ class Tool(Enum):
     LASSO_REMOVE = ("Lasso −", "Shift-L", "lasso", "Draw round what is not tumour")
     DELETE = ("Delete", "D", "click", "Click a deposit to reject all of it")
     CHECKED = ("Checked", "C", "lasso", "Draw round an area whose mask is right as it stands")
+    NODE = ("Outline", "O", "lasso", "Draw round a node, to add it or to correct its outline")
+    SPLIT_NODE = ("Split", "S", "line", "Draw a line right across a node, to make two of it")
+    MERGE_NODES = ("Merge", "M", "line", "Draw a line from one section of a node into another")
 
     INVASIVE = ("Invasive", "I", "lasso", "Draw round invasive tumour; then nothing outside your outlines counts")
     EXCLUDE = ("Exclude", "X", "lasso", "Draw round what must not count, such as in-situ carcinoma")

@@ -15,6 +15,7 @@ from napari_her2.assays.unassessed import ARTEFACT_COLOURS, UnassessedArea
 from napari_her2.errors import Her2Error
 from napari_her2.geometry.frames import Box
 from napari_her2.gui.assays.metastasis.labels import NodeLabelling
+from napari_her2.gui.assays.metastasis.nodes import NODE_TOOLS, NodeList
 from napari_her2.gui.assays.metastasis.staging import NodesSection
 from napari_her2.gui.assays.page import Page
 from napari_her2.gui.assays.quality import describe
@@ -22,17 +23,24 @@ from napari_her2.gui.viewer.painting import paint_extent, paint_outlines, pixmap
 from napari_her2.gui.viewer.tools import Tool
 from napari_her2.gui.widgets.controls import column, row, swatch, text_label
 from napari_her2.gui.widgets.listing import Listing
+from napari_her2.guidelines.nodes import Site
 from napari_her2.slides.display import Display
 
 _TOOLS = (Tool.MOVE, Tool.BRUSH, Tool.ERASER, Tool.LASSO_ADD, Tool.LASSO_REMOVE, Tool.DELETE, Tool.CHECKED)
 THUMBNAIL = 48
 _LEAST_FIELD_UM = 80
+_SITES = {
+    Site.NODE: ("In node", "I", "It is part of the nearest node"),
+    Site.NODULE: ("Nodule", "F", "It is a nodule of tumour in fat, which counts as a node"),
+    Site.VESSEL: ("In vessel", "V", "It lies in a vessel, and does not count"),
+}
 
 
 class NodesPage(Page[NodeReview]):
     """Lists the deposits and candidates, to be accepted, rejected or redrawn, and the tissue to look at yourself."""
 
     labelling, tools_offered, model_title = NodeLabelling, _TOOLS, "Nodes"
+    section_tools = NODE_TOOLS
 
     def _build(self) -> None:
         workspace, drawing = self._workspace, self._drawing
@@ -44,6 +52,10 @@ class NodesPage(Page[NodeReview]):
         self.more = text_label()
         self.accept = self._decision("Accept (A)", "A", partial(_judge, True), "Count it as tumour, with this outline")
         self.reject = self._decision("Reject (R)", "R", partial(_judge, False), "It is not tumour")
+        self.sites = {
+            site: self._decision(f"{text} ({key})", key, partial(_class, site), tip)
+            for site, (text, key, tip) in _SITES.items()
+        }
 
         self.sensitivity = QSlider(Qt.Orientation.Horizontal)
         self.sensitivity.setPageStep(1)
@@ -59,13 +71,17 @@ class NodesPage(Page[NodeReview]):
             legend.addWidget(text_label(name, wrap=False), 1)
         deciding = row(self.next, self.accept, self.reject, self.looked)
         signing = row(self._sensitivity, self.sensitivity, self.reviewed)
-        self.setLayout(column(legend, self.quality, self.list, self.more, deciding, self._grid, signing))
-        self.section = "Nodes", NodesSection(workspace, self)
+        classing = row(*self.sites.values())
+        self.setLayout(column(legend, self.quality, self.list, self.more, classing, deciding, self._grid, signing))
+        self.nodes = NodeList(workspace, drawing, self)
+        self.section = "Nodes", NodesSection(workspace, self, self.nodes)
         drawing.inks |= dict.fromkeys((Tool.BRUSH, Tool.LASSO_ADD), QColor(*TUMOUR_COLOUR))
         drawing.drawings.append(self._paint)
 
     def _draw(self, review: NodeReview, tool: Tool, shape: shapely.Geometry) -> None:
-        if tool is Tool.DELETE:
+        if tool in NODE_TOOLS:
+            self.nodes.draw(review, tool, shape)
+        elif tool is Tool.DELETE:
             if find := review.find_at(shape):
                 review.reject(find)
         elif tool is Tool.CHECKED:
@@ -81,9 +97,10 @@ class NodesPage(Page[NodeReview]):
         if isinstance(find, UnassessedArea):
             return ["\n".join(describe(find))]
         kind = find.category.label if find.counted else "candidate, not counted"
-        node = self.review.result.node_of(find) if self.review and find.counted else None
+        place = self.review.result.whereabouts(find) if self.review else ""
+        cells = f", about {find.cells} cells" if find.cells and find.counted else ""
         state = "✓ confirmed" if find.decided else f"score {find.score:.2f}"
-        return [f"{find.size_mm:.3f} mm, {kind}\n{state}{f', node {node}' if node else ''}"]
+        return [f"{find.size_mm:.3f} mm, {kind}\n{state}{f', {place}' if place else ''}{cells}"]
 
     def _icon(self, find: Deposit | UnassessedArea) -> QIcon:
         if isinstance(find, UnassessedArea):
@@ -120,6 +137,9 @@ class NodesPage(Page[NodeReview]):
         for widget in (self.accept, self.reject):
             widget.setEnabled(find is not None)
             widget.setVisible(find is current)
+        site = review.result.site_of(find) if review and find else None
+        for widget in self.sites.values():
+            widget.setVisible(site not in (None, Site.NODE))
         self.reviewed.setEnabled(bool(review and review.result.category and not review.result.reviewed))
         self.sensitivity.setEnabled(review is not None)
         self.sensitivity.setValue(review.sensitivity if review else 0)
@@ -130,6 +150,12 @@ def _judge(is_tumour: bool, review: NodeReview, entry: Deposit | UnassessedArea)
     if isinstance(entry, UnassessedArea):
         raise Her2Error("Draw any tumour that you see there, then press K to say that you have looked.")
     (review.accept if is_tumour else review.reject)(entry)
+
+
+def _class(site: Site, review: NodeReview, entry: Deposit | UnassessedArea) -> None:
+    if isinstance(entry, UnassessedArea):
+        raise Her2Error("Draw any tumour that you see there first.")
+    review.set_site(entry, site)
 
 
 @lru_cache(100)

@@ -7,30 +7,24 @@ from napari_her2.assays.metastasis.deposits import Deposit
 from napari_her2.assays.metastasis.review import NodeReview
 from napari_her2.gui.assays.page import Page
 from napari_her2.gui.viewer.workspace import Workspace
-from napari_her2.gui.widgets.controls import column, text_label
+from napari_her2.gui.widgets.controls import column
 from napari_her2.guidelines.nodes import Category
-
-_HINT = (
-    "Give slides and deposits of one node the same name. Until they have names, the stage is a range "
-    "wherever the number of nodes could change it."
-)
 
 
 class NodesSection(QWidget):
-    """Names nodes, marks them as sentinel, and overrides a slide's category."""
+    """Holds the list of nodes, names a whole slide's node, marks it as sentinel, and overrides its category."""
 
-    def __init__(self, workspace: Workspace, page: Page[NodeReview]) -> None:
+    def __init__(self, workspace: Workspace, page: Page[NodeReview], nodes: QWidget) -> None:
         super().__init__()
         self._workspace, self._page = workspace, page
-        self.slide_node = LineEdit(label="Slide's node")
+        self.slide_node = LineEdit(label="Slide's node", tooltip="If all the sections on the slide are of one node")
         self.deposit_node = LineEdit(label="Deposit's node", tooltip="For the deposit chosen in the list")
         self.sentinel = CheckBox(text="Sentinel node")
         categories = [("as measured", ""), *((category.label, category.value) for category in Category)]
         self.category = ComboBox(label="Your category", choices=categories, tooltip="For the whole slide")
         self._form = Container[Widget](widgets=[self.slide_node, self.deposit_node, self.sentinel, self.category])
-        layout = column(text_label(_HINT), self._form.native)
-        layout.addStretch()
-        self.setLayout(layout)
+        self._form.margins = 0, 0, 0, 0
+        self.setLayout(column(nodes, self._form.native))
         self.slide_node.native.editingFinished.connect(lambda: self._name(self.slide_node, of_deposit=False))
         self.deposit_node.native.editingFinished.connect(lambda: self._name(self.deposit_node, of_deposit=True))
         self.sentinel.changed.connect(lambda value: page.edit(lambda review: review.set_sentinel(value)))
@@ -52,6 +46,7 @@ class NodesSection(QWidget):
         review = self._page.review
         result, current = review.result if review else None, self._deposit
         self.deposit_node.enabled = current is not None and current.counted
+        self.deposit_node.visible = not (result and result.outlined and not result.deposit_nodes)
         self.slide_node.value = (result and result.node) or ""
         self.deposit_node.value = result.deposit_nodes.get(current, "") if result and current else ""
         with self.sentinel.changed.blocked(), self.category.changed.blocked():
