@@ -1,4 +1,4 @@
-"""Rebuild the bundled `metastasis` model. Run again with the same output, it carries on where it stopped."""
+"""Train the first pass of the `metastasis` model from scratch. Run again, it carries on where it stopped."""
 
 import argparse
 from pathlib import Path

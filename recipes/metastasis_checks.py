@@ -1,38 +1,42 @@
-"""Print how a metastasis model does on data that its training never sees."""
+"""The whole-slide yardstick of a metastasis model. Every figure comes from segmenting a slide as a user would."""
 
 import argparse
+import math
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from unittest.mock import patch
 
 import cv2
 import numpy as np
 import shapely
 import tifffile
-from metastasis_images import HELD_OUT_NODE, PCAM_MPP, at_one_micron, side_by_side
-from patch_augment import imitate
-from patches import CENTRE, PATCH, read_class_folder
+from metastasis_images import PCAM_MPP, at_one_micron, side_by_side
+from metastasis_labels import NORMAL, outlined, outlines
+from metastasis_nests import WIDTHS_UM, Nest, controls, donors, planted
+from patches import CENTRE, read_class_folder
 from synthetic.pyramid import write_pyramid
 
 from napari_her2 import load_model, segment_metastases
+from napari_her2.assays.metastasis import review
+from napari_her2.assays.metastasis.deposits import Deposit
 from napari_her2.assays.metastasis.result import NodeResult
-from napari_her2.assays.metastasis.tracing import join_scores, scored_outlines
-from napari_her2.geometry.frames import Box
+from napari_her2.geometry.regions import greatest_extent
 from napari_her2.inference.model import Model
 from napari_her2.training.augment import compressed
 from napari_her2.training.metrics import FROC_RATES, auc
 
-Distortion = Callable[[np.ndarray], np.ndarray]
-DISC_UM = 80
-LYMPHOID = np.s_[600:2_400, 2_000:3_800]
-"""Of the held-out piece."""
-PLACES = [(x, y) for x in range(100, 1_800, 400) for y in range(100, 1_800, 400)]
-"""Too far apart to share a score."""
+Change = tuple[Callable[[np.ndarray], np.ndarray], float]
+"""What is done to a slide's pixels, and the pixel size that is then given for a true one of 1 µm."""
+MACRO, BENIGN = "nodes/macro-node.tif", "nodes/benign-nodes.tif"
+HOST = np.s_[5_200:7_700, 8_900:11_750]
+"""The lymphoid tissue of the benign slide's held-out node."""
 STRAND = shapely.LineString([(1_700, 320), (1_500, 800), (1_470, 1_180)]).buffer(40)
 """The tumour in subtle-deposit.tif."""
+_SATELLITE_UM, _LARGE_UM, _PLANTINGS = 220, 100, 6
 
 
-def in_the_stain_of(path: Path) -> Distortion:
+def in_the_stain_of(path: Path) -> Callable[[np.ndarray], np.ndarray]:
     """One linear map of optical densities for a whole image, from its own tissue's to that of another."""
 
     def densities(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -49,87 +53,115 @@ def in_the_stain_of(path: Path) -> Distortion:
     return change
 
 
-def changes(data: Path) -> dict[str, Distortion]:
-    """Return the distortions that the model is checked under, by name."""
+def changes(data: Path) -> dict[str, Change]:
+    """Return the changes that a model is checked under, by name."""
+    hospitals = sorted(data.glob("nodes/other-hospitals/region-*"))
     return {
-        "as scanned": lambda image: image,
-        "blurred by 1 µm": lambda image: cv2.GaussianBlur(image, (0, 0), 1),
-        "JPEG at quality 50": lambda image: np.vstack(
-            [compressed(part, 50) for part in np.split(image, range(9_600, len(image), 9_600))]
-        ),
-        **{f"stained as {path.stem}": in_the_stain_of(path) for path in sorted(data.glob("other-hospitals/region-*"))},
+        "as scanned": (np.asarray, 1),
+        "pixel size 25% larger": (np.asarray, 1.25),
+        "pixel size 25% smaller": (np.asarray, 0.75),
+        **{f"stained as {path.stem}": (in_the_stain_of(path), 1) for path in hospitals},
+        "blurred by 1 µm": (lambda image: cv2.GaussianBlur(image, (0, 0), 1), 1),
+        "JPEG at quality 50": (lambda image: compressed(image, 50), 1),
     }
 
 
-def segmented(model: Model, image: np.ndarray, mpp: float = 1) -> NodeResult:
-    """Segment an image as if it were a slide."""
-    with tempfile.TemporaryDirectory() as folder:
-        return segment_metastases(write_pyramid(Path(folder) / "slide.tif", image, mpp), model=model)
-
-
-def planted(node: np.ndarray, patches: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Discs from `patches`, matched in colour and sharpness, at each of the places."""
-    disc = cv2.circle(np.zeros((PATCH, PATCH), np.float32), (PATCH // 2,) * 2, DISC_UM // 2, 1, -1)
-    disc, node = cv2.GaussianBlur(disc, (0, 0), 1)[..., None], node.copy()
-    for (x, y), patch in zip(PLACES, random.permutation(patches), strict=False):
-        host = node[y - PATCH // 2 : y + PATCH // 2, x - PATCH // 2 : x + PATCH // 2]
-        host[:] = imitate(patch, host, random) * disc + host * (1 - disc)
-    return node
-
-
-def planted_scores(model: Model, node: np.ndarray, patches: np.ndarray, change: Distortion, slides: int) -> np.ndarray:
-    """The score that each disc would have as a find. They are too many for one queue."""
-    random, scores, discs = np.random.default_rng(0), [], shapely.buffer(shapely.points(PLACES), DISC_UM / 2)
-    for _ in range(slides):
-        found = model.predict(change(planted(node[LYMPHOID], patches, random)), 1.0)[1]
-        box = Box(0, 0, *found.shape[::-1])
-        finds = join_scores(scored_outlines(found, box, box, 1, model.card), 1, 1)
-        scores += [max((score for outline, score in finds if outline.intersects(disc)), default=0) for disc in discs]
-    return np.array(scores) * (np.array(scores) >= model.card.candidate_score)
+def segmented(model: Model, image: np.ndarray, change: Change) -> NodeResult:
+    """Segment a changed image as a slide, and list all its candidates."""
+    with tempfile.TemporaryDirectory() as folder, patch.object(review, "MOST_CANDIDATES", 10_000):
+        path = write_pyramid(Path(folder) / "slide.tif", change[0](image), change[1])
+        return segment_metastases(path, model=model, overrule=True)
 
 
 def summary(result: NodeResult) -> str:
-    """Describe a result in one line, with its five first scores."""
-    scores = ", ".join(f"{find.score:.2f}" for find in result.finds[:5])
-    return f"{result.category}, {len(result.deposits)} deposits, {len(result.candidates)} candidates ({scores})"
+    """Describe a result in one line."""
+    largest, best = (max((getattr(f, name) for f in result.finds), default=0) for name in ("size_mm", "score"))
+    counts = f"{len(result.deposits)} deposits, {len(result.candidates)} candidates"
+    return f"{result.category}, {counts}, the largest {largest:.2f} mm, the best {best:.2f}"
+
+
+def finds_on(result: NodeResult, places: list[shapely.Geometry]) -> list[Deposit | None]:
+    """The first find that reaches each place."""
+    return [next((find for find in result.finds if find.parts.intersects(place)), None) for place in places]
+
+
+def froc(found: list[Deposit | None], false: list[float]) -> float:
+    """The mean share that outscores all but 0, 0, 1, 2, 4 and 8 of one slide's false finds."""
+    scores, bars = np.array([find.score if find else 0 for find in found]), [*sorted(false, reverse=True), *[0] * 9]
+    return float(np.mean([np.mean(scores > bars[int(rate)]) for rate in FROC_RATES]))
+
+
+def rates(found: list[Deposit | None], false: list[float]) -> str:
+    """Say how many of some true deposits were listed and counted, and give their FROC."""
+    listed, counted = (np.mean([bool(find and (find.counted or lax)) for find in found]) for lax in (True, False))
+    return f"{len(found)}, FROC {froc(found, false):.2f}, {listed:.0%} listed, {counted:.0%} counted"
+
+
+def check_nests(model: Model, data: Path, benign: np.ndarray, change: Change) -> None:
+    """Real nests set into the held-out node, against the false finds of the whole benign slide."""
+    result = segmented(model, benign, change)
+    false, sources = [find.score for find in result.finds], donors(data)
+    print(f"  benign slide: {summary(result)}", flush=True)
+    found: list[tuple[Nest, Deposit | None]] = []
+    for seed in range(_PLANTINGS):
+        image, nests = planted(benign[HOST], sources, WIDTHS_UM, seed)
+        found += zip(nests, finds_on(segmented(model, image, change), [nest.outline for nest in nests]), strict=True)
+    large = [(nest, find) for nest, find in found if nest.width_um >= _LARGE_UM]
+    errors = [f.size_mm / change[1] - math.dist(*greatest_extent([n.outline])) / 1000 for n, f in large if f]
+    print(f"  nests of 100 to 200 µm: {rates([find for _, find in large], false)}", end=", ")
+    print(f"{np.mean(np.abs(errors) <= 0.1):.0%} of the listed within 0.1 mm")
+    print(f"  nests of 30 to 75 µm: {rates([find for nest, find in found if nest.width_um < _LARGE_UM], false)}")
+    image, seams = planted(benign[HOST], controls(data), (50, 75), _PLANTINGS)
+    print(
+        f"  normal tissue set in: {rates(finds_on(segmented(model, image, change), [s.outline for s in seams]), false)}"
+    )
+
+
+def check_satellites(model: Model, data: Path, change: Change) -> None:
+    """The small nests of the macrometastasis that lie apart from it, against the false finds of its normal tissue."""
+    image, labels = outlined(data, MACRO)
+    result, nests = segmented(model, image, change), [shapely.Polygon(each) for each in outlines(MACRO)["tumour"]]
+    corners = [
+        shapely.get_coordinates(find.parts).astype(int).clip(0, np.array(labels.shape[::-1]) - 1)
+        for find in result.finds
+    ]
+    false = [
+        f.score for f, xy in zip(result.finds, corners, strict=True) if (labels[xy[:, 1], xy[:, 0]] == NORMAL).all()
+    ]
+    small = [nest for nest in nests if math.dist(*greatest_extent([nest])) <= _SATELLITE_UM]
+    counted = shapely.union_all([deposit.outline for deposit in result.deposits])
+    covered = sum((nest.buffer(0) & counted).area for nest in nests) / sum(nest.area for nest in nests)
+    print(f"  macro slide: {summary(result)}; {covered:.0%} of the outlined tumour counted; {len(false)} false finds")
+    print(f"  its nests up to 0.22 mm: {rates(finds_on(result, small), false)}", flush=True)
+
+
+def check_patches(model: Model, data: Path) -> None:
+    """The images of other hospitals, which no model has learnt from."""
+    classes = [read_class_folder(data / "nodes/pcam-valid.zip", name) for name in ("tumour", "normal")]
+    alone = [np.array([model.predict(p, PCAM_MPP)[1, CENTRE, CENTRE].mean() for p in each]) for each in classes]
+    together = [side_by_side(model, each)[:, CENTRE, CENTRE].mean((1, 2)) for each in classes]
+    print(f"PatchCamelyon, first pass: AUC {auc(*alone):.4f} one by one, {auc(*together):.4f} side by side")
+    subtle = segment_metastases(data / "nodes/subtle-deposit.tif", model=model)
+    on_strand = [(rank, f.score, f.size_mm) for rank, f in enumerate(subtle.finds, 1) if STRAND.intersects(f.outline)]
+    print(f"subtle-deposit.tif: {summary(subtle)}; rank, score and size on the strand: {on_strand}")
+    for path in sorted(data.glob("nodes/other-hospitals/region-*")):
+        print(f"{path.stem}: {summary(segment_metastases(path, mpp=0.5, model=model))}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", default="metastasis")
+    parser.add_argument("--changes", default="", help="only those whose name holds this text")
     options = parser.parse_args()
     data, model = options.data, load_model(options.model)
-    tumour, normal = (read_class_folder(data / "pcam-valid.zip", name) for name in ("tumour", "normal"))
-    alone = [
-        np.array([model.predict(p, PCAM_MPP)[1, CENTRE, CENTRE].mean() for p in each]) for each in (tumour, normal)
-    ]
-    print(f"patches one by one: AUC {auc(*alone):.4f}")
-
-    node = tifffile.imread(data / "benign-nodes.tif")[HELD_OUT_NODE]
+    benign = tifffile.imread(data / BENIGN)
+    check_patches(model, data)
     for name, change in changes(data).items():
-        strip = change(np.concatenate([tumour, normal]).reshape(-1, PATCH, 3))
-        together = side_by_side(model, strip.reshape(-1, PATCH, PATCH, 3))[:, CENTRE, CENTRE].mean((1, 2))
-        benign, scores = segmented(model, change(node)), planted_scores(model, node, tumour, change, 8)
-        false = [*(find.score for find in benign.finds), *[0] * 9]
-        froc = np.mean([np.mean(scores > false[int(rate)]) for rate in FROC_RATES])
-        print(
-            f"{name}: AUC side by side {auc(*np.split(together, [len(tumour)])):.4f}; benign piece {summary(benign)}; "
-            f"planted: FROC {froc:.2f}, {np.mean(scores > false[4]):.0%} in the first five, "
-            f"{np.mean(scores >= model.card.confident_score):.0%} deposits",
-            flush=True,
-        )
-    print(
-        f"normal discs planted: {np.mean(planted_scores(model, node, normal, lambda image: image, 8) > 0):.0%} listed"
-    )
-
-    subtle = segment_metastases(data / "subtle-deposit.tif", model=model)
-    print(
-        f"subtle-deposit.tif: {summary(subtle)}; on the strand:",
-        [f.score for f in subtle.finds if STRAND.intersects(f.outline)],
-    )
-    for path in sorted(data.glob("other-hospitals/region-*")):
-        print(f"{path.stem}: {summary(segment_metastases(path, mpp=0.5, model=model))}")
+        if options.changes in name:
+            print(name)
+            check_nests(model, data, benign, change)
+            check_satellites(model, data, change)
 
 
 if __name__ == "__main__":

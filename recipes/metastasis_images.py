@@ -6,6 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import tifffile
+from metastasis_labels import empty_spaces
 from patches import CENTRE, PATCH, LabelledPatches, centre_labelled, cut_patches
 from PIL import Image
 from scipy.special import expit, logit
@@ -60,18 +61,11 @@ def side_by_side(model: Model, patches: np.ndarray) -> np.ndarray:
     return np.concatenate(maps)[: len(patches)]
 
 
-def _empty(patch: np.ndarray) -> np.ndarray:
-    """Fat cells and glass. PatchCamelyon calls them tumour wherever they lie inside the outline of one."""
-    pale = (cv2.blur(patch[..., 1], (3, 3)) > 200).astype(np.uint8)
-    wide, wall = (cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side)) for side in (17, 7))
-    return cv2.dilate(cv2.morphologyEx(pale, cv2.MORPH_OPEN, wide), wall) > 0
-
-
 def with_nests(teacher: Model, patches: np.ndarray) -> LabelledPatches:
     """Tumour patches, model-labelled pixel by pixel. Each is known to have tumour in its centre, so it gets some."""
     masks = side_by_side(teacher, patches)
     for patch, mask in zip(patches, masks, strict=True):
         odds = 1.5 * (cv2.GaussianBlur(logit(mask.clip(0.001, 0.999)), (0, 0), 3) + 1.2)
         odds += max(0, 3 - np.percentile(odds[CENTRE, CENTRE], 80))
-        mask[:] = (_STROMA + (1 - _STROMA) * expit(odds)) * ~_empty(patch)
+        mask[:] = (_STROMA + (1 - _STROMA) * expit(odds)) * ~empty_spaces(patch)
     return replace(centre_labelled(patches, 1, rim_weight=0.25), masks=masks)

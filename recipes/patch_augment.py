@@ -6,19 +6,20 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_her2.training.augment import DENSITY_OF, to_pixels
+from napari_her2.training.augment import DENSITY_OF, spread, to_pixels
 
 
 def reframe(layers: list[NDArray[Any]], size: int, random: np.random.Generator) -> list[NDArray[Any]]:
     """Crop, rescale, turn and mirror an image and then its masks alike, to `size` pixels square."""
-    full = len(layers[0])
-    side = min(full, round(size * random.uniform(0.86, 1.16))) if random.random() < 0.5 else size
-    top, left = random.integers(0, full - side + 1, 2)
+    side = round(size * spread(0.68, 1.42, random)) if random.random() < 0.7 else size
+    rim = max(0, side - len(layers[0]) + 1) // 2
+    top, left = random.integers(0, len(layers[0]) + 2 * rim - side + 1, 2)
     turns, mirror = int(random.integers(4)), random.choice([1, -1])
     framed = []
     for index, layer in enumerate(layers):
-        crop = np.ascontiguousarray(np.rot90(layer[top : top + side, left : left + side], turns)[::mirror])
-        method = cv2.INTER_NEAREST if index else cv2.INTER_CUBIC
+        whole = cv2.copyMakeBorder(layer.astype(np.float32) if index else layer, *[rim] * 4, cv2.BORDER_REFLECT)
+        crop = np.ascontiguousarray(np.rot90(whole[top : top + side, left : left + side], turns)[::mirror])
+        method = cv2.INTER_NEAREST_EXACT if index else cv2.INTER_CUBIC
         framed.append(cv2.resize(crop, (size, size), interpolation=method))
     return framed
 
@@ -54,6 +55,16 @@ def imitate(image: NDArray[np.uint8], other: NDArray[np.uint8], random: np.rando
     blurred = cv2.GaussianBlur(density, (0, 0), 0.8)
     gain = float(np.clip((_sharpness(other) / _sharpness(image)) ** 2, 0.1, 2.5))
     return to_pixels(cv2.addWeighted(density, gain, blurred, 1 - gain, 0))
+
+
+def browned(image: NDArray[np.uint8], random: np.random.Generator) -> NDArray[np.uint8]:
+    """Turn black pigment into the brown of haemosiderin or melanin, of which there is no real example."""
+    density = cv2.LUT(image, DENSITY_OF)
+    # Carbon absorbs blue as much as green, and no stain does.
+    carbon = np.clip(density[..., 2] - 0.75 * density[..., 1] - 0.05, 0, None)[..., None] * 4
+    carbon = np.minimum(carbon, density.min(2, keepdims=True))
+    brown = np.array([random.uniform(0.3, 0.6), random.uniform(0.6, 0.8), 1]) * random.uniform(0.4, 1)
+    return to_pixels(density + carbon * (brown - 1))
 
 
 def blot(size: int, random: np.random.Generator) -> NDArray[np.float32]:

@@ -21,7 +21,7 @@ class LabelledPatches:
 
     images: NDArray[np.uint8]
     masks: NDArray[Any]
-    weights: NDArray[np.float32]
+    weights: NDArray[Any]
 
     def __len__(self) -> int:
         return len(self.images)
@@ -44,9 +44,12 @@ def centre_labelled(images: NDArray[np.uint8], label: int, rim_weight: float) ->
 
 
 def cut_patches(
-    fields: list[tuple[NDArray[np.uint8], NDArray[np.uint8], NDArray[np.bool_]]], step: int, weight: float
+    fields: list[tuple[NDArray[np.uint8], NDArray[Any], NDArray[np.bool_]]], step: int, weight: float
 ) -> LabelledPatches:
-    """Cut (image, mask, usable pixels) into patches, keeping those whose middle pixel is usable."""
+    """Cut (image, mask, usable pixels) into patches, keeping those whose middle pixel is usable.
+
+    Where a mask is negative, the pixel has no label.
+    """
     images, masks = [], []
     for image, mask, usable in fields:
         windows = sliding_window_view(image, (PATCH, PATCH, 3))[::step, ::step, 0]
@@ -54,4 +57,4 @@ def cut_patches(
         images.append(windows[keep])
         masks.append(sliding_window_view(mask, (PATCH, PATCH))[::step, ::step][keep])
     labels = np.concatenate(masks)
-    return LabelledPatches(np.concatenate(images), labels, np.broadcast_to(np.float32(weight), labels.shape))
+    return LabelledPatches(np.concatenate(images), labels.clip(0), (labels >= 0) * np.float16(weight))

@@ -136,13 +136,13 @@ def test_lost_and_damaged_chunks_are_computed_again(tmp_path, sample, model, who
     assert sizes(segment_metastases(sample, tmp_path / "case", model=model)) == pytest.approx(sizes(whole), abs=0.001)
 
 
-def test_confidence_spreads_to_a_neighbour_but_does_not_chain():
+def test_the_parts_of_one_outline_share_a_score_but_a_doubtful_neighbour_keeps_its_own():
     findings = [(shapely.box(x, 0, x + 20, 20), score) for x, score in ((0, 0.99), (20, 0.5), (100, 0.6), (180, 0.55))]
     speck = (shapely.box(500, 0, 505, 5), 0.99)
-    assert [score for _, score in join_scores([*findings, speck], 1, 1)] == [0.99, 0.99, 0.99, 0.6]
+    assert [score for _, score in join_scores([*findings, speck], 1, 1)] == [0.99, 0.99, 0.6, 0.55]
 
 
-def test_suspicious_nests_in_one_neighbourhood_are_as_confident_as_the_best_of_them():
-    nests = {0: 0.99, 200: 0.8, 400: 0.7, 480: 0.5, 600: 0.5, 700: 0.8}
+def test_probable_nests_join_a_sure_one_but_not_across_a_doubtful_one_or_a_wide_gap():
+    nests = {-200: 0.85, 0: 0.99, 80: 0.85, 160: 0.81, 240: 0.7, 320: 0.85}
     findings = [(shapely.box(x, 0, x + 20, 20), score) for x, score in nests.items()]
-    assert [score for _, score in join_scores(findings, 1, 1)] == [0.99, 0.99, 0.99, 0.99, 0.5, 0.8]
+    assert [score for _, score in join_scores(findings, 1, 1)] == [0.85, 0.99, 0.99, 0.99, 0.7, 0.85]

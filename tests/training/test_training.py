@@ -45,7 +45,9 @@ def test_training_leaves_the_arithmetic_of_its_process_as_it_was():
     assert np.nextafter(0.0, 1.0) > 0
 
 
-def test_masks_stay_on_their_images_through_augmentation():
+def test_masks_stay_on_their_images_through_augmentation(monkeypatch):
+    for recolouring in ("restain", "rescan", "imitate"):
+        monkeypatch.setattr(f"mosaics.{recolouring}", lambda image, *_: image)
     mask = np.zeros((200, 200), np.uint8)
     mask[40:120, 70:160] = 1
     image = np.where(mask[..., None], 30, 230).astype(np.uint8).repeat(3, 2)
@@ -60,7 +62,7 @@ def test_hard_patches_are_drawn_more_often():
     sampler = MosaicSampler(
         [PatchSource(LabelledPatches(textured(1, 20), masks, np.ones_like(masks)), 1, mining=1)], seed=0
     )
-    for _ in range(20):  # only the upright ones, about six, are remembered
+    for _ in range(6):
         sampler.record_losses(hard := sampler.draw().mask[..., 1])
     assert hard.mean() > 0.5
 

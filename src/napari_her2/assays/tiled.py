@@ -77,10 +77,11 @@ class Tiling:
         encode: Callable[[Block], NDArray[np.uint8]],
         stage: str,
         first: Box | None,
+        spared: NDArray[np.bool_] | None = None,
     ) -> Work[Level]:
         """Fill in the store called `name`, beginning at `first`, and return a reader of it.
 
-        `encode` gives a block's values: one plane, or `classes` planes.
+        `encode` gives a block's values: one plane, or `classes` planes. The model is not run on `spared` cells.
         """
         from napari_her2.inference.engine import run_blocks  # it brings in torch, and the panel needs only `Computed`
         from napari_her2.inference.symmetry import runner_for
@@ -97,7 +98,7 @@ class Tiling:
         total = int(waiting.sum())
         yield Progress(stage, 0, total, Computed(self, Box(0, 0, 0, 0), np.empty((0, 0), np.uint8), waiting.copy()))
         runner = runner_for(self.model.runner, self.cells)
-        with closing(run_blocks(self.view, runner, waiting.copy(), first=first, show=self._show)) as blocks:
+        with closing(run_blocks(self.view, runner, waiting.copy(), None, first, self._show, spared)) as blocks:
             for block in blocks:
                 box, values = block.box.scaled(1 / self._patch), encode(block)
                 for gap in block.gaps:

@@ -44,19 +44,24 @@ def run_blocks(
     block_size: int | None = None,
     first: Box | None = None,
     show: Callable[[Box, NDArray[np.uint8]], None] | None = None,
+    spared: NDArray[np.bool_] | None = None,
 ) -> Generator[Block, None, None]:
     """Yield every block that holds one of `cells`, starting with those in `first`, a box of level 0.
 
     The next few are read while the network runs, or are read and scored in parallel if the runner has several workers.
-    `show` is given each rectangle that is scored, with its pixels, on any of those threads.
+    `show` is given each rectangle that is scored, with its pixels, on any of those threads. Cells that are `spared`
+    count as analysed without being read, and have a probability of 0 for every class.
     """
+    needed = cells if spared is None else cells & ~spared
     side = (block_size or runner.block_size) // CELL
     squares = [box for box in Box(0, 0, *cells.shape[::-1]).tiles(side) if cells[box.slices].any()]
     if first:
         squares.sort(key=lambda square: not square.clipped(first.scaled(1 / CELL / image.grid.step)).area)
 
     def read(square: Box) -> list[tuple[Box, Pixels]]:
-        parts = [part.scaled(CELL) for part in _cover(cells, square, runner.margin)]
+        if not needed[square.slices].any():
+            return []
+        parts = [part.scaled(CELL) for part in _cover(needed, square, runner.margin)]
         parts = [part.clipped(image.grid.box.scaled(1 / runner.stride).scaled(runner.stride)) for part in parts]
         return [(part, image.read(part.grown(runner.margin))) for part in parts]
 
@@ -70,8 +75,13 @@ def run_blocks(
             probabilities[:, *kept.within(scored)] = runner(pixels.values)[:, *kept.within(own)]
             if show:
                 show(part, pixels.values[part.within(part.grown(runner.margin))])
-        analysed = cells[square.slices].repeat(side, 0).repeat(side, 1)[: scored.height, : scored.width]
-        return Block(box, probabilities, analysed, tuple(gap for _, pixels in parts for gap in pixels.gaps))
+
+        def pixels_of(chosen: NDArray[np.bool_]) -> NDArray[np.bool_]:
+            return chosen[square.slices].repeat(side, 0).repeat(side, 1)[: scored.height, : scored.width]
+
+        if spared is not None:
+            probabilities *= pixels_of(needed)
+        return Block(box, probabilities, pixels_of(cells), tuple(gap for _, pixels in parts for gap in pixels.gaps))
 
     workers = min(runner.workers, len(squares))
     if workers > 1:

@@ -19,7 +19,7 @@ from napari_her2.inference.nuclei import probabilities_at, typical_width
 from napari_her2.inference.resampling import Resampled
 from napari_her2.inference.runner import Runner
 from napari_her2.networks.cards import ModelCard, find_model
-from napari_her2.networks.modelfile import read_model
+from napari_her2.networks.modelfile import read_model, read_second_look
 from napari_her2.stains.counterstain import NUCLEUS_PIXELS, counterstain_of
 
 MAX_ENLARGEMENT = 1.35
@@ -34,6 +34,8 @@ class Model:
     checksum: str
     card: ModelCard
     runner: Runner
+    second_look: Runner | None = None
+    """A larger network that checks what the first suspects on a slide. `predict` does without it."""
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -97,4 +99,5 @@ def load_model(name_or_path: str | PathLike[str], device: str = "auto") -> Model
     network, card = read_model(path)
     with path.open("rb") as file:
         checksum = hashlib.file_digest(file, "sha256").hexdigest()
-    return Model(path.stem, checksum, card, Runner(network, choose_device(device)))
+    networks, chosen = (network, read_second_look(path)), choose_device(device)
+    return Model(path.stem, checksum, card, *(Runner(each, chosen) for each in networks if each))

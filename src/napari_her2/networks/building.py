@@ -7,8 +7,9 @@ from napari_her2.errors import ModelError
 from napari_her2.networks.architectures import Architecture
 from napari_her2.networks.classifier import PatchClassifier, published_network
 from napari_her2.networks.fcn import FCN
+from napari_her2.networks.second_look import SecondLook
 
-Network = FCN | PatchClassifier
+Network = FCN | PatchClassifier | SecondLook
 
 
 def build_network(architecture: Architecture, classes: int) -> Network:

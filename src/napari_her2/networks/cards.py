@@ -13,7 +13,7 @@ from napari_her2.geometry.units import COARSEST_MPP, FINEST_MPP
 from napari_her2.guidelines.patches import CLASSES, OTHER
 from napari_her2.networks.architectures import Architecture
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _CARD_KEY = "napari-her2"
 _BUNDLED = Path(__file__).parents[1] / "models"
 

@@ -18,11 +18,12 @@ from napari_her2.networks.architectures import ARCHITECTURES
 from napari_her2.networks.building import Network, pretrained_network
 from napari_her2.networks.cards import ModelCard, find_model, read_card
 from napari_her2.networks.fcn import FCN
-from napari_her2.networks.modelfile import read_model, write_model
+from napari_her2.networks.modelfile import read_model, read_second_look, write_model
 from napari_her2.progress import Progress, Work, finish
 from napari_her2.retraining.batches import make_sampler, with_equivocal_classes
 from napari_her2.retraining.checkpoint import Checkpoint
 from napari_her2.retraining.gathering import find_task, gather
+from napari_her2.training.adapting import adapt
 from napari_her2.training.examples import Example, split, thinned
 from napari_her2.training.grades import FIVE_CLASSES
 from napari_her2.training.loop import Schedule, Trainer, diverged, new_network
@@ -36,6 +37,8 @@ _CHECKS = 8
 """How often during a run the held-out data are scored."""
 _CHECKED, _COMPARED = 40, 400
 """The most held-out examples for a check during training, and for the comparison at its end."""
+_ADAPTED_ON = 24
+"""The mosaics that a second look is adapted to."""
 _CHECKING_SHARE = 0.2
 """A run with a time budget skips checks while they have taken more than this share of its time."""
 _TRAINING_SHARE = 0.85
@@ -93,11 +96,14 @@ def train_model(plan: Plan) -> Work[dict[str, Any]]:
     report = _report(plan, before, after, trainer, card) | {"notes": [*data.notes, note], "examples": len(training)}
     if not trainer.replay and isinstance(network, FCN) and can_replay(network):
         network.replay_buffer = fill_replay_buffer(network, sampler, min(4_000, 2 * trainer.step + 50))
+    if second_look := None if recipe.architecture else read_second_look(find_model(plan.start or plan.task)):
+        adapt(second_look.to(choose_device(plan.device)), sampler, min(_ADAPTED_ON, trainer.step))
     cases = f"{len({e.group for e in training}):,} cases or images of the user's, by the recipe {plan.recipe}"
     earlier = () if recipe.architecture else old.card.training_data
     figures = {f"held_out_{after.metric}": after.score} if after else {}
     _require_free(plan.out)
-    write_model(plan.out, network, card.model_copy(update={"training_data": (*earlier, cases), "figures": figures}))
+    card = card.model_copy(update={"training_data": (*earlier, cases), "figures": figures})
+    write_model(plan.out, network, card, second_look)
     saved.path.unlink(missing_ok=True)
     return report
 

@@ -6,12 +6,13 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
+from napari_her2.assays.metastasis.second_look import Evidence
 from napari_her2.assays.metastasis.stored import NAME, SegmentationOutcome, SegmentationSettings
 from napari_her2.assays.metastasis.tracing import join_scores, scored_outlines, window_pixels
 from napari_her2.assays.quality import Inspection, run_inspected
 from napari_her2.assays.tiled import Tiling
 from napari_her2.cases.database import Database
-from napari_her2.cases.predictions import CHUNK, decode, encode, prediction_name
+from napari_her2.cases.predictions import CHUNK, encode, prediction_name
 from napari_her2.cases.runs import Finding, finish_run
 from napari_her2.geometry.frames import Box
 from napari_her2.geometry.regions import EMPTY, polygons
@@ -19,6 +20,7 @@ from napari_her2.geometry.units import area_mm2
 from napari_her2.guidelines.quality import Artefact
 from napari_her2.inference.artefacts import Needs
 from napari_her2.inference.engine import Block
+from napari_her2.inference.fat import plain_fat
 from napari_her2.inference.model import Model
 from napari_her2.progress import Progress, Work
 from napari_her2.slides.level import Level
@@ -55,7 +57,8 @@ def segment(
     def analyse(run_id: int) -> Work[int]:
         area = inspection.area
         tiling = Tiling(inspection.tissue, inspection.mpp, model, area, CHUNK, inspection.search)
-        stored = yield from tiling.predict(database, name, 0, values_of, "Segmenting", first)
+        fat = plain_fat(inspection.tissue, tiling.view.grid)
+        stored = yield from tiling.predict(database, name, 0, values_of, "Segmenting", first, fat)
         findings, gaps = yield from _outline(stored, tiling)
         quality = yield from inspection.search.finish(NEEDS)
         artefacts = quality.artefacts
@@ -90,11 +93,14 @@ def _outline(stored: Level, tiling: Tiling) -> Work[tuple[list[Finding], shapely
     """Measure what is really in the store: the findings, and the tissue that has no prediction."""
     grid, card = stored.grid, tiling.model.card
     findings: list[Finding] = []
-    gaps: list[shapely.Geometry] = []
+    evidence = Evidence(stored, tiling)
+    if tiling.model.second_look:
+        yield from evidence.look_again(tiling.model.second_look)
+    gaps = [shapely.box(*grid.bounds(box)) for box in evidence.unread]
     for done, chunk in enumerate(tiling.chunks):
         yield Progress("Measuring", done, len(tiling.chunks))
         gaps += tiling.gaps(stored, chunk)
-        if decode(stored.read(chunk).values.max(keepdims=True)) > card.threshold:
+        if evidence.may_hold_tumour(chunk):
             held = chunk.grown(window_pixels(card)).clipped(grid.box)
-            findings += scored_outlines(decode(stored.read(held).values[..., 0]), held, chunk, grid.step, card)
+            findings += scored_outlines(evidence.read(held), held, chunk, grid.step, card)
     return findings, shapely.union_all(gaps)

@@ -12,7 +12,7 @@ from napari_her2.guidelines.nodes import JOIN_UM
 from napari_her2.networks.cards import ModelCard
 
 SMALLEST_UM2 = 100.0  # about one tumour cell
-_SUSPICIOUS, _SAME_TUMOUR_UM = 0.65, 250  # outlines with this score, and this close, are nests of one tumour
+_PROBABLE = 0.8  # an outline with this score is tumour if it lies beside one that is sure to be
 
 
 def window_pixels(card: ModelCard) -> int:
@@ -43,9 +43,8 @@ def scored_outlines(
 def join_scores(findings: list[Finding], step: float, mpp: float) -> list[Finding]:
     """Score outlines in their setting, and drop specks. `mpp` is that of level 0.
 
-    An outline that chunks have cut apart has one score. Suspicious ones in one neighbourhood share their
-    best, as the nests of one tumour. A doubtful one takes the score of one that it will be measured with, and does not
-    pass that on, or doubt would chain across the node.
+    An outline that chunks have cut apart has one score. Probable ones that would be measured as one share their best,
+    as the nests of one tumour. A doubtful one neither borrows a score nor passes one on, so it adds to no size.
     """
     if not findings:
         return []
@@ -55,11 +54,8 @@ def join_scores(findings: list[Finding], step: float, mpp: float) -> list[Findin
     outlines, scores, whole = outlines[large], scores[large], whole[large]
     own = np.zeros(len(findings))
     np.maximum.at(own, whole, scores)
-    suspicious = np.flatnonzero(own[whole] >= _SUSPICIOUS)
-    near = shapely.STRtree(outlines[suspicious]).query(outlines[suspicious], "dwithin", _SAME_TUMOUR_UM / mpp)
-    tumours, best = clusters(len(own), whole[suspicious[near]]), np.zeros(len(own))
+    probable = np.flatnonzero(own[whole] >= _PROBABLE)
+    near = shapely.STRtree(outlines[probable]).query(outlines[probable], "dwithin", JOIN_UM / mpp)
+    tumours, best = clusters(len(own), whole[probable[near]]), np.zeros(len(own))
     np.maximum.at(best, tumours, own)
-    first, second = whole[shapely.STRtree(outlines).query(outlines, "dwithin", JOIN_UM / mpp)]
-    shared = best[tumours]
-    np.maximum.at(shared, first, best[tumours[second]])
-    return list(zip(outlines, shared[whole].round(4).tolist(), strict=True))
+    return list(zip(outlines, best[tumours[whole]].round(4).tolist(), strict=True))

@@ -47,12 +47,13 @@ class NodeLabelling(Labelling):
         return True
 
     def digest(self, progress: Progress) -> None:
-        """Scores may yet rise where blocks meet."""
+        """Scores may yet rise where blocks meet. What still awaits a second look is shown as a candidate."""
         if isinstance(block := progress.preview, Computed) and block.box.area:
             step, card = block.tiling.grid.step, block.tiling.model.card
             outlines = scored_outlines(decode(block.values), block.box, block.box, step, card)
+            is_final = block.tiling.model.second_look is None
             self._found.extend(
-                (TUMOUR if score >= card.confident_score else CANDIDATE, outline)
+                (TUMOUR if is_final and score >= card.confident_score else CANDIDATE, outline)
                 for outline, score in join_scores(outlines, step, block.tiling.mpp)
                 if score >= card.candidate_score
             )
