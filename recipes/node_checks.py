@@ -26,6 +26,7 @@ from napari_her2.assays.metastasis.result import NodeResult
 from napari_her2.assays.metastasis.surveying import is_lymphoid
 from napari_her2.geometry.frames import ArrayPyramid, Box, Grid, Pixels, Pyramid
 from napari_her2.geometry.regions import EMPTY, rasterise, trace
+from napari_her2.inference.lymphoid import nuclear_stain
 from napari_her2.inference.resampling import Resampled
 from napari_her2.inference.tissue import Tissue, find_tissue
 from napari_her2.progress import finish
@@ -79,6 +80,7 @@ def real(data: Path, case: Path) -> None:
 
     changes = {"as it is": (strength(1), 0, 1), "pixels -25%": (strength(1), 0, 0.75), "+25%": (strength(1), 0, 1.25)}
     changes |= {"faded to 40%": (strength(0.4), 0, 1), "150%": (strength(1.5), 0, 1), "blur": (strength(1), 2, 1)}
+    changes |= {"slight blur": (strength(1), 1.25, 1)}
     for seed in range(4):
         changes[f"colours {seed}"] = (lambda image, seed=seed: restain(image, np.random.default_rng(seed)), 0, 1)  # type: ignore[misc]
     for name, expected in (SLIDES | OTHERS).items():
@@ -87,8 +89,9 @@ def real(data: Path, case: Path) -> None:
         for title, (change, blur_um, scale) in changes.items():
             mpp = slide.require_mpp() * scale
             tissue = finish(find_tissue(Changed(Brightfield(slide), change, blur_um / mpp), mpp))
-            close_look = Resampled(tissue.image, 1 / mpp)
-            counts[title] = len(outline_nodes(tissue, tumour, partial(is_lymphoid, tissue, close_look, EMPTY)))
+            view = Resampled(tissue.image, 1 / mpp)
+            bluest = nuclear_stain(tissue, view, tissue.cells(view.grid))
+            counts[title] = len(outline_nodes(tissue, tumour, partial(is_lymphoid, tissue, view, EMPTY, bluest)))
         print(f"{name}, with {expected}: {counts}")
 
 

@@ -76,4 +76,4 @@ def test_tumour_cells_are_counted_and_lymphocytes_are_not():
     pixels = cv2.resize(draw_node(1200, 800, [nest]), None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
     view, drawn = Resampled(ArrayPyramid(pixels), 1), nest.area / (29 * 29 * 0.87)
     assert count_cells(view, shapely.transform(nest, lambda xy: xy / 2)) == pytest.approx(drawn, rel=0.3)
-    assert count_cells(view, shapely.box(340, 130, 480, 270)) < 80  # of some 530 lymphocytes
+    assert count_cells(view, shapely.box(340, 130, 480, 270)) < 110  # of some 530 lymphocytes

@@ -6,6 +6,7 @@ import shapely
 from numpy.typing import NDArray
 
 from napari_her2.geometry.frames import Box
+from napari_her2.geometry.units import area_mm2
 from napari_her2.inference.resampling import Resampled
 from napari_her2.stains.density import optical_density
 from napari_her2.stains.light import GLASS
@@ -16,8 +17,9 @@ _MARGIN_UM = 24
 _LEAST_CONTRAST, _LEAST_DENSITY = 0.03, 0.05
 WEIGHTS = np.array([-5.46, 1.96, -18.7, 6.71])
 """Of a peak's features in the log odds that it is a tumour cell's nucleus. `recipes/node_checks.py` fits them."""
-_EVEN_ODDS = -0.5  # log odds at which a peak is half a cell; below 0, as some nuclei give no peak of their own
+_EVEN_ODDS = -1  # log odds at which a peak is half a cell; below 0, as some nuclei give no peak of their own
 _STEEPNESS = 3  # so that thousands of unlikely lymphocytes do not add up
+_LEAST_PER_MM2 = 2000  # few carcinomas have fewer cells, and one with small dark nuclei would pass for lymphocytes
 _DENSITY_OF = optical_density(np.arange(256), GLASS[:1]).astype(np.float32)
 
 
@@ -42,4 +44,5 @@ def count_cells(view: Resampled, outline: shapely.Geometry) -> float:
     box = Box.around(outline.bounds, step).grown(_MARGIN_UM)
     places, features = nuclear_peaks(view.read(box).values)
     inside = shapely.intersects_xy(outline, *((places + np.add(box[:2], 0.5)) * step).T)
-    return float((1 + np.tanh(_STEEPNESS * (features[inside] @ WEIGHTS - _EVEN_ODDS) / 2)).sum() / 2)
+    cells = (1 + np.tanh(_STEEPNESS * (features[inside] @ WEIGHTS - _EVEN_ODDS) / 2)).sum() / 2
+    return max(float(cells), _LEAST_PER_MM2 * area_mm2(outline.area, 1 / step))

@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -37,7 +38,7 @@ class Tumour:
     in_vessels: frozenset[Deposit]
     foci: Sequence[Focus]
 
-    @property
+    @cached_property
     def category(self) -> Category:
         return worst(focus.category for focus in self.foci)
 

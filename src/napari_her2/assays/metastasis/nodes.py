@@ -26,7 +26,7 @@ from napari_her2.guidelines.nodes import (
 REACH_UM = 200
 """How far a capsule may lie outside its node's outline. Tumour within this is in the node, and beyond it outside."""
 CELL_ERROR = 2.0
-"""Nine in ten estimates of cells lie within this factor of people's counts."""
+"""About nine in ten estimates of cells lie within this factor of people's counts."""
 _MOST_CELLS_PER_MM2 = 6000  # of breast carcinoma; the bound for tumour whose cells were not counted
 
 
@@ -94,9 +94,10 @@ def foci_of(places: Mapping[Deposit, Sequence[Place]], in_vessels: Collection[De
     """What counts of some deposits, the largest first. The rule of 200 cells needs runs with `counts` of them."""
     foci = []
     for deposit in sorted((each for each in places if each not in in_vessels), key=lambda each: -each.size_mm):
-        foci += [Focus(deposit, place.section, place.part, *[place.category] * 3) for place in places[deposit]]
+        for section, part, category, _ in places[deposit]:
+            foci.append(Focus(deposit, section, part, category, category, category))
         if not places[deposit]:
-            foci.append(Focus(deposit, None, 0, *[deposit.category] * 3))
+            foci.append(Focus(deposit, None, 0, deposit.category, deposit.category, deposit.category))
     groups: dict[Section | Deposit | None, list[int]] = defaultdict(list)
     for index, focus in enumerate(foci):
         if counts or (focus.section and focus.section.facts.by_cells):

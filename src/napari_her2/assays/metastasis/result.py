@@ -109,9 +109,10 @@ class NodeResult(SlideResult):
 
     @cached_property
     def queue(self) -> tuple[Deposit | UnassessedArea, ...]:
-        """Deposits, the tissue to look at yourself, candidates, and last the tissue that has been looked at."""
+        """Deposits, first those in nodes; the tissue to look at yourself; candidates; and the tissue looked at."""
+        deposits = sorted(self.deposits, key=lambda deposit: self.site_of(deposit) not in (None, Site.NODE))
         looked_at = (entry for entry in self.unassessed.entries if entry.decided)
-        return (*self.deposits, *self.unassessed.waiting, *self.candidates, *looked_at)
+        return (*deposits, *self.unassessed.waiting, *self.candidates, *looked_at)
 
     @property
     def complete(self) -> bool:

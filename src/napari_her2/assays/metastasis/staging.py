@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from napari_her2.assays.base import review_state
+from napari_her2.assays.metastasis.nodes import Focus
 from napari_her2.assays.metastasis.result import NodeResult
 from napari_her2.assays.metastasis.sections import Section
 from napari_her2.guidelines.nodes import MOST_SENTINEL_NODES, Category, pn_range
@@ -174,7 +175,12 @@ def _entries(slide: NodeResult, confirmed: set[Section]) -> list[_Entry]:
         return None, section, section if section and section.facts.merged else (section, piece)
 
     entries = [_Entry(*keys(node.name, node.section, 0)) for node in slide.nodes]
-    for focus in slide.foci:
+    # Of thousands of deposits, one speaks for all that are like it in the same place.
+    unlike = {
+        (each[1:], each.deposit if each.deposit in slide.deposit_nodes or _may_be_a_node(each) else None): each
+        for each in slide.foci
+    }
+    for focus in unlike.values():
         piece = focus.part if focus.section else focus.deposit or slide.slide.id
         entry = _Entry(*keys(slide.name_at(focus.deposit, focus.section), focus.section, piece), *focus[3:])
         placeless = focus.deposit is None and entry.likely is None
@@ -190,6 +196,10 @@ def _entries(slide: NodeResult, confirmed: set[Section]) -> list[_Entry]:
         name = slide.node and slide.node.casefold()
         entries.append(_Entry(name, name or slide.slide.id, name or slide.slide.id))
     return entries
+
+
+def _may_be_a_node(focus: Focus) -> bool:
+    return focus.section is None and focus.highest is not Category.ITC
 
 
 def _by_category(entries: Sequence[_Entry]) -> dict[Category, int]:

@@ -33,7 +33,7 @@ class NodeList(QWidget):
         super().__init__()
         self._workspace, self._drawing, self._page = workspace, drawing, page
         self._chosen: tuple[NodeReview | None, Point] | None = None
-        self.list = QListView(uniformItemSizes=True)
+        self.list = QListView(spacing=2)
         self._model = Listing[Node](self.list, _texts, self._go_to)
         self.name = QLineEdit(placeholderText="Name of the chosen node")
         self.name.setToolTip("Give sections of one node the same name, on whichever slides they lie")
@@ -43,6 +43,8 @@ class NodeList(QWidget):
         self.cells.setToolTip("Your own count of the tumour cells in the chosen node")
         self.remove = button("Remove", lambda: self._edit(NodeReview.remove_node), "The chosen section is no node")
         self.confirm = button("Confirm these nodes", lambda: page.edit(NodeReview.confirm_nodes), _CONFIRM_HINT)
+        for widget in (self.extension, self.cells):
+            widget.setMinimumWidth(100)  # or their longest entries would widen the panel
         tools = row(*(page.tools[tool] for tool in NODE_TOOLS), self.remove)
         self.setLayout(column(self.list, tools, row(self.extension, self.cells), row(self.name, self.confirm)))
         self.name.editingFinished.connect(self._rename)
@@ -110,6 +112,7 @@ class NodeList(QWidget):
     def _reload(self) -> None:
         chosen = self.chosen
         self._model.show(self._nodes, chosen)
+        self.list.doItemsLayout()  # a row may have gained a line
         for widget in (self.name, self.extension, self.cells, self.remove):
             widget.setEnabled(chosen is not None)
         self.confirm.setEnabled(bool(self._nodes))
@@ -122,4 +125,4 @@ class NodeList(QWidget):
 def _texts(node: Node) -> list[str]:
     first, *details = node.findings()
     state = "✓ confirmed" if node.confirmed else "not confirmed"
-    return [f"N{node.title[1:]}: {first}\n{', '.join([state, *details])}"]
+    return [f"N{node.title[1:]}: {first}\n" + "\n".join([*details, state])]

@@ -96,11 +96,14 @@ class NodesPage(Page[NodeReview]):
         """Two lines: what it is, and how sure that is."""
         if isinstance(find, UnassessedArea):
             return ["\n".join(describe(find))]
+        result = self.review.result if self.review else None
         kind = find.category.label if find.counted else "candidate, not counted"
-        place = self.review.result.whereabouts(find) if self.review else ""
-        cells = f", about {find.cells} cells" if find.cells and find.counted else ""
+        place = result.whereabouts(find) if result else ""
+        if result and result.site_of(find) in (Site.UNCLASSED, Site.VESSEL):
+            kind, place = place.split(", ")
         state = "✓ confirmed" if find.decided else f"score {find.score:.2f}"
-        return [f"{find.size_mm:.3f} mm, {kind}\n{state}{f', {place}' if place else ''}{cells}"]
+        cells = f"about {find.cells} cells" if find.cells and find.counted else ""
+        return [f"{find.size_mm:.3f} mm, {kind}\n{', '.join(filter(None, (state, place, cells)))}"]
 
     def _icon(self, find: Deposit | UnassessedArea) -> QIcon:
         if isinstance(find, UnassessedArea):
@@ -137,9 +140,10 @@ class NodesPage(Page[NodeReview]):
         for widget in (self.accept, self.reject):
             widget.setEnabled(find is not None)
             widget.setVisible(find is current)
-        site = review.result.site_of(find) if review and find else None
+        sites = {review.result.site_of(deposit) for deposit in review.result.deposits} if review else set()
         for widget in self.sites.values():
-            widget.setVisible(site not in (None, Site.NODE))
+            widget.setVisible(bool(sites - {None, Site.NODE}))
+            widget.setEnabled(find is not None)
         self.reviewed.setEnabled(bool(review and review.result.category and not review.result.reviewed))
         self.sensitivity.setEnabled(review is not None)
         self.sensitivity.setValue(review.sensitivity if review else 0)
