@@ -44,7 +44,7 @@ def test_the_sample_brings_the_panel_and_the_mask_lies_on_its_tumour_at_every_zo
     plain = canvas_pixels(viewer)
     analyse(panel)
     assert panel.headline.text().startswith("Provisional: Micrometastasis")
-    assert panel.stage.text() == "Nodes: pN1mi, provisional."
+    assert panel.stage.text() == "Nodes: pN1mi, provisional. Positive nodes: 1 of 1, not confirmed."
     assert (canvas_pixels(viewer) != plain).any()
     viewport, layer = panel.workspace.viewport, panel.workspace.active.overlay.layer
     for power in (1, 2, 4, 10, 20):

@@ -35,6 +35,9 @@ def test_the_samples_nests_are_found_and_measured(whole):
     found, truth = shapely.union_all([deposit.outline for deposit in whole.deposits]), shapely.union_all(NESTS)
     assert 2 * (found & truth).area / (found.area + truth.area) > 0.95
     assert whole.tumour_mm2 == pytest.approx(found.area * 0.0005**2, rel=1e-3)
+    (node,) = whole.nodes
+    assert (node.size_mm, len(node.deposits), node.category) == (pytest.approx(1.45, abs=0.15), 2, "micro")
+    assert [deposit.cells for deposit in whole.deposits if deposit.size_mm < 0.2] == [pytest.approx(65, rel=0.4)]
 
 
 def test_the_result_does_not_depend_on_the_block_size(whole, sample, model, monkeypatch):

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from napari_her2.assays.metastasis.second_look import Evidence
 from napari_her2.assays.metastasis.stored import NAME, SegmentationOutcome, SegmentationSettings
+from napari_her2.assays.metastasis.surveying import survey
 from napari_her2.assays.metastasis.tracing import join_scores, scored_outlines, window_pixels
 from napari_her2.assays.quality import Inspection, run_inspected
 from napari_her2.assays.tiled import Tiling
@@ -73,7 +74,9 @@ def segment(
         if area is not None:
             findings = [(part, score) for outline, score in findings for part in polygons(outline & area)]
             gaps &= area
-        return finish_run(database, run_id, SegmentationOutcome(**inspection.outcome(artefacts)), findings, gaps)
+        nodes = yield from survey(inspection, findings, model.card.confident_score, spoilt, quality.nuclei)
+        outcome = SegmentationOutcome(**inspection.outcome(artefacts), **nodes)
+        return finish_run(database, run_id, outcome, findings, gaps)
 
     return run_inspected(database, NAME, settings, inspection, analyse)
 
