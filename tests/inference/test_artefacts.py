@@ -1,15 +1,19 @@
+from dataclasses import replace
+from functools import partial
+
 import cv2
 import numpy as np
 import pytest
 import shapely
 from making import write_tiff
-from quality_changes import ARTEFACTS, Picture, blurred, faded
+from quality_changes import ARTEFACTS, Picture, blurred, faded, lit
 from synthetic.ihc import STRENGTHS, draw_ihc
 from synthetic.node import blob, draw_node
 from synthetic.texture import fibres
 
-from napari_her2 import grade_ihc, load_model, segment_metastases
+from napari_her2 import grade_ihc, load_model, open_case, segment_metastases
 from napari_her2.geometry.frames import Box
+from napari_her2.guidelines.quality import Weakness
 from napari_her2.inference.runner import Runner
 
 TUMOUR = Box(600, 700, 1400, 1300)
@@ -75,6 +79,35 @@ def test_a_faded_ihc_slide_is_not_negative(tmp_path):
     pixels = faded(Picture(draw_ihc({STRENGTHS["2+"]: CORE}, CORE), 0.5), 0.2)
     result = grade_ihc(write_tiff(tmp_path / "a.tif", pixels, mpp=0.5))
     assert (result.score, "too pale" in result.reason) == (None, True)
+
+
+def test_a_node_whose_nuclei_absorb_little_red_is_not_too_pale(segment, benign_pixels):
+    magenta = benign_pixels[::2, ::2].copy()
+    magenta[..., 0] = faded(Picture(magenta, 1), 0.17)[..., 0]
+    assert "too pale" not in segment(magenta, overrule=True).unassessed.found
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [(partial(faded, share=0.4), "as if it had faded"), (partial(lit, gains=(1.25,)), "overexposed")],
+)
+def test_a_weakened_ihc_stain_needs_the_pathologists_own_score(tmp_path, change, cause):
+    pixels = draw_ihc({STRENGTHS["1+"]: CORE}, CORE)
+    assert not grade_ihc(write_tiff(tmp_path / "sound.tif", pixels, mpp=0.5)).why_too_low
+    path = write_tiff(tmp_path / "a.tif", change(Picture(pixels, 0.5)), mpp=0.5)
+    facts = grade_ihc(path, tmp_path / "case").to_json()
+    assert (facts["needs_review"], facts["score_range"][1], cause in facts["reason"]) == (True, "2+", True)
+    review = open_case(tmp_path / "case").ihc_review(path)
+    review.confirm_area()
+    assert cause in review.why_not_signable()
+    review.set_final_score("1+")
+    assert review.why_not_signable() is None
+
+
+def test_fading_cannot_have_lowered_a_3_plus(tmp_path):
+    pixels = draw_ihc({STRENGTHS["3+"]: CORE}, CORE)
+    result = replace(grade_ihc(write_tiff(tmp_path / "a.tif", pixels, mpp=0.5)), weakness=Weakness.FAINT_COUNTERSTAIN)
+    assert (result.score, result.needs_review) == ("3+", False)
 
 
 def test_tissue_without_a_node_is_not_negative_unless_a_person_overrules_that(segment):

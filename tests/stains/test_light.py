@@ -97,6 +97,12 @@ def test_white_glass_is_not_overexposure_but_lost_tissue_is(slide):
     assert tissue_of(lit(pale, 1.2)).overexposed
 
 
+def test_a_stain_that_reaches_white_in_one_colour_is_overexposed(slide):
+    field = np.rint(GLASS_LEVEL * (slide[150:600, 150:750] / GLASS_LEVEL) ** 0.6)
+    assert not find_light(lit(field, 255 / GLASS_LEVEL)).overexposed
+    assert find_light(lit(field, 1.2)).overexposed
+
+
 @pytest.mark.parametrize("pattern", ["ihc/fields/*", "ihc/tiles/*", "nodes/masked/*.jpg"])
 def test_real_fields_are_neither_bleached_nor_overexposed(real_data, pattern):
     for path in real_data.glob(pattern):

@@ -14,4 +14,11 @@ class Artefact(StrEnum):
     PEN = "under pen"
     BUBBLE = "under a bubble"
     BLANK = "blank"
-    PALE = "too pale"  # faded, or overexposed
+    PALE = "too pale"
+
+
+class Weakness(StrEnum):
+    """Why a stain may look weaker than it is. The values are stored in cases, and read as "the slide is ..."."""
+
+    FAINT_COUNTERSTAIN = "faintly counterstained, as if it had faded"
+    OVEREXPOSED = "overexposed"

@@ -37,8 +37,6 @@ class Needs:
     """A square of a lower optical density cannot hide what the assay looks for."""
     least_nuclear_density: float
     """A slide whose nuclei have a lower optical density has faded too far."""
-    pale_stain: bool = False
-    """Whether faint stain bears on the result, so that an overexposed picture will not do."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +90,7 @@ class ArtefactSearch:
         for mask in masks.values():
             usable[window.slices] &= ~mask
         nuclei = nuclear_stain(self._tissue, self.view, usable if usable.any() else self._tissue.cells(self.view.grid))
-        if nuclei.density < needs.least_nuclear_density or (self._tissue.overexposed and needs.pale_stain):
+        if nuclei.density < needs.least_nuclear_density:
             masks[Artefact.PALE] = usable[window.slices]
         blank = self._tissue.blank
         found = {Artefact.BLANK: blank, Artefact.PEN: valid_area(self._tissue.inked - blank)}

@@ -18,6 +18,8 @@ _EOSIN_RED = 0.3  # eosin and blood absorb at most this much red for each unit o
 _NUCLEUS_SIGMAS_UM = 1.5, 3.5  # what stands out between these scales is of the size of a lymphocyte's nucleus
 _LEAST_PEAK, _LEAST_DARKNESS = 0.06, 0.6  # of the density of the darker nuclei: how a nucleus stands out, and its own
 _LYMPHOID_NUCLEI = 44  # in a square: lymphoid tissue has 55 to 85, and inflamed fat or the wall of a vessel under 40
+_BLUE_LEAD = 1.1  # a nucleus with little DAB or pigment over it absorbs at least this many times more red than blue
+_DARKEST_NUCLEI = 5  # the counterstain is read from the last of so many, since a few may be specks of dye
 _DENSITY_OF = optical_density(np.arange(256), GLASS[:1]).astype(np.float32)
 
 
@@ -28,7 +30,9 @@ class NuclearStain:
     nuclei: float
     """How many lie in the more crowded of the squares."""
     density: float
-    """The optical density, in red, of the darker nuclei."""
+    """The optical density, in red and green, of what is darkest in the usual square."""
+    counterstain: float
+    """The optical density, in red, of the darkest nuclei that are blue. It is 0 if there are too few of them."""
 
     @property
     def is_lymphoid(self) -> bool:
@@ -41,14 +45,16 @@ def nuclear_stain(tissue: Tissue, view: Resampled, cells: NDArray[np.bool_]) -> 
     colours = cv2.resize(tissue.overview, cells.shape[::-1], interpolation=cv2.INTER_AREA)[cells]
     red, _, blue = optical_density(colours, GLASS).T
     ranks = np.geomspace(1, max(len(rows) / 4, min(len(rows), _PLACES)), _PLACES).astype(int) - 1
-    counts, densities = [], []
+    counts, densities, blue_nuclei = [], [], [0.0] * _DARKEST_NUCLEI
     for place in np.argsort(_GREY * blue - red)[np.unique(ranks)]:
         x, y = int(columns[place]), int(rows[place])
-        density = cv2.LUT(view.read(Box(x, y, x + 1, y + 1).scaled(CELL)).values, _DENSITY_OF)[..., :2]
+        density = cv2.LUT(view.read(Box(x, y, x + 1, y + 1).scaled(CELL)).values, _DENSITY_OF)
         fine, coarse = (cv2.GaussianBlur(density, (0, 0), sigma) for sigma in _NUCLEUS_SIGMAS_UM)
         peaks, darker = fine[..., 0] - coarse[..., 0], np.percentile(fine[..., 0], 95)
         dark = fine[..., 0] > np.maximum(_EOSIN_RED * fine[..., 1], _LEAST_DARKNESS * darker)
         middles = (peaks == cv2.dilate(peaks, np.ones((5, 5)))) & (peaks > _LEAST_PEAK * darker)
         counts.append(np.count_nonzero(middles & dark))
-        densities.append(darker)
-    return NuclearStain(float(np.percentile(counts, 75)), float(np.median(densities)))
+        densities.append(np.percentile(fine[..., 0] + fine[..., 1], 99) / 2)
+        blue_nuclei += fine[middles & (fine[..., 0] > _BLUE_LEAD * fine[..., 2]), 0].tolist()
+    counterstain = sorted(blue_nuclei)[-_DARKEST_NUCLEI]
+    return NuclearStain(float(np.percentile(counts, 75)), float(np.median(densities)), counterstain)

@@ -13,6 +13,8 @@ _STAINED_LEVEL, _GAP_PX = 235, 25  # tissue is darker than this 8-bit level, but
 _PALE_LEVEL = 241  # from here up to `CLIPPED_LEVEL`, a pixel is nearly white
 _MOST_WHITE = 0.15  # share of the tissue; with less of it white, no real score fell
 _MOST_WHITE_PER_PALE = 1.5  # real IHC with its glass at white gives up to 1.3, and a fifth overexposed 2.3 or more
+_MOST_TINGED = 0.1  # share of the stained pixels with a clipped colour; with neutral glass at white it is under 0.05
+_WHITE_LAMP = 248  # an 8-bit level; where a colour of the lamp is under it, the others can be recovered from that one
 
 
 def beyond_white(
@@ -41,12 +43,16 @@ def beyond_white(
     return lamp, estimates
 
 
-def loses_pale_stain(picture: NDArray[np.uint8]) -> bool:
+def loses_pale_stain(picture: NDArray[np.uint8], lamp: NDArray[np.float64]) -> bool:
     """Whether much of the tissue in a picture at about 1 µm a pixel is cut off at white.
 
     Where the glass is merely white, the tissue fades into it, and as much of it is nearly white as is quite white.
+    Nor does its stain then reach white in any colour.
     """
     darkest = picture.min(axis=2)
+    tinged = picture[darkest < _PALE_LEVEL].max(axis=1) >= CLIPPED_LEVEL
+    if lamp.min() > _WHITE_LAMP and np.count_nonzero(tinged) > _MOST_TINGED * len(tinged):
+        return True
     stained = (darkest < _STAINED_LEVEL).view(np.uint8)
     tissue = darkest[cv2.morphologyEx(stained, cv2.MORPH_CLOSE, np.ones((_GAP_PX, _GAP_PX))) > 0]
     white, pale = (np.count_nonzero(tissue >= level) for level in (CLIPPED_LEVEL, _PALE_LEVEL))

@@ -88,7 +88,7 @@ def find_light(picture: Picture, ignored: Mask | None = None, closer: Callable[[
     lamp = np.maximum(lamp, lamp.max() / _MOST_TINT)
     if lamp.max() < CLIPPED_LEVEL:
         return Light(lamp)
-    return Light(*beyond_white(lamp, fine[seen]), loses_pale_stain(fine))
+    return Light(*beyond_white(lamp, fine[seen]), loses_pale_stain(fine, lamp))
 
 
 def _filling(picture: Picture) -> tuple[Mask, Colour]:

@@ -13,6 +13,7 @@ from napari_her2.cases.predictions import encode, prediction_name
 from napari_her2.cases.runs import finish_run
 from napari_her2.geometry.frames import Box
 from napari_her2.guidelines.patches import CLASSES
+from napari_her2.guidelines.quality import Weakness
 from napari_her2.inference.artefacts import Needs
 from napari_her2.inference.engine import Block
 from napari_her2.inference.model import Model
@@ -20,11 +21,13 @@ from napari_her2.progress import Work
 from napari_her2.slides.slide import Slide
 from napari_her2.stains.recognition import Stain
 
-NEEDS = Needs(most_blur_um=0.6, least_density=0.03, least_nuclear_density=0.12, pale_stain=True)
+NEEDS = Needs(most_blur_um=0.6, least_density=0.03, least_nuclear_density=0.15)
 """A membrane is thinner than a pixel of the model, so the least blur weakens it. Unstained tissue is very pale.
 
-The nuclei of sound slides have 0.16 or more. Where they have faded, so may the DAB have.
+The nuclei of sound slides have 0.22 or more. Where they have faded, so may the DAB have.
 """
+_FAINT_COUNTERSTAIN = 0.3
+"""An optical density. Sound slides have 0.35 to 1.5, unless brown covers nearly all their nuclei."""
 
 
 def grade(
@@ -49,10 +52,12 @@ def grade(
         stored = yield from tiling.predict(database, name, len(glass), with_glass, "Grading", first)
         gaps = shapely.union_all([gap for chunk in tiling.chunks for gap in tiling.gaps(stored, chunk)])
         quality = yield from inspection.search.finish(NEEDS)
+        faint = Weakness.FAINT_COUNTERSTAIN if quality.nuclei.counterstain < _FAINT_COUNTERSTAIN else None
         outcome = GradingOutcome(
             **inspection.outcome(quality.artefacts),
             grid=(tiling.grid.step, tiling.grid.width, tiling.grid.height),
             chunks=[chunk[:2] for chunk in tiling.chunks],
+            weakness=Weakness.OVEREXPOSED if inspection.tissue.overexposed else faint,
         )
         return finish_run(database, run_id, outcome, gaps=gaps & inspection.area if inspection.area else gaps)
 

@@ -18,6 +18,7 @@ from napari_her2.assays.unassessed import UnassessedArea
 from napari_her2.geometry.units import area_mm2
 from napari_her2.guidelines.her2 import ULTRALOW, Score
 from napari_her2.guidelines.patches import Grade
+from napari_her2.guidelines.quality import Weakness
 
 _SETTLED = "Nothing that is left can change the score."
 _LOOK_AT = {
@@ -39,6 +40,8 @@ class IhcResult(SlideResult):
     invasive: shapely.Geometry | None
     unusable: UnusablePatches | None = None
     """None where there are none that could count."""
+    weakness: Weakness | None = None
+    """Why its stain may look weaker than it is."""
     area_confirmed: bool = False
     final_score: Score | None = None
     """The pathologist's own."""
@@ -81,13 +84,22 @@ class IhcResult(SlideResult):
     def score(self) -> Score | None:
         return None if self.reason else self.shares.score
 
+    @property
+    def why_too_low(self) -> str | None:
+        """Why the score may be too low, which only the pathologist's own score can settle."""
+        if self.weakness is None or self.score in (None, Score.THREE):
+            return None
+        return f"The slide is {self.weakness}, so the score may be too low: check its control and give your own score."
+
     @cached_property
     def range(self) -> tuple[Score, Score] | None:
-        """What the equivocal patches, the possible controls and the unusable tissue allow."""
+        """What the equivocal patches, the possible controls, the unusable tissue and a weakened stain allow."""
         in_play = [piece for piece in self.pieces if piece.counted or piece.suspect] if self.suspects else []
         scores = [*(self.shares.range or ()), *(piece.score for piece in in_play if piece.score)]
         if self.unusable and self.unassessed.holding_back:
             scores += [self.unusable.bounds()[0], Score.THREE]
+        if self.why_too_low:
+            scores.append(Score.THREE if self.score is Score.TWO else Score.TWO)
         return (min(scores), max(scores)) if self.score else None
 
     @property
@@ -106,7 +118,8 @@ class IhcResult(SlideResult):
     @cached_property
     def needs_review(self) -> bool:
         """Whether anything that is left can change the score."""
-        return bool(self.suspects or self.unassessed.holding_back or (self.score and not self._settled))
+        unsettled = self.score and not self._settled
+        return bool(self.suspects or self.unassessed.holding_back or self.why_too_low or unsettled)
 
     @cached_property
     def _settled(self) -> bool:
@@ -182,8 +195,8 @@ class IhcResult(SlideResult):
         if self.score and self.coverage.reason and not self.partial:
             lines.append(self.coverage.reason)
         if self.score and not self.final_score:
-            lines.append(self.unassessed.reason() or "")
-        if self.score and self.patches and not self.suspects and not self.unassessed.holding_back:
+            lines.append(self.unassessed.reason() or self.why_too_low or "")
+        if self.score and self.patches and not (self.suspects or self.unassessed.holding_back or self.why_too_low):
             focus = open_focus(self.shares, self.patches)
             left = "The regions listed could alter the score." if self.needs_review else _SETTLED
             lines.append(_LOOK_AT[focus[0]] if focus else "" if self.reviewed else left)
@@ -213,7 +226,7 @@ class IhcResult(SlideResult):
             "mean_confidence": confidence,
             "needs_review": self.needs_review,
             "complete": self.coverage.reason is None and not self.unassessed.holding_back,
-            "reason": self.reason or self.coverage.reason or self.unassessed.reason(),
+            "reason": self.reason or self.coverage.reason or self.unassessed.reason() or self.why_too_low,
             "tissue_mm2": self.coverage.tissue_mm2 and round(self.coverage.tissue_mm2, 4),
             "tumour_mm2": self.mm2(self.shares.total),
             "pieces": [

@@ -113,7 +113,8 @@ class IhcReview(Review[IhcResult]):
             )
         if result.score and not result.needs_review:
             return None
-        return result.reason or "What is left in the list can change the score: decide it, or give your own score."
+        left = "What is left in the list can change the score: decide it, or give your own score."
+        return result.reason or result.why_too_low or left
 
     def _begin(self) -> None:
         self.queue = ReviewQueue[Piece | UnassessedArea | Region](
@@ -175,6 +176,7 @@ class IhcReview(Review[IhcResult]):
             ultralow = result.shares.ultralow and result.shares.foci(Grade.ONE) is not None
         return replace(
             result,
+            weakness=next((run.outcome.weakness for run in graded if run.outcome.weakness), None),
             area_confirmed=stated[-1:] == [AreaConfirmation(runs=self.run_times)],
             final_score=final.score,
             final_ultralow=bool(ultralow),

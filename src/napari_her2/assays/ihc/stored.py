@@ -10,6 +10,7 @@ from napari_her2.cases.edits import Details, OwnResult, Placed, RunTimes
 from napari_her2.cases.runs import Run, RunOutcome, RunSettings
 from napari_her2.cases.stored import Whole
 from napari_her2.guidelines.patches import EQUIVOCAL_BELOW, FOCUS
+from napari_her2.guidelines.quality import Weakness
 
 NAME = "ihc"
 _Class = Literal["background", "other", "0", "1+", "1.5", "2+", "2.5+", "3+"]
@@ -30,6 +31,8 @@ class GradingOutcome(RunOutcome):
     """The width of a patch in level-0 pixels, and the numbers of patches across and down."""
     chunks: list[tuple[Whole, Whole]] | None = Field(default=None, min_length=1)
     """The corner of each chunk that was graded."""
+    weakness: Weakness | None = None
+    """Why its stain may look weaker than it is."""
 
 
 Grading = Run[GradingSettings, GradingOutcome]

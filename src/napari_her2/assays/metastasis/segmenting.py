@@ -28,10 +28,10 @@ from napari_her2.slides.level import Level
 from napari_her2.slides.slide import Slide
 from napari_her2.stains.recognition import Stain
 
-NEEDS = Needs(most_blur_um=2.0, least_density=0.15, least_nuclear_density=0.22)
+NEEDS = Needs(most_blur_um=2.0, least_density=0.15, least_nuclear_density=0.28)
 """The model begins to miss tumour beyond this blur. Fat is paler than this density, and a deposit is not.
 
-The nuclei of sound slides have 0.35 to 1.4, and a subtle deposit is lost from about 0.2 down.
+The nuclei of sound slides have 0.3 or more, and a subtle deposit is lost from about 0.26 down.
 """
 _JUST_UNDER = 0.001
 _MOSTLY = 0.5  # share of a find, or of a section, in artefacts; beyond it, nothing can be said of what it is
