@@ -11,7 +11,7 @@ from synthetic.ihc import STRENGTHS, draw_ihc
 from synthetic.node import blob, draw_node
 from synthetic.texture import fibres
 
-from napari_her2 import grade_ihc, load_model, open_case, segment_metastases
+from napari_her2 import grade_ihc, load_model, open_case, open_slide, segment_metastases
 from napari_her2.geometry.frames import Box
 from napari_her2.guidelines.quality import Weakness
 from napari_her2.inference.runner import Runner
@@ -82,8 +82,7 @@ def test_a_faded_ihc_slide_is_not_negative(tmp_path):
 
 
 def test_a_node_whose_nuclei_absorb_little_red_is_not_too_pale(segment, benign_pixels):
-    magenta = benign_pixels[::2, ::2].copy()
-    magenta[..., 0] = faded(Picture(magenta, 1), 0.17)[..., 0]
+    magenta = faded(Picture(benign_pixels[::2, ::2].copy(), 1), np.array([0.17, 2, 0.5]))
     assert "too pale" not in segment(magenta, overrule=True).unassessed.found
 
 
@@ -97,7 +96,7 @@ def test_a_weakened_ihc_stain_needs_the_pathologists_own_score(tmp_path, change,
     path = write_tiff(tmp_path / "a.tif", change(Picture(pixels, 0.5)), mpp=0.5)
     facts = grade_ihc(path, tmp_path / "case").to_json()
     assert (facts["needs_review"], facts["score_range"][1], cause in facts["reason"]) == (True, "2+", True)
-    review = open_case(tmp_path / "case").ihc_review(path)
+    review = open_case(tmp_path / "case").ihc_review(open_slide(path))
     review.confirm_area()
     assert cause in review.why_not_signable()
     review.set_final_score("1+")

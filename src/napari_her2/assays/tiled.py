@@ -15,6 +15,7 @@ from napari_her2.cases.database import Database
 from napari_her2.cases.predictions import NOT_COMPUTED, Prediction
 from napari_her2.geometry.frames import Box, Grid
 from napari_her2.inference.resampling import CELL
+from napari_her2.inference.symmetry import MOST_CELLS
 from napari_her2.progress import Progress, Work
 from napari_her2.slides.level import Level
 
@@ -84,7 +85,6 @@ class Tiling:
         `encode` gives a block's values: one plane, or `classes` planes. The model is not run on `spared` cells.
         """
         from napari_her2.inference.engine import run_blocks  # it brings in torch, and the panel needs only `Computed`
-        from napari_her2.inference.symmetry import runner_for
 
         prediction = Prediction(database, name, self.grid, self.mpp, classes, self._side)
         stored, waiting, to_do = prediction.snapshot(), np.zeros_like(self.cells), set()
@@ -97,8 +97,10 @@ class Tiling:
             waiting[self._cells_of(chunk)] = self.cells[self._cells_of(chunk)]
         total = int(waiting.sum())
         yield Progress(stage, 0, total, Computed(self, Box(0, 0, 0, 0), np.empty((0, 0), np.uint8), waiting.copy()))
-        runner = runner_for(self.model.runner, self.cells)
-        with closing(run_blocks(self.view, runner, waiting.copy(), None, first, self._show, spared)) as blocks:
+        view, runner, show = self.view, self.model.runner, self._show
+        if self._patch > 1 and np.count_nonzero(self.cells) <= MOST_CELLS:
+            view, runner, show = view.centred(self._patch), runner.symmetric(), None
+        with closing(run_blocks(view, runner, waiting.copy(), None, first, show, spared)) as blocks:
             for block in blocks:
                 box, values = block.box.scaled(1 / self._patch), encode(block)
                 for gap in block.gaps:

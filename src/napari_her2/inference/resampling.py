@@ -1,6 +1,8 @@
 """A pyramid seen at a chosen pixel size."""
 
 import math
+from copy import copy
+from typing import Self
 
 import cv2
 import numpy as np
@@ -33,21 +35,29 @@ class Resampled:
         self.ratio = whole if abs(ratio / whole - 1) <= SCALE_TOLERANCE else fraction
         extent = self._source.box.scaled(1 / self.ratio)
         self.grid = Grid(self._source.step * self.ratio, extent.width, extent.height)
+        self._offset = 0.0, 0.0  # in pixels of the source
+
+    def centred(self, patch: int) -> Self:
+        """The same, moved by under half a `patch` so that patches cut the image alike however it is turned."""
+        view, whole, side = copy(self), self.grid.box.scaled(1 / patch), patch * self.ratio
+        view._offset = (self._source.width - whole.width * side) / 2, (self._source.height - whole.height * side) / 2
+        return view
 
     def read(self, box: Box) -> Pixels:
         """The pixels of `box`. Beyond its edges the image continues as in a mirror."""
+        x, y = self._offset
         if self.ratio == int(self.ratio):
-            values, gaps = self._mirrored(box.scaled(self.ratio))
+            values, gaps = self._mirrored(box.scaled(self.ratio).moved(int(x), int(y)))
             if self.ratio > 1:
                 values = cv2.resize(values, (box.width, box.height), interpolation=cv2.INTER_AREA)
         else:
-            source = box.scaled(self.ratio).grown(math.ceil(2 * max(1, self.ratio)))
+            source = box.scaled(self.ratio).moved(int(x), int(y)).grown(math.ceil(2 * max(1, self.ratio)) + 1)
             values, gaps = self._mirrored(source)
-            left, top, right, bottom = (edge * self.ratio for edge in box)
+            left, top, right, bottom = (edge * self.ratio + by for edge, by in zip(box, (x, y, x, y), strict=True))
             window = (left - source.left, top - source.top, right - source.left, bottom - source.top)
             method = Image.Resampling.HAMMING if self.ratio > 1 else Image.Resampling.BICUBIC
             values = np.array(Image.fromarray(values).resize((box.width, box.height), method, window))
-        return Pixels(values, tuple(gap.scaled(1 / self.ratio) for gap in gaps))
+        return Pixels(values, tuple(gap.moved(-int(x), -int(y)).scaled(1 / self.ratio) for gap in gaps))
 
     def _mirrored(self, box: Box) -> Pixels:
         rows = _mirror(box.top, box.bottom, self._source.height)

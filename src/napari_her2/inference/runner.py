@@ -1,5 +1,8 @@
 """A network made ready to score blocks of pixels on one device."""
 
+from copy import copy
+from typing import Self
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -7,6 +10,7 @@ from numpy.typing import NDArray
 from napari_her2.errors import DeviceError, ModelError
 from napari_her2.inference.devices import fastest_precision, is_out_of_memory
 from napari_her2.inference.optimisation import optimise_for_inference
+from napari_her2.inference.symmetry import in_all_orientations
 from napari_her2.networks.building import Network
 from napari_her2.networks.fcn import network_input
 
@@ -28,6 +32,13 @@ class Runner:
         except torch.OutOfMemoryError as error:
             raise self._too_little_memory() from error
         self._too_large = float("inf")
+        self._symmetric = False
+
+    def symmetric(self) -> Self:
+        """The same runner, but averaging over all orientations of a block."""
+        runner = copy(self)
+        runner._symmetric = True
+        return runner
 
     @property
     def block_size(self) -> int:
@@ -45,7 +56,8 @@ class Runner:
         height, width = (side - 2 * self.margin for side in pixels.shape[:2])
         if height * width < self._too_large:
             try:
-                return self._probabilities(pixels)
+                score = self._probabilities
+                return in_all_orientations(score, pixels) if self._symmetric else score(pixels)
             except RuntimeError as error:
                 if not is_out_of_memory(error):
                     raise
