@@ -66,6 +66,17 @@ def test_pale_nuclei_in_a_bright_haze_are_fluorescence_in_any_light(tmp_path, ga
     assert open_slide(write_tiff(tmp_path / "a.tif", (picture * gains).astype(np.uint8))).is_fluorescence
 
 
+@pytest.mark.parametrize("exposure", [1, 0.8, 0.6, 0.4])
+def test_crowded_dark_lymphocytes_are_bright_field_at_any_exposure(exposure):
+    colours = np.repeat([(35, 20, 70), (80, 45, 115), (170, 120, 180), (235, 225, 240)], [300, 450, 220, 30], axis=0)
+    assert looks_brightfield(colours * exposure, 255)
+
+
+def test_pale_blue_nuclei_on_a_dark_ground_are_no_section_in_an_eyepiece():
+    colours = np.repeat([(20, 35, 16), (75, 80, 120), (90, 92, 160)], [700, 150, 150], axis=0)
+    assert not looks_brightfield(colours, 255)
+
+
 def test_dense_tissue_in_a_weak_light_is_not_fluorescence(tmp_path, benign_pixels):
     assert not open_slide(
         write_tiff(tmp_path / "a.tif", (benign_pixels[400:800, 500:900] * 0.55).astype("u1"))

@@ -13,9 +13,12 @@ _PALE_LEVEL, _LIT_LEVEL = 0.3, 0.35  # of white: in bright-field a quarter pass 
 _LEAST_FIELD = 0.12  # share of a photograph through an eyepiece that is lit
 _MOST_STRAY_LIGHT = 0.3  # of its light falls on the surround; the haze between glowing nuclei is brighter
 _LAMP_BALANCE = 0.55  # the weakest colour over the strongest, in the palest quarter of even a dense section
-_DIM_GAPS, _GAP_BALANCE = 0.4, 0.75  # the clearest pixels of a dim section: their share of white, and the same ratio
+_BLUEST_LAMP = 1.4  # blue over the stronger of the other colours; DAPI is bluer even through a colour camera
+_DARKEST_AND_CLEAREST = 15, 98  # percentiles of brightness, beyond which lie a section's nuclei and its gaps
+_DIMMEST_GAPS = 0.2  # of white; anything dimmer holds too few levels to judge
 _LEAST_SPREAD = 0.35  # of the range of levels lies under the median; a dark ground leaves under 0.3 there
-_TINT_LEVEL, _TINTED_SHARE = 0.04, 0.2  # stains part the colours by this share of white, in this share of the field
+_LEAST_CROWDED_SPREAD, _HAEMATOXYLIN_BLUE = 0.2, 1.8  # or this, if nuclei pass so many times more blue than green
+_TINT_LEVEL, _TINTED_SHARE = 0.04, 0.2  # stains part the colours by this share of the light, in this share of the field
 
 
 class Stain(StrEnum):
@@ -38,14 +41,18 @@ def looks_brightfield(pixels: NDArray[Any], white: float) -> bool:
 
 
 def _is_dim_section(pixels: NDArray[Any], white: float) -> bool:
-    """Whether the pixels are dense tissue in a weak light: stained, with nearly neutral gaps and no dark ground."""
-    strongest, weakest = pixels.max(axis=1).astype(np.float32), pixels.min(axis=1).astype(np.float32)
-    dark, usual, bright = np.percentile(strongest, (5, 50, 99))
-    gaps = weakest >= max(np.percentile(weakest, 99), _DIM_GAPS * white)
-    if not gaps.any() or usual - dark < _LEAST_SPREAD * (bright - dark):
+    """Whether the pixels are stained tissue with nearly neutral gaps, judged by ratios so that any exposure will do."""
+    levels = pixels.astype(np.float32) + white / 255
+    brightness = levels.sum(axis=1)
+    darkest, clearest = np.percentile(brightness, _DARKEST_AND_CLEAREST)
+    nuclei, gaps = (np.median(levels[part], axis=0) for part in (brightness <= darkest, brightness >= clearest))
+    if gaps.min() < _DIMMEST_GAPS * white or not _is_stained_in(gaps, levels):
         return False
-    tinted = np.mean(strongest - weakest > _TINT_LEVEL * white) > _TINTED_SHARE
-    return bool(tinted and np.median(weakest[gaps] / strongest[gaps]) > _GAP_BALANCE)
+    dark, usual, bright = np.percentile(levels.max(axis=1), (5, 50, 99))
+    _, green, blue = nuclei / gaps
+    # Crowded nuclei are as dark a ground as fluorescence has, but they are far bluer than the brightest parts.
+    least = _LEAST_CROWDED_SPREAD if blue > _HAEMATOXYLIN_BLUE * green else _LEAST_SPREAD
+    return bool(usual - dark > least * (bright - dark))
 
 
 def _is_section_in_the_dark(pixels: NDArray[Any], white: float) -> bool:
@@ -57,8 +64,13 @@ def _is_section_in_the_dark(pixels: NDArray[Any], white: float) -> bool:
     if not lit.all() and np.median(levels[~lit]) > _MOST_STRAY_LIGHT * np.median(levels[lit]):
         return False
     palest = field[field.min(axis=1) >= np.percentile(field.min(axis=1), 75)]
-    lamp = np.median(palest.min(axis=1) / palest.max(axis=1))
-    return bool(lamp > _LAMP_BALANCE and np.mean(np.ptp(field, axis=1) > _TINT_LEVEL * white) > _TINTED_SHARE)
+    return _is_stained_in(np.median(palest, axis=0), field)
+
+
+def _is_stained_in(light: NDArray[Any], pixels: NDArray[Any]) -> bool:
+    """Whether `light` has a colour that a lamp can have, and many of the pixels have another."""
+    is_lamp = light.min() > _LAMP_BALANCE * light.max() and light[2] < _BLUEST_LAMP * light[:2].max()
+    return bool(is_lamp and np.mean(np.ptp(pixels / light, axis=1) > _TINT_LEVEL) > _TINTED_SHARE)
 
 
 def _passes_light(pixels: NDArray[Any], white: float) -> bool:
