@@ -5,6 +5,7 @@ import shapely
 from making import blurred, empty_slide
 from making_her2 import counted_field, record_count
 from PIL import Image
+from quality_changes import Picture, faded
 from synthetic.ish import around, draw_field
 
 from napari_her2 import Her2Error, count_signals, load_model, open_case, open_slide
@@ -185,3 +186,31 @@ def test_the_refusal_of_a_stain_is_overruled_on_the_record(count, monkeypatch):
     result = count(field("ventana", 6), "ventana", overrule=True)
     (refusal,) = result.overruled
     assert (result.group, refusal.by, "looks like IHC" in refusal.reason) == (1, author(), True)
+
+
+def test_faded_dish_signals_hold_back_a_negative(count):
+    result = count(faded(Picture(field("ventana", 2), 0.25), 0.18), "ventana", overrule=True)
+    assert (result.status, Artefact.PALE in result.fields[0].unassessed.found) == ("not_assessable", True)
+
+
+def test_a_group_that_rests_on_a_few_clusters_needs_review_until_they_are_checked(tmp_path):
+    _, _, review = counted_field(tmp_path, [(5, 3)] * 28 + [(41, 3)] * 2)
+    assert (review.result.status, review.result.group, review.result.question) == ("needs_review", 1, "clusters")
+    assert "is 4 without them" in review.why_not_signable()
+    review.set_included(review.result.counted[-1], True)
+    review.set_included(review.result.counted[-2], True)
+    assert (review.result.status, review.why_not_signable()) == ("positive", None)
+
+
+@pytest.mark.parametrize("counts", [[(8, 2)] * 28 + [(41, 2)] * 2, [(3, 2)] * 15 + [(20, 2)] * 15])
+def test_clusters_that_are_common_or_change_nothing_need_no_review(tmp_path, counts):
+    assert counted_field(tmp_path, counts)[2].result.status == "positive"
+
+
+def test_a_signature_that_predates_the_check_of_clusters_stands(tmp_path, monkeypatch):
+    case, _, review = counted_field(tmp_path, [(5, 3)] * 28 + [(41, 3)] * 2)
+    with monkeypatch.context() as earlier:
+        earlier.setattr(review, "why_not_signable", lambda: None)
+        review.mark_reviewed()
+    result = open_case(case.folder).ish_review().result
+    assert (result.status, result.reviewed) == ("positive", True)

@@ -1,4 +1,4 @@
-"""The parts of an ISH image in which nothing can be counted: out of focus, under pen or a fold, or blank."""
+"""The parts of an ISH image in which nothing can be counted: out of focus, under pen or a fold, blank or too pale."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -20,6 +20,7 @@ _NATURAL_ZEROS = 0.02  # where more of the ground between fluorescent nuclei is 
 _LAMP_PERCENTILE = 95  # of the cells' brightest pixels
 _COVER_OD = 0.6  # a cover absorbs this much of some colour even where it is thinnest
 _SAME_HUE = 0.985  # the least cosine between the densities of a fold and of the nuclei; ink has a hue of its own
+_LEAST_SIGNAL_OD = 0.25  # sound probes have 0.3 to 2; where the usual signal is fainter, many are too faint to be found
 
 
 def find_artefacts(
@@ -39,18 +40,21 @@ def find_artefacts(
     overview = np.dstack([cv2.resize(plane, size, interpolation=cv2.INTER_AREA) for plane in planes]).astype(np.float32)
     nuclei = cv2.resize(owners, size, interpolation=cv2.INTER_NEAREST) > 0
     if len(planes) > 1:
-        cells = {Artefact.BLANK: _unlit_cells(overview, nuclei)}
+        cells, pale = {Artefact.BLANK: _unlit_cells(overview, nuclei)}, False
         blurred = blurred_cells([[each] for each in signals], overview[..., 2].copy(), owners, width)
     else:
         density = -np.asarray(cv2.log(overview + np.float32(1 + STRAY_LIGHT * overview.max())), np.float32)
         cells = _covered_cells(overview, density, nuclei)
         grey = np.asarray(cv2.transform(density, np.ones((1, 3))), np.float32)
         blurred = blurred_cells([signals], grey, owners, width)
+        pale = any(spots.height < _LEAST_SIGNAL_OD for _, spots in signals)
     taken = np.zeros_like(blurred)
     if surround is not None:
         taken = cv2.resize(surround.view(np.uint8), (columns, rows), interpolation=cv2.INTER_NEAREST) > 0
     outlines = {}
-    for artefact, found in (cells | {Artefact.OUT_OF_FOCUS: blurred}).items():
+    for artefact, found in (
+        cells | {Artefact.OUT_OF_FOCUS: blurred, Artefact.PALE: np.full_like(blurred, pale)}
+    ).items():
         if (own := found & ~taken).any():
             outlines[artefact] = _outline(own)
             taken |= own

@@ -14,7 +14,18 @@ from napari_her2.assays.ish.tally import Tally, rounded_down
 from napari_her2.assays.unassessed import Unassessed
 from napari_her2.cases.slides import SlideRecord
 from napari_her2.geometry.regions import Point
-from napari_her2.guidelines.her2 import IHC_SCORE, LEAST_NUCLEI, Score, Status, Verdict, ish_status, needs_more_nuclei
+from napari_her2.guidelines.her2 import (
+    IHC_SCORE,
+    LEAST_NUCLEI,
+    Score,
+    Status,
+    Verdict,
+    ish_group,
+    ish_status,
+    needs_more_nuclei,
+)
+
+_FEW_CLUSTERED = 0.2  # share of the nuclei; clusters in more of them are the tumour's own, and not stray debris
 
 
 @dataclass(frozen=True)
@@ -131,6 +142,20 @@ class IshResult(Result):
         )
 
     @cached_property
+    def _rests_on_clusters(self) -> str | None:
+        """What to say while a few clusters that nobody has checked decide the group. Debris can look like one."""
+        unchecked = np.array([any(nucleus.estimated) and not nucleus.decided for nucleus in self.counted], bool)
+        if self.reviewed or not unchecked.any() or max(self.clusters) > _FEW_CLUSTERED * len(unchecked):
+            return None
+        rest = Tally(self.tally.counts[~unchecked])
+        if (group := ish_group(rest.her2, rest.cen17, rest.nuclei)) == self.tally.group:
+            return None
+        return (
+            f"The group rests on clusters, which may be debris, in {unchecked.sum():,} of the nuclei (marked ~), and "
+            f"is {group} without them: count, correct or skip each of those."
+        )
+
+    @cached_property
     def _held_back(self) -> str | None:
         """What to say while tissue that could change the group has not been looked at."""
         return next((f"{f.slide.name}: {reason}" for f in self.fields if (reason := f.unassessed.reason())), None)
@@ -164,6 +189,8 @@ class IshResult(Result):
             )
         if self._held_back:
             return Verdict(Status.NOT_ASSESSABLE, f"{self._held_back} It could hide amplified nuclei.")
+        if self._rests_on_clusters:
+            return Verdict(Status.NEEDS_REVIEW, self._rests_on_clusters)
         return ish_status(group, self.ihc, self.second_tally.group)
 
     @property
@@ -223,10 +250,12 @@ class IshResult(Result):
 
     @property
     def question(self) -> str | None:
-        """What a person must settle before there is a status: "colours" or "population"."""
+        """What a person must settle before there is a status: "colours", "population" or "clusters"."""
         if self.colours_in_doubt:
             return "colours"
-        return "population" if self.group and self.populations and not self.population else None
+        if self.group and self.populations and not self.population:
+            return "population"
+        return "clusters" if self.group and self._rests_on_clusters else None
 
     def details(self) -> list[str]:
         """What the headline rests on."""

@@ -196,7 +196,7 @@ class IshReview(Review[IshResult]):
         return {IHC_SCORE: max(map(Score.of, scores), default=None), "fields": [s.identity for s in self.slides]}
 
     def _statement(self) -> list[Any]:
-        result = self.result
+        result = replace(self.result, reviewed=True)  # earlier releases let clusters be signed for unchecked
         sizes = [field.slide.mpp for field in result.fields]
         return [result.status, result.group, result.tally.nuclei, result.tally.her2, result.tally.cen17, sizes]
 
