@@ -2,6 +2,7 @@ import pytest
 import shapely
 from making import square
 
+from napari_her2.assays.open_areas import OpenAreas
 from napari_her2.assays.unassessed import Unassessed
 from napari_her2.guidelines.quality import Artefact
 
@@ -9,7 +10,7 @@ BLUR, FOLD = Artefact.OUT_OF_FOCUS, Artefact.FOLD
 
 
 def unassessed(found, cleared=(), tissue_px=1e8, mpp=1.0):
-    return Unassessed(1, mpp, found, True, tissue_px, cleared)
+    return Unassessed(1, OpenAreas(mpp, found, cleared), True, tissue_px)
 
 
 def held(found, **options):

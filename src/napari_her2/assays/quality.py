@@ -1,6 +1,7 @@
 """The quality step of a run over a bright-field slide: its tissue, its stain, and what of it cannot be judged."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import shapely
@@ -27,6 +28,32 @@ class _RefusedError(Exception):
         self.outcome = outcome
 
 
+@dataclass(frozen=True)
+class Overruling:
+    """Whether a person wants a run whatever the program makes of the slide, and the refusals that this has set aside."""
+
+    wanted: bool
+    refusals: list[str] = field(default_factory=list)
+
+    @property
+    def by(self) -> str | None:
+        return author() if self.wanted else None
+
+    def sets_aside(self, refusal: str) -> bool:
+        """Put a refusal on the record if it is overruled, and return whether it is."""
+        if self.wanted:
+            self.refusals.append(refusal)
+        return self.wanted
+
+
+def unusable_areas(
+    artefacts: Mapping[Artefact, shapely.Geometry], scope: shapely.Geometry | None
+) -> tuple[UnusableArea, ...]:
+    """Describe the connected parts of each artefact within `scope` for storing."""
+    parts = ((artefact, polygons(valid_area(outline, scope))) for artefact, outline in artefacts.items())
+    return tuple(UnusableArea.of(artefact, part) for artefact, some in parts for part in some)
+
+
 class Inspection:
     """What the quality step has found so far in one run."""
 
@@ -36,8 +63,7 @@ class Inspection:
     def __init__(self, slide: Slide, area: shapely.Geometry | None, stain: Stain, overrule: bool) -> None:
         """The assay needs `stain`. With `overrule`, a person wants the run whatever the program makes of the slide."""
         self.slide, self.mpp, self.area = slide, slide.require_mpp(), slide.part(area)
-        self._stain, self.overrule = stain, overrule
-        self._overruled: list[str] = []
+        self._stain, self.overruling = stain, Overruling(overrule)
 
     def begin(self) -> Work[None]:
         """Find the tissue, and refuse a slide that has none or is of another stain."""
@@ -55,9 +81,8 @@ class Inspection:
 
     def refuse(self, reason: str, wrong_assay: bool = False) -> None:
         """End the run as not assessable, unless a person has asked for it in spite of any such judgement."""
-        if not self.overrule:
+        if not self.overruling.sets_aside(reason):
             raise _RefusedError(RunOutcome(reason=reason, wrong_assay=wrong_assay, overrulable=True))
-        self._overruled.append(reason)
 
     def outcome(self, artefacts: Mapping[Artefact, shapely.Geometry]) -> dict[str, Any]:
         """The fields that the outcome of every finished run has."""
@@ -65,12 +90,8 @@ class Inspection:
         return {
             "tissue_mm2": self.tissue.mm2(self.area),
             "other_scenes": self.slide.other_scenes,
-            "overruled": self._overruled,
-            "unusable": [
-                UnusableArea.of(artefact, part)
-                for artefact, outline in artefacts.items()
-                for part in polygons(valid_area(outline, scope))
-            ],
+            "overruled": self.overruling.refusals,
+            "unusable": unusable_areas(artefacts, scope),
         }
 
 
@@ -83,7 +104,7 @@ def run_inspected(
 ) -> Work[int]:
     """Start a run, and have `analyse` finish it unless the slide is refused. Returns the run's id."""
     record = add_slide(database, inspection.slide.with_mpp(inspection.mpp), assay)
-    settings = settings.model_copy(update={"overruled_by": author() if inspection.overrule else None})
+    settings = settings.model_copy(update={"overruled_by": inspection.overruling.by})
     run_id = start_run(database, record, assay, inspection.area, settings)
     try:
         yield from inspection.begin()

@@ -9,9 +9,10 @@ from typing import Any, Self
 import numpy as np
 import shapely
 
+from napari_her2.assays.open_areas import OpenAreas
 from napari_her2.cases.runs import Run
 from napari_her2.cases.slides import SlideRecord
-from napari_her2.geometry.regions import EMPTY, Point, clusters, greatest_extent, polygons, valid_area
+from napari_her2.geometry.regions import EMPTY, Point, greatest_extent, polygons, valid_area
 from napari_her2.geometry.units import area_mm2
 from napari_her2.guidelines.quality import HIDDEN_DEPOSIT_UM, Artefact
 
@@ -25,14 +26,10 @@ ARTEFACT_COLOURS = {
     Artefact.BLANK: (120, 120, 120),
     Artefact.PALE: (170, 140, 40),
 }
-NARROW_UM = 200
-"""Specks, knife lines and folds that are nowhere this wide are part of every routine section."""
 LARGE_SHARE = 0.25
 """Of the tissue. Small and narrow areas that take this much together hold back a result as a large one does."""
 _CELL_UM = 64  # areas are found on a grid of this size, so one may reach that much further than its outline
-_SEAM_UM = 40  # smoothing leaves less than this between areas that touch on the grid
 _NAMED_SHARE = 0.3  # of an entry's commonest artefact; a rarer one, as along the rim of a blur, is not named
-_ROUNDING_PX = 0.5  # a cleared area is taken to be this much larger, so that subtracting it leaves no slivers
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,19 +97,12 @@ class Unassessed:
     """All that could not be judged on one slide, in level-0 pixels. Without a pixel size, only shares are judged."""
 
     slide_id: int = 0
-    mpp: float | None = None
-    found: Mapping[Artefact, shapely.Geometry] = field(default_factory=dict)
-    """Everything, however small, and whether or not it has been looked at."""
+    areas: OpenAreas = field(default_factory=OpenAreas)
     measured: bool = False
     """False without a run, and for runs that were stored before artefacts were sought."""
     tissue_px: float = math.inf
-    cleared: Sequence[shapely.Geometry] = ()
-    """The areas that a person has looked at."""
-    scope: shapely.Geometry | None = None
-    """The part of the slide that the result is about; None for all of it."""
     listed: tuple[UnassessedArea, ...] | None = None
     """The entries that are waiting, where an assay's own rule has had its say on them."""
-    _last_scoped: list[Self] = field(default_factory=list, init=False, repr=False)
 
     @classmethod
     def of(cls, slide: SlideRecord, standing: Sequence[Run[Any, Any]], cleared: Sequence[shapely.Geometry]) -> Self:
@@ -128,20 +118,16 @@ class Unassessed:
         tissue_mm2 = sum(run.outcome.tissue_mm2 or 0 for run in runs)
         return cls(
             slide.id,
-            slide.mpp,
-            {artefact: outline for artefact, outline in found.items() if outline.area},
+            OpenAreas(slide.mpp, {artefact: outline for artefact, outline in found.items() if outline.area}, cleared),
             bool(runs) and all(run.outcome.sought_artefacts for run in runs),
             min(seen_px, tissue_mm2 / area_mm2(1, slide.mpp)) if slide.mpp and tissue_mm2 else seen_px,
-            cleared,
         )
 
     def within(self, scope: shapely.Geometry | None, tissue_px: float | None = None) -> Self:
         """List only what lies in `scope`, such as the invasive tumour, which holds `tissue_px` of tissue."""
         if scope is None or not self.found:
             return self
-        if not (self._last_scoped and scope.equals_exact(self._last_scoped[0].scope, 0)):  # most edits leave it alone
-            self._last_scoped[:] = [replace(self, scope=scope)]
-        return self._last_scoped[0]._with_same_areas(tissue_px=tissue_px or min(self.tissue_px, scope.area))
+        return replace(self, areas=self.areas.within(scope), tissue_px=tissue_px or min(self.tissue_px, scope.area))
 
     def held_back_by(self, groups: Sequence[shapely.Geometry]) -> Self:
         """Also list some areas that `meeting` gave, and let them hold back the result."""
@@ -156,10 +142,10 @@ class Unassessed:
 
     def meeting(self, findings: Iterable[shapely.Geometry], reach_px: float = 0) -> list[shapely.Geometry]:
         """The connected open areas that come within `reach_px` of any of `findings`."""
-        if not self._groups:
+        if not self.areas.groups:
             return []
-        near, _ = shapely.STRtree(list(findings)).query(np.array(self._groups, object), "dwithin", reach_px)
-        return [self._groups[index] for index in np.unique(near)]
+        near, _ = shapely.STRtree(list(findings)).query(np.array(self.areas.groups, object), "dwithin", reach_px)
+        return [self.areas.groups[index] for index in np.unique(near)]
 
     def judged(self, holds_back: bool, findings: Iterable[shapely.Geometry] = ()) -> Self:
         """Say by an assay's own rule whether the entries hold back the result.
@@ -174,17 +160,26 @@ class Unassessed:
     @property
     def as_found(self) -> Self:
         """The same before anybody had looked at any of it."""
-        return replace(self, cleared=(), scope=None, listed=None)
+        return replace(self, areas=OpenAreas(self.mpp, self.found), listed=None)
 
-    @cached_property
+    @property
+    def mpp(self) -> float | None:
+        return self.areas.mpp
+
+    @property
+    def found(self) -> Mapping[Artefact, shapely.Geometry]:
+        """Everything, however small, and whether or not it has been looked at."""
+        return self.areas.found
+
+    @property
     def outline(self) -> shapely.Geometry:
         """All that was found."""
-        return shapely.union_all([EMPTY, *self.found.values()])
+        return self.areas.outline
 
-    @cached_property
+    @property
     def open(self) -> shapely.Geometry:
         """What nobody has looked at within the scope, listed or not."""
-        return valid_area(self.outline - self._looked_at, self.scope)
+        return self.areas.open
 
     @property
     def mm2(self) -> float | None:
@@ -197,12 +192,12 @@ class Unassessed:
         if self.listed is not None:
             return self.listed
         large, small = [], []
-        for group, extent_um in zip(self._groups, self._extents_um, strict=True):
+        for group, extent_um in zip(self.areas.groups, self.areas.extents_um, strict=True):
             if extent_um >= HIDDEN_DEPOSIT_UM - _CELL_UM:
                 large.append(group)
             else:
                 small.append((group, extent_um))
-        rest_px = self.tissue_px - self._looked_at.area - sum(group.area for group in large)
+        rest_px = self.tissue_px - self.areas.looked_at.area - sum(group.area for group in large)
         if small and sum(group.area for group, _ in small) >= LARGE_SHARE * max(rest_px, LARGE_SHARE * self.tissue_px):
             large, small = [*large, shapely.union_all([group for group, _ in small])], []
         entries = [self._entry(group, holds_back=True) for group in large]
@@ -211,7 +206,7 @@ class Unassessed:
     @cached_property
     def entries(self) -> tuple[UnassessedArea, ...]:
         """Those that are waiting, and then those that a person has looked at."""
-        seen = [valid_area(self.outline & area) for area in self.cleared]
+        seen = [valid_area(self.outline & area) for area in self.areas.cleared]
         return (*self.waiting, *(self._entry(area, decided=True) for area in seen if area.area))
 
     @property
@@ -237,56 +232,14 @@ class Unassessed:
         """The keys that a slide has in every assay."""
         return {"unassessed_mm2": self.mm2, "unassessed": [entry.to_json() for entry in self.entries]}
 
-    @cached_property
-    def _looked_at(self) -> shapely.Geometry:
-        grown = shapely.buffer(list(self.cleared), _ROUNDING_PX, quad_segs=1)
-        return valid_area(shapely.union_all([EMPTY, *grown]), self.scope)
-
-    @cached_property
-    def _groups(self) -> list[shapely.Geometry]:
-        """The connected parts of `open`, whatever their artefacts."""
-        parts = polygons(self.open)
-        if not parts[1:] or not self.mpp:
-            return parts
-        seam = _SEAM_UM / self.mpp
-        numbers = clusters(len(parts), shapely.STRtree(parts).query(parts, "dwithin", seam))
-        members = (np.array(parts)[numbers == number] for number in np.unique(numbers))
-        return [_closed(shapely.union_all(some), seam) if len(some) > 1 else some[0] for some in members]
-
-    @cached_property
-    def _extents_um(self) -> list[float]:
-        """For each group, how far its longest stretch that is not narrow reaches; 0 if it is narrow throughout."""
-        if not self.mpp or not self._groups:
-            return [0.0] * len(self._groups)
-        radius, extents = NARROW_UM / 2 / self.mpp, []
-        for group, core in zip(self._groups, shapely.buffer(np.array(self._groups), -radius), strict=True):
-            has_core = (
-                core.area and shapely.maximum_inscribed_circle(group, 1).length > radius - 1
-            )  # GEOS can leave a false one
-            # Growing by the diagonal brings back the corners that shrinking has taken.
-            wide = polygons(core.buffer(radius * math.sqrt(2)) & group) if has_core else []
-            extents.append(max((math.dist(*greatest_extent([part])) * self.mpp for part in wide), default=0.0))
-        return extents
-
     def _listing(self, entries: Iterable[UnassessedArea]) -> Self:
-        return self._with_same_areas(listed=_in_order(entries))
-
-    def _with_same_areas(self, **changes: Any) -> Self:
-        """A copy that takes over the geometry, which is slow to work out."""
-        other = replace(self, **changes)
-        names = "outline", "open", "_looked_at", "_groups", "_extents_um"
-        vars(other).update({name: getattr(self, name) for name in names})
-        return other
+        return replace(self, listed=_in_order(entries))
 
     def _entry(self, outline: shapely.Geometry, holds_back: bool = False, decided: bool = False) -> UnassessedArea:
         shares = {each: _shared_area(area, outline) for each, area in self.found.items()}
         least = _NAMED_SHARE * max(shares.values())
         artefacts = sorted((artefact for artefact in shares if shares[artefact] >= least), key=lambda a: -shares[a])
         return UnassessedArea(self.slide_id, outline, tuple(artefacts), self.mpp, holds_back, decided)
-
-
-def _closed(region: shapely.Geometry, seam: float) -> shapely.Geometry:
-    return region | valid_area(region.buffer(seam / 2, join_style="mitre").buffer(-seam / 2, join_style="mitre"))
 
 
 def _shared_area(many: shapely.Geometry, outline: shapely.Geometry) -> float:

@@ -63,6 +63,11 @@ def trace(values: NDArray[Any], threshold: float, box: Box, step: float) -> list
     return polygons(shapely.make_valid(outlines, method="structure"))
 
 
+def outline_of(mask: NDArray[np.bool_], box: Box, step: float) -> shapely.Geometry:
+    """The outline of a mask that covers `box` on a grid of `step`. It runs along the pixels' edges, and cuts corners."""
+    return shapely.union_all([EMPTY, *trace(np.pad(mask, 1).astype(np.float32), 0.5, box.grown(1), step)])
+
+
 def rasterise(regions: Iterable[shapely.Geometry], box: Box, step: float) -> NDArray[np.bool_]:
     """Draw regions on `box` of a grid of `step`, quickly: a pixel that an edge runs through counts as inside."""
     canvas = np.zeros(box.shape, np.uint8)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from napari_her2.geometry.frames import Box
-from napari_her2.geometry.regions import EMPTY, rasterise, trace, valid_area
+from napari_her2.geometry.regions import EMPTY, outline_of, rasterise, valid_area
 from napari_her2.guidelines.quality import Artefact
 from napari_her2.inference.lymphoid import NuclearStain, nuclear_stain
 from napari_her2.inference.resampling import Resampled
@@ -95,10 +95,7 @@ class ArtefactSearch:
         blank = self._tissue.blank
         found = {Artefact.BLANK: blank, Artefact.PEN: valid_area(self._tissue.inked - blank)}
         for artefact, mask in masks.items():
-            outline = shapely.union_all(
-                [EMPTY, *trace(np.pad(mask, 1).astype(np.float32), 0.5, window.grown(1), self._step)]
-            )
-            if outline.area:
+            if (outline := outline_of(mask, window, self._step)).area:
                 own = valid_area(outline - shapely.union_all(list(found.values())))
                 found[artefact] = valid_area(own | found.get(artefact, EMPTY))
         return QualityMap(found, nuclei)

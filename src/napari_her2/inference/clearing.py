@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from napari_her2.geometry.frames import Box, Grid, Pixels, Pyramid
 from napari_her2.inference.resampling import Resampled
+from napari_her2.progress import Progress, Work
 from napari_her2.stains.eyepiece import SEARCH_PX, Eyepiece, find_eyepiece, has_dark_corner
 from napari_her2.stains.ink import PADDING_LEVEL
 from napari_her2.stains.light import GLASS_LEVEL, MEASURED_PX2, Light, find_light
@@ -19,7 +20,40 @@ _SAMPLES, _SAMPLE_PX = 24, 128  # the squares of tissue that are read where an o
 _PALEST_SAMPLE = 0.95  # they lie where green is less than this share of its highest level
 
 
-def eyepiece_of(image: Pyramid) -> Eyepiece | None:
+@dataclass(frozen=True)
+class Overview:
+    """A whole image at low power and in standard light. What it does not show is bare glass."""
+
+    image: Pyramid  # in the same light, and without an eyepiece's surround
+    grid: Grid
+    pixels: NDArray[np.uint8]
+    surround: NDArray[np.bool_] | None  # where an eyepiece's was
+    gaps: list[Box]  # the parts that cannot be decoded
+    overexposed: bool
+
+
+def read_overview(image: Pyramid, mpp: float, step: float) -> Work[Overview]:
+    """Read an image on a grid of about `step` level-0 pixels, and correct its light."""
+    if eyepiece := _eyepiece_of(image):
+        image = WithoutSurround(image, eyepiece)
+    view = Resampled(image, step)
+    grid, pixels = view.grid, np.empty((*view.grid.box.shape, 3), np.uint8)
+    gaps: list[Box] = []
+    tiles = [tile.clipped(grid.box) for tile in grid.box.tiles(max(16, int(2048 / max(1, view.ratio))))]
+    for done, tile in enumerate(tiles):
+        yield Progress("Finding tissue", done, len(tiles))
+        pixels[tile.slices], unread = view.read(tile)
+        gaps += [gap.clipped(grid.box) for gap in unread]
+    light = _light_of(image, mpp, pixels, grid, eyepiece)
+    pixels, surround = light.corrected(pixels), eyepiece.surround(grid.box, grid.step) if eyepiece else None
+    if surround is not None:
+        pixels[surround] = GLASS_LEVEL
+    for gap in gaps:
+        pixels[gap.slices] = GLASS_LEVEL
+    return Overview(InStandardLight(image, light), grid, pixels, surround, gaps, light.overexposed)
+
+
+def _eyepiece_of(image: Pyramid) -> Eyepiece | None:
     """Find the field of an 8-bit RGB photograph that was taken through an eyepiece, in level-0 pixels."""
     level, whole, last = len(image.grids) - 1, image.grids[0].box, image.grids[-1]
     corners = (Box(x, y, x + 1, y + 1) for x in (0, last.width - 1) for y in (0, last.height - 1))
@@ -29,7 +63,7 @@ def eyepiece_of(image: Pyramid) -> Eyepiece | None:
     return find_eyepiece(view.read(view.grid.box).values, view.grid.step)
 
 
-def light_of(image: Pyramid, mpp: float, overview: NDArray[np.uint8], grid: Grid, eyepiece: Eyepiece | None) -> Light:
+def _light_of(image: Pyramid, mpp: float, overview: NDArray[np.uint8], grid: Grid, eyepiece: Eyepiece | None) -> Light:
     """Measure the light of an image whose overview lies on `grid`."""
     close = Resampled(image, max(1, _GAPS_MPP / mpp))
 

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from napari_her2.errors import PixelSizeError
 from napari_her2.geometry.frames import Box, Grid, Pyramid
-from napari_her2.geometry.regions import EMPTY, rasterise, trace
+from napari_her2.geometry.regions import EMPTY, outline_of, rasterise
 from napari_her2.geometry.units import area_mm2
 from napari_her2.inference.blanks import blank_area, filled_parts
-from napari_her2.inference.clearing import InStandardLight, WithoutInk, WithoutSurround, eyepiece_of, light_of
+from napari_her2.inference.clearing import WithoutInk, read_overview
 from napari_her2.inference.resampling import CELL, Resampled
-from napari_her2.progress import Progress, Work
+from napari_her2.progress import Work
 from napari_her2.stains.density import optical_density
 from napari_her2.stains.ink import CLOSE_UP_MPP, COARSEST_MPP, PADDING_LEVEL, Ink, find_ink
 from napari_her2.stains.light import GLASS
@@ -74,45 +74,29 @@ def find_tissue(pyramid: Pyramid, mpp: float) -> Work[Tissue]:
     Otsu's threshold would split bare glass in two and lose pale sections. What cannot be decoded in the
     overview counts as tissue, so that it is looked at in full. Pen marks and the surround of an eyepiece do not.
     """
-    if eyepiece := eyepiece_of(pyramid):
-        pyramid = WithoutSurround(pyramid, eyepiece)
-    view = Resampled(pyramid, OVERVIEW_MPP / mpp)
-    grid = view.grid
-    covered = area_mm2(grid.box.area, mpp * grid.step)
+    covered = area_mm2(pyramid.grids[0].box.area, mpp)
     if covered > MAX_SLIDE_MM2:
         raise PixelSizeError(
             f"At {mpp:g} µm a pixel this slide would cover {covered:,.0f} mm², and the limit is "
             f"{MAX_SLIDE_MM2:,} mm²: check the pixel size."
         )
-    overview = np.empty((*grid.box.shape, 3), np.uint8)
-    gaps: list[Box] = []
-    tiles = [tile.clipped(grid.box) for tile in grid.box.tiles(max(16, int(2048 / max(1, view.ratio))))]
-    for done, tile in enumerate(tiles):
-        yield Progress("Finding tissue", done, len(tiles))
-        overview[tile.slices], unread = view.read(tile)
-        gaps += unread
-    surround = eyepiece.surround(grid.box, grid.step) if eyepiece else None
-    light = light_of(pyramid, mpp, overview, grid, eyepiece)
-    pyramid, overview = InStandardLight(pyramid, light), light.corrected(overview)
-    if surround is not None:
-        overview[surround] = GLASS
-    for gap in gaps:
-        overview[gap.clipped(grid.box).slices] = GLASS
+    whole = yield from read_overview(pyramid, mpp, OVERVIEW_MPP / mpp)
+    pyramid, grid, overview = whole.image, whole.grid, whole.pixels
     close = Resampled(pyramid, max(1, CLOSE_UP_MPP / mpp))
     ink, filled = None, filled_parts(overview)
     if mpp <= COARSEST_MPP:
         missing = shapely.union_all([EMPTY, *(part.outline for part in filled)])
         ink = find_ink(overview, lambda box: close.read(box.scaled(grid.step / close.grid.step)).values, missing)
-    left_out = [each for each in (surround, ink.tinted if ink else None) if each is not None]
+    left_out = [each for each in (whole.surround, ink.tinted if ink else None) if each is not None]
     mask = _stained(overview, _SMALLEST_MM2 / area_mm2(1, mpp * grid.step), left_out)
     inked = EMPTY
     if ink:
         pyramid, inked = WithoutInk(pyramid, ink.tinted, grid), _under(ink, mask, overview, grid)
     decoded = bool(mask.any())
     blank = blank_area(filled, mask, grid)
-    for gap in gaps:
-        mask[gap.clipped(grid.box).slices] = True
-    return Tissue(grid, mpp * grid.step, mask, decoded, pyramid, overview, inked, blank, light.overexposed)
+    for gap in whole.gaps:
+        mask[gap.slices] = True
+    return Tissue(grid, mpp * grid.step, mask, decoded, pyramid, overview, inked, blank, whole.overexposed)
 
 
 def _under(ink: Ink, tissue: NDArray[np.bool_], overview: NDArray[np.uint8], grid: Grid) -> shapely.Geometry:
@@ -133,7 +117,7 @@ def _under(ink: Ink, tissue: NDArray[np.bool_], overview: NDArray[np.uint8], gri
         )
         own = cv2.fillPoly(np.zeros(box.shape, np.uint8), [contour], (1,), offset=(-box.left, -box.top)) > 0
         under = own & (ink.over_cells[window] | (tinted & (to_tissue < to_glass)))
-        outlines += trace(np.pad(under, 1).astype(np.float32), 0.5, box.grown(1), grid.step)
+        outlines.append(outline_of(under, box, grid.step))
     return shapely.union_all([EMPTY, *outlines])
 
 

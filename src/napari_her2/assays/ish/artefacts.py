@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from napari_her2.assays.ish.colours import STRAY_LIGHT, Plane
 from napari_her2.assays.ish.focus import CELL_PX, CELL_WIDTHS, Mask, Signals, blurred_cells
 from napari_her2.geometry.frames import Box
-from napari_her2.geometry.regions import trace, valid_area
+from napari_her2.geometry.regions import outline_of, valid_area
 from napari_her2.guidelines.quality import Artefact
 
 _LEAST_CELLS = 3  # a cover or a blank is wider in every direction, which no nucleus or scale bar is
@@ -100,7 +100,7 @@ def _with_rim(cells: Mask) -> Mask:
 
 
 def _outline(cells: Mask) -> shapely.Geometry:
-    padded = np.pad(np.pad(cells, 1, "edge"), 1).astype(np.float32)  # so that outlines close beyond the image's edge
-    parts = trace(padded, 0.5, Box(0, 0, *cells.shape[::-1]).grown(2), 1)
-    shares = shapely.transform(shapely.MultiPolygon(parts).simplify(0), lambda xy: xy / cells.shape[::-1])
+    # The padding keeps the image's corners from being cut.
+    outline = outline_of(np.pad(cells, 1, "edge"), Box(0, 0, *cells.shape[::-1]).grown(1), 1)
+    shares = shapely.transform(outline.simplify(0), lambda xy: xy / cells.shape[::-1])
     return valid_area(shares, shapely.box(0, 0, 1, 1))

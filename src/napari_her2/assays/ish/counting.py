@@ -21,13 +21,14 @@ from napari_her2.assays.ish.orientation import Orientation
 from napari_her2.assays.ish.probes import Probes, find_probes, stain_refusal
 from napari_her2.assays.ish.signals import find_spots, obscured, without_debris
 from napari_her2.assays.ish.stored import NAME, CountOutcome, CountSettings
+from napari_her2.assays.quality import Overruling, unusable_areas
 from napari_her2.cases.database import Database
 from napari_her2.cases.edits import EditLog, author
 from napari_her2.cases.runs import UnusableArea, finish_run, start_run
 from napari_her2.cases.slides import add_slide, slide_record
 from napari_her2.errors import Her2Error, KitError, ModelError, PixelSizeError
 from napari_her2.geometry.frames import Box
-from napari_her2.geometry.regions import polygons, valid_area
+from napari_her2.geometry.regions import polygons
 from napari_her2.guidelines.her2 import COARSEST_ISH_MPP, LEAST_NUCLEI
 from napari_her2.guidelines.kits import choose_kit
 from napari_her2.guidelines.quality import Artefact
@@ -84,19 +85,21 @@ def count(database: Database, request: Request, model: Model) -> Work[int]:
     """Count the nuclei in a checked request's area, or all, into the case. Returns the run's id."""
     slide, area, width = request.slide, request.slide.part(request.area), request.nucleus_px
     kit = request.kit or choose_kit(None, None, None)
-    probes = find_probes(slide, kit)
+    probes, overruling = find_probes(slide, kit), Overruling(request.overrule)
+    if request.overrule and (refusal := stain_refusal(slide)):
+        overruling.sets_aside(refusal)
     settings = CountSettings(
         kit=kit.name,
         probes=probes.names,
         channels=probes.channels,
         author=author(),
-        overruled_by=author() if request.overrule else None,
+        overruled_by=overruling.by,
         **model.provenance(),
     )
     run_id = start_run(database, record := add_slide(database, slide, NAME), NAME, area, settings)
     boxes = _boxes(slide, area)
-    overruled = [refusal] if request.overrule and (refusal := stain_refusal(slide)) else []
-    findings, flaws, unread, widths, unusable = [], [], [], [], []
+    findings, flaws, unread, widths = [], [], [], []
+    unusable: list[UnusableArea] = []
     countable = 0
     for done, box in enumerate(boxes):
         yield Progress("Counting", done, len(boxes))
@@ -111,13 +114,11 @@ def count(database: Database, request: Request, model: Model) -> Work[int]:
         countable += _countable(found, wanted)
         unread.append(shapely.transform(gaps, lambda xy: xy + box[:2]))  # noqa: B023
         widths += [found.width] if found.width else []
-        for artefact, outline in found.artefacts.items():
-            parts = polygons(valid_area(affinity.translate(outline - gaps, box.left, box.top), area))
-            unusable += [UnusableArea.of(artefact, part) for part in parts]
+        artefacts = {kind: affinity.translate(part - gaps, *box[:2]) for kind, part in found.artefacts.items()}
+        unusable += unusable_areas(artefacts, area)
     blurred = countable < LEAST_NUCLEI and flaws.count(SkipReason.OUT_OF_FOCUS) > flaws.count(None)
-    if blurred and request.overrule:
+    if blurred and overruling.sets_aside(_OUT_OF_FOCUS):
         flaws, blurred = [None if flaw is SkipReason.OUT_OF_FOCUS else flaw for flaw in flaws], False
-        overruled.append(_OUT_OF_FOCUS)
     small = widths and max(widths) < _LEAST_WIDTH
     lack = "Its nuclei are too small to count signals in." if small else "No nucleus was found in it."
     outcome = CountOutcome(
@@ -128,7 +129,7 @@ def count(database: Database, request: Request, model: Model) -> Work[int]:
         inconclusive=countable < LEAST_NUCLEI,
         reason=_OUT_OF_FOCUS if blurred else None if flaws else lack,
         overrulable=blurred,
-        overruled=tuple(overruled),
+        overruled=tuple(overruling.refusals),
         unusable=tuple(unusable),
     )
     finish_run(database, run_id, outcome, findings, shapely.union_all(unread) & (area or shapely.box(*boxes[0])))

@@ -12,6 +12,7 @@ from napari_her2.stains.recognition import Stain
 _OTHER_STAINS: dict[Stain | None, str] = {Stain.H_AND_E: "H&E", Stain.DAB: "IHC", Stain.NUCLEAR_DAB: "IHC"}
 _recognised: dict[tuple[str, float | None], Stain | None] = {}
 """By identity and pixel size. A request is checked several times, and each would add a tenth to a count."""
+_MOST_RECOGNISED = 256  # more than the fields of any case
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,8 @@ def find_probes(slide: Slide, kit: Kit) -> Probes:
 def stain_refusal(slide: Slide) -> str | None:
     """Why a slide should not be counted, if it is recognised as H&E or IHC. A person may overrule that."""
     if (key := (slide.identity, slide.mpp)) not in _recognised:
+        if len(_recognised) >= _MOST_RECOGNISED:
+            _recognised.clear()
         _recognised[key] = stain_of(slide)
     name = _OTHER_STAINS.get(_recognised[key])
     return name and f"{slide.name} looks like {name}, which has no signals to count."
