@@ -87,6 +87,12 @@ def faded(picture: Picture, share: float) -> np.ndarray:
     return mapped(picture.pixels, picture.glass * (LEVELS.clip(1) / picture.glass) ** share)
 
 
+def rescaled(picture: Picture, zoom: float) -> np.ndarray:
+    """Resample the picture while its stated pixel size stays, which is then wrong by that factor."""
+    method = cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC
+    return cv2.resize(picture.pixels, None, fx=zoom, fy=zoom, interpolation=method)
+
+
 def locally_blurred(picture: Picture, sigma_um: float) -> np.ndarray:
     """Blur a rounded patch, as where the section has lifted. Focus returns gradually outside the target."""
     (down, across), (height, width) = picture.offsets(), picture.target.shape
@@ -173,4 +179,9 @@ ARTEFACTS: dict[str, Change] = {
     "pen, opaque black": partial(under_pen, colour=(30, 30, 35), opacity=0.9),
     "zeros": zeroed,
 }
-CHANGES = HARMLESS | BLURS | ARTEFACTS
+SCALES: dict[str, Change] = {
+    "pixel size 25% too small": partial(rescaled, zoom=0.75),
+    "pixel size 25% too large": partial(rescaled, zoom=1.25),
+}
+"""These are errors in what the program is told, and they change every size that it measures."""
+CHANGES = HARMLESS | BLURS | ARTEFACTS | SCALES

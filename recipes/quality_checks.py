@@ -21,7 +21,7 @@ import tifffile
 import torch
 from ihc_checks import NUCLEUS_UM
 from PIL import Image
-from quality_changes import ARTEFACTS, CHANGES, Change, Picture, blended, blurred
+from quality_changes import ARTEFACTS, CHANGES, SCALES, Change, Picture, blended, blurred
 from threadpoolctl import threadpool_limits
 
 from napari_her2 import Her2Error, count_signals, grade_ihc, load_model, open_slide, segment_metastases
@@ -409,7 +409,9 @@ def changes_table(runs: list[Run]) -> str:
         return " / ".join(map(str, cells)) if counts else ""
 
     columns = [(left_out, assay) for left_out in (False, True) for assay in ORDER]
-    groups = grouped(runs, "changed", lambda run: run.label) | grouped(runs, "changed", lambda _: "all")
+    scaled, others = ([run for run in runs if (run.label in SCALES) is wanted] for wanted in (True, False))
+    groups = grouped(others, "changed", lambda run: run.label) | grouped(others, "changed", lambda _: "all of these")
+    groups |= grouped(scaled, "changed", lambda run: run.label)
     return table(
         "**Changed images.** Each cell counts the findings that are the same / changed but flagged or withheld / "
         "raised without a flag / **lowered without a flag**. For ISH, each micron of blur is 2% of a nucleus's width.",
