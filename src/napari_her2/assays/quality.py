@@ -30,7 +30,7 @@ class _RefusedError(Exception):
 
 @dataclass(frozen=True)
 class Overruling:
-    """Whether a person wants a run whatever the program makes of the slide, and the refusals that this has set aside."""
+    """Whether a person wants a run whatever the program makes of the slide, and the refusals so set aside."""
 
     wanted: bool
     refusals: list[str] = field(default_factory=list)

@@ -64,7 +64,7 @@ def trace(values: NDArray[Any], threshold: float, box: Box, step: float) -> list
 
 
 def outline_of(mask: NDArray[np.bool_], box: Box, step: float) -> shapely.Geometry:
-    """The outline of a mask that covers `box` on a grid of `step`. It runs along the pixels' edges, and cuts corners."""
+    """The outline of a mask that covers `box` on a grid of `step`, along its pixels' edges but for the corners."""
     return shapely.union_all([EMPTY, *trace(np.pad(mask, 1).astype(np.float32), 0.5, box.grown(1), step)])
 
 
