@@ -238,5 +238,9 @@ def test_nodes_are_split_merged_named_and_confirmed_and_tumour_beside_them_is_cl
     assert [(node.name, node.category) for node in review.result.nodes] == [(None, "macro"), ("apex", "negative")]
     for key in (Key.Key_N, Key.Key_N, Key.Key_F):
         press(panel, key)
+    page.nodes.list.clicked.emit(page.nodes.list.model().index(0, 0))
+    QTest.keyClicks(page.nodes.name, "low")
+    page.nodes.list.clicked.emit(page.nodes.list.model().index(1, 0))
+    assert review.result.nodes[0].name == "low"
     click(page.nodes.confirm)
     assert panel.stage.text() == "Nodes: pN1a, provisional. Positive nodes: 2 of 3."

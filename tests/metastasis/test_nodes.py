@@ -211,7 +211,7 @@ def test_ones_own_count_of_cells_settles_the_stage_until_there_is_more_tumour(tm
 
 
 @pytest.mark.parametrize(
-    ("category", "expected"), [("micro", ("pN2a", 4, 5, True)), ("negative", ("pN1a", 3, 5, True))]
+    ("category", "expected"), [("micro", ("pN2a", 4, 5, False)), ("negative", ("pN1a", 3, 5, True))]
 )
 def test_ones_own_category_without_a_deposit_is_that_of_one_of_the_slides_nodes(tmp_path, category, expected):
     case, _, first = outlined_slide(tmp_path, NODES[:3], MACROS[:3], "a.tif")
@@ -265,3 +265,145 @@ def test_the_tables_outlines_and_report_give_the_nodes(tmp_path):
     names = [each["properties"]["classification"]["name"] for each in json.loads(path.read_text())["features"]]
     assert names == ["Tumor", "Node outline", "Node outline"]
     assert case.annotate(slide, path).tumour.area == MACROS[0][0].area
+
+
+def test_a_smaller_deposit_with_more_cells_is_in_doubt_too_and_obeys_ones_own_count(tmp_path):
+    findings = [(bar(1200, 2000, 195), 0.99), (square(2000, 2000, 130), 0.99)]
+    case, _, review = outlined_slide(tmp_path, NODES[:1], findings, cells={0: 20, 1: 250})
+    assert case.stage().value == "pN0(i+) to pN1mi"
+    review.set_over_200_cells(review.result.nodes[0], False)
+    assert case.stage().value == "pN0(i+)"
+    assert [deposit["category"] for deposit in review.result.to_json()["deposits"]] == ["itc", "itc"]
+
+
+def test_merged_sections_may_be_levels_whose_cells_do_not_add_up(tmp_path):
+    findings = [(square(2000 + 4000 * n, 2000, 130), 0.99) for n in range(3)]
+    case, _, review = outlined_slide(tmp_path, NODES[:3], findings, cells=dict.fromkeys(range(3), 150))
+    review.merge_nodes(review.result.nodes)
+    assert case.stage().value == "pN0(i+) to pN1mi"
+
+
+@pytest.mark.parametrize(
+    "reshape",
+    [
+        lambda review: review.add_node(NODES[0].buffer(100)),
+        lambda review: review.merge_nodes(review.result.nodes[::-1]),
+        lambda review: review.split_node(shapely.LineString([(2000, 0), (2000, 5000)])),
+    ],
+)
+def test_ones_own_count_and_extension_stay_with_the_tumour_when_its_node_is_reshaped(tmp_path, reshape):
+    case, _, review = outlined_slide(tmp_path, NODES[:2], [(square(1200, 2000, 130), 0.99)], cells={0: 60})
+    review.set_over_200_cells(review.result.nodes[0], True)
+    review.set_extension(review.result.nodes[0], "up to 2 mm")
+    reshape(review)
+    first, *others = review.result.nodes
+    assert (case.stage().value, first.extension) == ("pN1mi", "up to 2 mm")
+    assert not any(node.extension or node.by_cells for node in others)
+
+
+def test_a_negative_node_has_no_extranodal_extension(tmp_path):
+    review = outlined_slide(tmp_path, NODES[:1], [(bar(3000, 2000, 1500), 0.99)])[2]
+    review.set_extension(review.result.nodes[0], "over 2 mm")
+    review.set_category("negative")
+    assert review.result.nodes[0].extension_text() == ""
+    with pytest.raises(Her2Error, match="tumour first"):
+        review.set_extension(review.result.nodes[0], "over 2 mm")
+
+
+def test_sections_of_two_names_are_not_merged_as_other_slides_may_bear_either(tmp_path):
+    review = outlined_slide(tmp_path, NODES[:2])[2]
+    for index, name in enumerate("AB"):
+        review.name_node(review.result.nodes[index], name)
+    with pytest.raises(Her2Error, match="one name"):
+        review.merge_nodes(review.result.nodes)
+
+
+def test_a_later_count_over_200_ends_ones_own_lower_category(tmp_path):
+    case, _, review = outlined_slide(tmp_path, NODES[:1], [(square(1200, 2000, 130), 0.99)], cells={0: 250})
+    review.set_category("itc")
+    review.set_over_200_cells(review.result.nodes[0], True)
+    assert case.stage().value == "pN1mi"
+
+
+def test_tumour_that_was_taken_out_of_a_vessel_stays_out_when_it_is_trimmed(tmp_path):
+    case, _, review = outlined_slide(tmp_path, NODES[:1], MACROS[:1])
+    for site in ("vessel", "node"):
+        review.set_site(review.result.deposits[0], site)
+    review.remove(shapely.Point(review.result.deposits[0].point).buffer(10))
+    assert case.stage().value == "pN1a"
+
+
+def test_other_tumour_that_touches_a_vessels_place_counts(tmp_path):
+    case, _, review = outlined_slide(tmp_path, NODES[:1], [(square(2000, 2000, 500), 0.99)])
+    review.set_site(review.result.deposits[0], "vessel")
+    review.reject(review.result.deposits[0])
+    review.add(bar(2450, 2200, 900))
+    assert case.stage().value == "pN1mi"
+
+
+def test_classing_a_deposit_leaves_the_other_nodes_and_the_extension_alone(tmp_path):
+    horseshoe = square(4400, 400, 4200) - shapely.box(4500, 0, 8500, 4500)
+    findings = [(horseshoe, 0.99), (bar(14_000, 2000, 2500), 0.98)]
+    review = outlined_slide(tmp_path, NODES[1::2], findings)[2]
+    review.set_site(review.result.deposits[1], "node")
+    review.set_site(review.result.deposits[0], "nodule")
+    found = [(node.title, node.category, node.suggested_extension) for node in review.result.nodes]
+    assert sorted(each[1:] for each in found if "nodule" not in each[0]) == [
+        ("macro", "up to 2 mm"),
+        ("negative", None),
+    ]
+    assert len(found) == 3
+
+
+def test_classing_a_deposit_does_not_say_that_a_torn_section_is_one_node(tmp_path):
+    case, _, review = outlined_slide(tmp_path, [NODES[0] | NODES[1], *NODES[2:]], [*MACROS, IN_FAT])
+    review.set_site(*review.result.apart, "node")
+    assert case.stage().value == "pN1a to pN2a"
+
+
+def test_ones_own_category_without_a_deposit_may_be_that_of_all_the_slides_nodes(tmp_path):
+    case, _, review = outlined_slide(tmp_path, NODES)
+    review.confirm_nodes()
+    review.set_category("macro")
+    assert (counts(case), case.stage().positive) == (("pN1a to pN2a", 1, 4, False), (1, 1, 4))
+    assert "draw the tumour" in case.stage().headline()
+    review.add(MACROS[0][0])
+    assert counts(case) == ("pN1a", 1, 4, True)
+
+
+def test_the_count_is_not_confirmed_while_a_nodes_cells_are_in_doubt(tmp_path):
+    case, _, review = outlined_slide(tmp_path, NODES[:2], [MACROS[0], (square(6000, 2000, 130), 0.99)], cells={1: 210})
+    review.confirm_nodes()
+    assert counts(case) == ("pN1a", 2, 2, False)
+    assert case.stage().headline().endswith("2 of 2, not confirmed: count the tumour cells that are near 200.")
+
+
+def test_the_count_is_not_confirmed_while_a_negative_node_holds_a_candidate(tmp_path):
+    candidates = [(bar(x, 3000, 900), score) for x, score in ((6000, 0.8), (2000, 0.7))]
+    case, _, review = outlined_slide(tmp_path, NODES[:2], [MACROS[0], *candidates])
+    review.confirm_nodes()
+    review.mark_reviewed()
+    assert counts(case) == ("pN1a", 1, 2, False)
+    assert "decide the candidates" in case.stage().headline()
+    review.reject(review.result.candidates[0])
+    assert counts(case) == ("pN1a", 1, 2, True)
+
+
+def test_a_fold_that_could_make_a_further_node_positive_must_be_looked_at(tmp_path):
+    findings, line = [MACROS[0], (bar(6000, 2000, 150), 0.99)], blurred(shapely.box(6160, 1980, 6500, 2020))
+    case, _, review = outlined_slide(tmp_path, NODES[:2], findings, unusable=line)
+    assert (len(review.result.to_look_at), case.stage().nodes_positive) == (1, None)
+
+
+def test_a_nodule_is_no_node_on_a_slide_that_one_calls_negative(tmp_path):
+    case, _, review = outlined_slide(tmp_path, [], [IN_FAT])
+    review.set_site(*review.result.apart, "nodule")
+    review.set_category("negative")
+    assert counts(case) == (None, None, 0, False)
+
+
+def test_a_split_that_the_slides_name_would_undo_is_refused(tmp_path):
+    review = outlined_slide(tmp_path, NODES[:1])[2]
+    review.set_node("A")
+    with pytest.raises(Her2Error, match="clear that name"):
+        review.split_node(shapely.LineString([(2500, 0), (2500, 5000)]))

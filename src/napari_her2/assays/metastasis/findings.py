@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import shapely
 
 from napari_her2.assays.metastasis.deposits import CellCounts, Deposit, DepositFinder
 from napari_her2.assays.metastasis.mask import Fragment, Mask
@@ -22,7 +23,7 @@ from napari_her2.guidelines.nodes import Category, worst
 
 _LOG_ODDS_PER_STEP = 0.5
 """How far one step of sensitivity moves both thresholds."""
-_ROUNDING = 1.001
+_ROUNDING = 0.001
 
 
 @dataclass(frozen=True)
@@ -98,15 +99,16 @@ class Findings:
         return Tumour(finds[len(deposits) :], sections, outlined, places, in_vessels, foci)
 
     def _in_vessels(self, deposits: Sequence[Deposit], edits: Sequence[Edit[Any]]) -> frozenset[Deposit]:
-        """A deposit that has grown since it was classed must be classed again."""
+        """A deposit that reaches beyond what was classed must be classed again."""
         found: set[Deposit] = set()
         for edit in edits:
             if isinstance(edit.details, InVessel) and edit.area is not None:
-                pieces, most = set(self.mask.touching(edit.area)), edit.area.area * _ROUNDING
-                within = (deposit for deposit in deposits if pieces.issuperset(deposit.pieces))
-                found.update(each for each in within if sum(piece.outline.area for piece in each.pieces) <= most)
-            elif isinstance(edit.details, Sectioning) and (point := edit.details.deposit):
-                found = {deposit for deposit in found if not deposit.holds(point)}
+                pieces, area = set(self.mask.touching(edit.area)), shapely.union_all(shapely.get_parts(edit.area))
+                near = (deposit for deposit in deposits if pieces.issuperset(deposit.pieces))
+                found.update(each for each in near if (each.outline - area).area <= _ROUNDING * each.outline.area)
+            elif edit.kind == "no vessel" and edit.area is not None:
+                pieces = set(self.mask.touching(edit.area))
+                found = {deposit for deposit in found if pieces.isdisjoint(deposit.pieces)}
         return frozenset(found)
 
 

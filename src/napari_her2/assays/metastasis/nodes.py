@@ -82,7 +82,7 @@ class Placer:
         beyond_mm = round(shapely.distance(self._all, outer).max(initial=0) * self._mpp / 1000, 3)
         shares = {index: polygons(shapely.intersection(self._parts[index], pieces)) for index in near if len(near) > 1}
         main = max(near, key=lambda i: (sum(p.area for p in shares.get(i, ())), -self._parts[i].distance(pieces[0])))
-        places = [Place(*self._owners[main], deposit.category, beyond_mm)]
+        places = [Place(*self._owners[main], deposit_category(deposit.size_mm), beyond_mm)]
         for index, share in shares.items():
             size_mm = math.dist(*greatest_extent(share)) * self._mpp / 1000 if share else 0
             if index != main and size_mm > MICROMETASTASIS_MM:
@@ -107,7 +107,9 @@ def foci_of(places: Mapping[Deposit, Sequence[Place]], in_vessels: Collection[De
         if deposits[0].size_mm <= MICROMETASTASIS_MM:
             cells = sum(deposit.cells or 0 for deposit in deposits)
             uncounted = sum(deposit.area_mm2 for deposit in deposits if deposit.cells is None) * _MOST_CELLS_PER_MM2
-            bounds = map(category_by_cells, (cells, cells / CELL_ERROR, cells * CELL_ERROR + uncounted))
+            parts = [foci[index].part for index in members]  # which may be levels, whose cells do not add up
+            least = np.bincount(parts, [deposit.cells or 0 for deposit in deposits]).max() / CELL_ERROR
+            bounds = map(category_by_cells, (cells, least, cells * CELL_ERROR + uncounted))
             own = _own_count(foci[members[0]].section, deposits)
             foci[members[0]] = Focus(*foci[members[0]][:3], *([own] * 3 if own else bounds))
     return foci
@@ -185,14 +187,14 @@ class Node:
     @property
     def suggested_extension(self) -> Extension | None:
         """What the outlines suggest. They cannot show that there is no extranodal extension."""
-        return extension_of(self.beyond_mm) if self.beyond_mm else None
+        return extension_of(self.beyond_mm) if self.beyond_mm and self.category is not Category.NEGATIVE else None
 
     @property
     def extension(self) -> Extension | None:
         """What a person stated. It lapses if the outlines come to suggest more than was stated or suggested then."""
         facts, suggested = self.section.facts, self.suggested_extension
         seen = max((each.rank for each in (facts.extension, facts.suggested) if each), default=0)
-        return None if suggested and suggested.rank > seen else facts.extension
+        return None if self.category is Category.NEGATIVE or (suggested and suggested.rank > seen) else facts.extension
 
     def extension_text(self) -> str:
         """Its extranodal extension in words, or nothing."""

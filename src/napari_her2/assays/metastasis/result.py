@@ -10,7 +10,7 @@ import shapely
 from napari_her2.assays.base import SlideResult
 from napari_her2.assays.metastasis.deposits import Deposit
 from napari_her2.assays.metastasis.findings import Tumour
-from napari_her2.assays.metastasis.nodes import Focus, Node
+from napari_her2.assays.metastasis.nodes import REACH_UM, Focus, Node
 from napari_her2.assays.metastasis.sections import Section
 from napari_her2.assays.unassessed import UnassessedArea
 from napari_her2.guidelines.nodes import Category, Site, deposit_category, worst
@@ -67,7 +67,12 @@ class NodeResult(SlideResult):
     @cached_property
     def nodes(self) -> tuple[Node, ...]:
         """The sections of nodes, and the nodules in fat, from left to right."""
-        return tuple(self._node(number, section) for number, section in enumerate(self.tumour.sections, 1))
+        return tuple(self._node(number, section) for number, section in enumerate(self._sections, 1))
+
+    @property
+    def _sections(self) -> list[Section]:
+        """A nodule is its tumour, so a slide that a person calls negative has none."""
+        return [each for each in self.tumour.sections if not (each.facts.nodule and self.override is Category.NEGATIVE)]
 
     @cached_property
     def apart(self) -> tuple[Deposit, ...]:
@@ -77,9 +82,10 @@ class NodeResult(SlideResult):
     @cached_property
     def foci(self) -> Sequence[Focus]:
         """What the stage counts. An override becomes the category of the worst, and the ceiling for the others."""
-        foci, override, sections = self.tumour.foci, self.override, self.tumour.sections
+        foci, override, sections = self.tumour.foci, self.override, self._sections
         if override is None:
             return foci
+        foci = [focus for focus in foci if focus.section in (None, *sections)]
         if not foci:
             return [Focus(None, sections[0] if len(sections) == 1 else None, 0, *[override] * 3)]
         first, *others = sorted(foci, key=lambda focus: -focus.category.rank)
@@ -90,6 +96,21 @@ class NodeResult(SlideResult):
     def cells_in_doubt(self) -> bool:
         """Whether a node's number of tumour cells is too near 200 to give its category."""
         return any(focus.lowest is not focus.highest for focus in self.foci)
+
+    @property
+    def unplaced(self) -> Category | None:
+        """A category that a person gave without drawing the tumour, and that may be of any of the slide's nodes."""
+        several = not self.tumour.foci and len(self.tumour.sections) > 1
+        return self.override if several and self.override is not Category.NEGATIVE else None
+
+    @cached_property
+    def count_rests_on_candidates(self) -> bool:
+        """Whether a candidate lies in a node that is not positive, and that it could make so."""
+        if not (self.slide.mpp and self.candidates) or (self.override and not self.override.is_positive):
+            return False
+        nodes = [node.outline for node in self.nodes if not (node.category and node.category.is_positive)]
+        pieces = shapely.STRtree([piece.outline for each in self.tumour.candidates for piece in each.pieces])
+        return any(pieces.query(node, "dwithin", REACH_UM / self.slide.mpp).size for node in nodes)
 
     @property
     def to_look_at(self) -> Sequence[UnassessedArea]:
@@ -208,6 +229,13 @@ class NodeResult(SlideResult):
             return None
         return Site.NODE if deposit in self.deposit_nodes else Site.UNCLASSED
 
+    def category_of(self, deposit: Deposit) -> Category | None:
+        """None if it does not count. A person's own count of cells goes before the estimate."""
+        if not deposit.counted or deposit in self.tumour.in_vessels:
+            return None
+        node = self.node_with(deposit) if deposit.cells and deposit.category.is_positive else None
+        return deposit_category(deposit.size_mm) if node and node.by_cells is Category.ITC else deposit.category
+
     def whereabouts(self, deposit: Deposit) -> str:
         """Its node or its site in a few words, or nothing."""
         site, node, name = self.site_of(deposit), self.node_with(deposit), self.node_of(deposit)
@@ -219,15 +247,13 @@ class NodeResult(SlideResult):
         foci = [focus for focus in self.foci if focus.section is section]
         deposits = tuple(dict.fromkeys(focus.deposit for focus in foci if focus.deposit))
         category = worst(focus.category for focus in foci)
-        # A category that a person gave without drawing the tumour may be that of any of the slide's nodes.
-        unplaced = any(not (f.deposit or f.section) and f.category is not Category.NEGATIVE for f in self.foci)
         places = [place for deposit in deposits for place in self.tumour.places[deposit] if place.section is section]
         return Node(
             number,
             section,
             self.slide.mpp or 0,
             self.name_at(None, section),
-            None if category is Category.NEGATIVE and (unplaced or not self.complete) else category,
+            None if category is Category.NEGATIVE and (self.unplaced or not self.complete) else category,
             deposits,
             0 if section.facts.nodule else max((place.beyond_mm for place in places), default=0),
         )
@@ -292,13 +318,12 @@ class NodeResult(SlideResult):
         }
 
     def _find_json(self, find: Deposit) -> dict[str, Any]:
-        node, site = self.node_with(find), self.site_of(find)
-        counts = find.counted and site is not Site.VESSEL
+        node, category = self.node_with(find), self.category_of(find)
         return find.to_json() | {
-            "category": find.category if counts else None,
-            "node": self._label(self.node_of(find), node) if counts else None,
+            "category": category,
+            "node": self._label(self.node_of(find), node) if category else None,
             "node_number": node and node.number,
-            "site": site,
+            "site": self.site_of(find),
         }
 
     def _label(self, name: str | None, node: Node | None) -> str | None:

@@ -115,7 +115,10 @@ class NodeReview(Review[NodeResult]):
 
     def split_node(self, line: shapely.LineString) -> None:
         """Make two nodes of the one that a line runs right across."""
-        section, parts = split(self.result.tumour.sections, line)
+        tumour = [piece.outline for deposit in self.result.deposits for piece in deposit.pieces]
+        section, parts = split(self.result.tumour.sections, line, tumour)
+        if self.result.node and not (section.facts.name or section.facts.nodule):
+            raise Her2Error(f"The whole slide is named as one node, {self.result.node}: clear that name first.")
         self._reshape("split node", [section], parts)
 
     def merge_nodes(self, nodes: Sequence[Node]) -> None:
@@ -139,6 +142,8 @@ class NodeReview(Review[NodeResult]):
         """State a node's extranodal extension; None goes back to the suggestion."""
         if extension not in (None, *Extension):
             raise Her2Error(f"'{extension}' is not an extranodal extension: give {', '.join(Extension)}.")
+        if extension and node.category is Category.NEGATIVE:
+            raise Her2Error("Draw or accept the node's tumour first.")
         self._restate(
             "extension", [node], extension=extension and Extension(extension), suggested=node.suggested_extension
         )
@@ -156,17 +161,28 @@ class NodeReview(Review[NodeResult]):
             raise Her2Error(f"'{site}' is not a class of tumour: give node, nodule or vessel.")
         if site == Site.VESSEL:
             return self._record(Edit("vessel", InVessel(score=deposit.score), deposit.parts, deposit.parts))
-        own = Section(deposit.parts.convex_hull, NodeFacts(nodule=True))
-        nodes = [section for section in self.result.tumour.sections if not section.facts.nodule]
+        tumour = self.result.tumour
+        nodes = [section for section in tumour.sections if not section.facts.nodule]
         if site == Site.NODE and not nodes:
             raise Her2Error("The slide has no node for it to belong to: outline the node.")
-        if not deposit.decided:
+        if deposit in tumour.in_vessels:
+            self._record(Edit("no vessel", Overruling(score=deposit.score), deposit.parts, deposit.parts))
+        elif not deposit.decided:
             self.accept(deposit)
+        accepted = next((each for each in self.result.deposits if each.holds(deposit.point)), None)
+        if accepted is None or (self.result.site_of(accepted) == site and self.result.node_with(accepted)):
+            return None
+        tumour = self.result.tumour
+        # Tumour may curve round a node that it is no part of.
+        own = [place.section for place in tumour.places[accepted]]
+        others = shapely.union_all([EMPTY, *(section.outline for section in tumour.sections if section not in own)])
+        hull = valid_area(accepted.parts.convex_hull - others)
         if site == Site.NODULE:
-            return self._reshape("nodule", [], [own], deposit=deposit.point)
-        nearest = min(nodes, key=lambda section: section.outline.distance(own.outline))
-        wider = Section(nearest.outline | own.outline, nearest.facts.model_copy(update={"merged": True}))
-        return self._reshape("in node", [nearest], [wider], deposit=deposit.point)
+            return self._reshape("nodule", [], [Section(hull, NodeFacts(nodule=True))])
+        nearest = min(nodes, key=lambda section: section.outline.distance(hull))
+        whole = nearest.facts.merged or len(polygons(nearest.outline)) == 1
+        wider = Section(nearest.outline | hull, nearest.facts.model_copy(update={"merged": whole}))
+        return self._reshape("in node", [nearest], [wider])
 
     def set_sentinel(self, sentinel: bool) -> None:
         """State whether the slide is of sentinel nodes."""
@@ -213,12 +229,13 @@ class NodeReview(Review[NodeResult]):
         return self._override_is_outdated()
 
     def _override_is_outdated(self) -> bool:
-        """Whether a person has drawn or accepted tumour since they lowered the category, which must not hide it."""
+        """Whether a person has drawn, accepted or counted tumour since they lowered the category."""
         marked = False
         for edit in reversed(self.log.edits):
             if isinstance(given := edit.details, CategoryOverride):
                 return marked and bool(given.category and given.measured and given.category.rank < given.measured.rank)
-            marked = marked or (edit.kind in ("add", "accept", "import") and bool(edit.outline))
+            marked |= edit.kind in ("add", "accept", "import", "no vessel", "in node", "nodule") and bool(edit.outline)
+            marked |= edit.kind == "cells" and given.nodes[0].by_cells is Category.MICRO
         return False
 
     def _derive(self, kept: int) -> NodeResult:
@@ -282,10 +299,10 @@ class NodeReview(Review[NodeResult]):
             self._earlier[key] = tumour.category
         return self._earlier[key]
 
-    def _reshape(self, kind: str, old: Sequence[Section], new: Sequence[Section], **details: Any) -> None:
+    def _reshape(self, kind: str, old: Sequence[Section], new: Sequence[Section]) -> None:
         if not set(old).issubset(self.result.tumour.sections):
             raise Her2Error("That node has been changed since: take it from the slide's present result.")
-        self._record(replacing(kind, old, new, **details))
+        self._record(replacing(kind, old, new))
 
     def _restate(self, kind: str, nodes: Sequence[Node], **facts: Any) -> None:
         new = [Section(node.outline, node.section.facts.model_copy(update=facts)) for node in nodes]
@@ -308,12 +325,16 @@ class NodeReview(Review[NodeResult]):
 
 
 def _could_upstage(unassessed: Unassessed, tumour: Tumour) -> list[shapely.Geometry]:
-    """The areas that would raise the slide's category if the deposits beside them went on under them.
+    """The areas that would raise the slide's category, or make a node positive, if deposits went on under them.
 
     Even a thin line may cut a deposit in two.
     """
     category, deposits = tumour.category, [each for each in tumour.places if each not in tumour.in_vessels]
-    if category in (Category.NEGATIVE, Category.MACRO):
+    positive = {focus.section for focus in tumour.foci if focus.category.is_positive}
+    isolated = {focus.deposit for focus in tumour.foci if focus.section and focus.section not in positive}
+    if category is Category.MACRO:
+        deposits = [each for each in deposits if each in isolated]
+    if not deposits:
         return []
     mpp, pieces = deposits[0].mpp, (piece.outline for deposit in deposits for piece in deposit.pieces)
     if not (areas := unassessed.meeting(pieces, JOIN_UM / mpp)):
@@ -321,4 +342,8 @@ def _could_upstage(unassessed: Unassessed, tumour: Tumour) -> list[shapely.Geome
     shapes = np.array([*areas, *(deposit.parts for deposit in deposits)], object)
     numbers = clusters(len(shapes), shapely.STRtree(shapes).query(areas, "dwithin", JOIN_UM / mpp))
     sizes_mm = {n: math.dist(*greatest_extent(shapes[numbers == n])) * mpp / 1000 for n in set(numbers[: len(areas)])}
-    return [area for area, n in zip(areas, numbers, strict=False) if deposit_category(sizes_mm[n]).rank > category.rank]
+    lower = {n for deposit, n in zip(deposits, numbers[len(areas) :], strict=True) if deposit in isolated}
+    raised = {
+        n for n, mm in sizes_mm.items() if deposit_category(mm).rank > (Category.ITC if n in lower else category).rank
+    }
+    return [area for area, n in zip(areas, numbers, strict=False) if n in raised]

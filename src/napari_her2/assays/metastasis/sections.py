@@ -35,11 +35,11 @@ def sections_of(runs: Sequence[Segmentation], edits: Iterable[Edit[Any]], mpp: f
     return tuple(sorted(sections, key=lambda section: section.outline.centroid.coords[0]))
 
 
-def replacing(kind: str, old: Iterable[Section], new: Sequence[Section], **details: Any) -> Edit[Sectioning]:
+def replacing(kind: str, old: Iterable[Section], new: Sequence[Section]) -> Edit[Sectioning]:
     """The edit that puts some sections in the place of others, whatever a later run finds there."""
     area = shapely.union_all([section.outline for section in (*old, *new)])
     outline = shapely.GeometryCollection([section.outline for section in new])
-    return Edit(kind, Sectioning(nodes=tuple(section.facts for section in new), **details), area, outline)
+    return Edit(kind, Sectioning(nodes=tuple(section.facts for section in new)), area, outline)
 
 
 def covered(sections: Iterable[Section], outline: shapely.Geometry) -> list[Section]:
@@ -47,23 +47,44 @@ def covered(sections: Iterable[Section], outline: shapely.Geometry) -> list[Sect
     return [section for section in sections if (section.outline & outline).area > _MOSTLY * section.outline.area]
 
 
-def split(sections: Iterable[Section], line: shapely.Geometry) -> tuple[Section, list[Section]]:
-    """The section that a line runs across or between the parts of, and what lies on either side of the line."""
+def split(
+    sections: Iterable[Section], line: shapely.Geometry, tumour: Sequence[shapely.Geometry]
+) -> tuple[Section, list[Section]]:
+    """The section that a line runs across or between the parts of, and what lies on either side of the line.
+
+    The largest part keeps the name, and the one with most `tumour` what was said of that.
+    """
     for section in sorted(sections, key=lambda each: -(each.outline.convex_hull & line).length):
         sides = polygons(section.outline.convex_hull - line.buffer(_CUT_PX))
         parts = sorted((valid_area(section.outline, side) for side in sides), key=lambda part: -part.area)
         if len(parts := [part for part in parts if part.area > section.outline.area / 100]) > 1:
-            return section, [Section(parts[0], NodeFacts(name=section.facts.name)), *map(Section, parts[1:])]
+            heir = max(parts, key=lambda part: shapely.area(shapely.intersection(part, tumour)).sum())
+            facts = [section.facts if part is heir else NodeFacts(nodule=section.facts.nodule) for part in parts]
+            names = [section.facts.name, *[None] * len(parts[1:])]
+            return section, [
+                Section(part, each.model_copy(update={"name": name, "merged": False, "confirmed_with": None}))
+                for part, each, name in zip(parts, facts, names, strict=True)
+            ]
     raise Her2Error("Draw the line right across the node to split.")
 
 
 def merged(sections: Sequence[Section]) -> Section:
-    """One section made of several, with the first name that they have and the furthest extension stated."""
-    name = next((section.facts.name for section in sections if section.facts.name), None)
-    stated = [section.facts for section in sections if section.facts.extension]
-    facts = max(stated, key=lambda each: each.extension.rank if each.extension else 0, default=NodeFacts())
-    changes = {"name": name, "merged": True, "nodule": False, "confirmed_with": None, "by_cells": None}
-    return Section(shapely.union_all([section.outline for section in sections]), facts.model_copy(update=changes))
+    """One section made of several, with their name, and the furthest extension and the highest count stated."""
+    said = [NodeFacts(), *(section.facts for section in sections)]
+    names = [each.name for each in said if each.name]
+    if len({name.casefold() for name in names}) > 1:  # on another slide the lost name would stay a node of its own
+        raise Her2Error(f"Those nodes are named {' and '.join(names)}: give them one name first, on every slide.")
+    furthest = max(said, key=lambda each: each.extension.rank if each.extension else -1)
+    highest = max(said, key=lambda each: each.by_cells.rank if each.by_cells else -1)
+    facts = NodeFacts(
+        name=next(iter(names), None),
+        merged=True,
+        extension=furthest.extension,
+        suggested=furthest.suggested,
+        by_cells=highest.by_cells,
+        counted_mm2=highest.counted_mm2,
+    )
+    return Section(shapely.union_all([section.outline for section in sections]), facts)
 
 
 def _beyond(section: Section, area: shapely.Geometry, mpp: float) -> Section | None:

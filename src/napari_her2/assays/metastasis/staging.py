@@ -40,8 +40,15 @@ class Stage:
     """How many of the nodes have each kind of tumour as their worst."""
     nodes_reason: str | None
     """Why either count is missing."""
-    nodes_confirmed: bool
+    grouped: bool
     """Whether a person has said which sections are nodes of their own, and classed the tumour outside them."""
+    count_requests: tuple[str, ...]
+    """What else they must do to settle the number of positive nodes."""
+
+    @property
+    def nodes_confirmed(self) -> bool:
+        """Whether the counts are certain."""
+        return self.grouped and not self.count_requests
 
     @property
     def value(self) -> str | None:
@@ -76,7 +83,8 @@ class Stage:
             f", with {self.candidates} candidate{'s' * (self.candidates > 1)} undecided" if self.candidates else ""
         )
         counts = f" Positive nodes: {self.nodes_positive} of {self.nodes_examined}" * bool(self.positive)
-        counts += ("." if self.nodes_confirmed else ", not confirmed.") * bool(counts)
+        rest = " and ".join(each for each in self.count_requests if self.grouped and each not in ask)
+        counts += ("." if self.nodes_confirmed else f", not confirmed{': ' * bool(rest)}{rest}.") * bool(counts)
         return f"{self.value}, {review_state(self.reviewed)}{waiting * self.lowest.startswith('pN0')}{ask}.{counts}"
 
     def to_json(self) -> dict[str, Any]:
@@ -128,13 +136,22 @@ def stage(slides: Sequence[NodeResult], unknown: Sequence[str] = ()) -> Stage:
     elif not (uncounted or positive.value or any(slide.nodes for slide in slides)):
         unseen = any(slide.coverage.reason or slide.to_look_at for slide in slides)
         lacking = (unseen and lacking) or "no node was found; outline any that you see."
+    count_requests = {
+        "draw the tumour that you saw": any(slide.unplaced and slide.unplaced.is_positive for slide in slides),
+        "count the tumour cells that are near 200": any(slide.cells_in_doubt for slide in slides),
+    }
     requests = {
         "name the nodes" if uncounted else "confirm or name the nodes": any(
             entry.known is None and (entry.likely is not None or uncounted) for entry in entries
         ),
         "class the tumour outside the nodes": any(slide.apart for slide in slides),
-        "count the tumour cells that are near 200": any(slide.cells_in_doubt for slide in slides),
+        **count_requests,
     }
+    grouped = not uncounted and bool(entries) and all(entry.known is not None for entry in entries)
+    count_requests = {
+        request: applies and positive.least < positive.most for request, applies in count_requests.items()
+    }
+    count_requests["decide the candidates"] = grouped and any(slide.count_rests_on_candidates for slide in slides)
     if not in_doubt and highest.startswith("pN1mi"):  # then only the cells can make it a range
         requests = dict([requests.popitem()])
     return Stage(
@@ -149,7 +166,8 @@ def stage(slides: Sequence[NodeResult], unknown: Sequence[str] = ()) -> Stage:
         None if uncounted or lacking else positive,
         _by_category(entries),
         uncounted or lacking,
-        not uncounted and bool(entries) and all(entry.known is not None for entry in entries),
+        grouped,
+        tuple(request for request, applies in count_requests.items() if applies),
     )
 
 
@@ -175,6 +193,11 @@ def _entries(slide: NodeResult, confirmed: set[Section]) -> list[_Entry]:
         return None, section, section if section and section.facts.merged else (section, piece)
 
     entries = [_Entry(*keys(node.name, node.section, 0)) for node in slide.nodes]
+    if given := slide.unplaced:
+        if len({entry.known for entry in entries}) > 1 and any(node.name for node in slide.nodes):
+            # It is not known which of the named nodes is positive, and they may be on other slides too.
+            return [*(each._replace(highest=given) for each in entries), _Entry(None, *entries[0][1:3], *[given] * 3)]
+        return [_Entry(*entries[0][:3], *[given] * 3), *(each._replace(highest=given) for each in entries[1:])]
     # Of thousands of deposits, one speaks for all that are like it in the same place.
     unlike = {
         (each[1:], each.deposit if each.deposit in slide.deposit_nodes or _may_be_a_node(each) else None): each
@@ -183,13 +206,6 @@ def _entries(slide: NodeResult, confirmed: set[Section]) -> list[_Entry]:
     for focus in unlike.values():
         piece = focus.part if focus.section else focus.deposit or slide.slide.id
         entry = _Entry(*keys(slide.name_at(focus.deposit, focus.section), focus.section, piece), *focus[3:])
-        placeless = focus.deposit is None and entry.likely is None
-        if (
-            placeless and slide.nodes and entry.highest is not Category.NEGATIVE
-        ):  # a person's category, of any of its nodes
-            first = entries[0]
-            alike = all(node.section in confirmed and not node.name for node in slide.nodes)
-            entry = entry._replace(known=first.known if alike else None, likely=first.likely)
         if entry.likely is not None or entry.highest is not Category.NEGATIVE:
             entries.append(entry)
     if not slide.outlined and (slide.node or all(entry.likely is None for entry in entries)):  # taken as one node

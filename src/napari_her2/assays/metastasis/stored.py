@@ -81,8 +81,6 @@ class Sectioning(Details):
     """Inside the edit's area the sections of nodes are exactly the members of its outline, whatever any run finds."""
 
     nodes: tuple[NodeFacts, ...]
-    deposit: tuple[Number, Number] | None = None
-    """A point in the deposit that the edit classes as a nodule or as part of a node."""
 
     def fits(self, area: shapely.Geometry | None, outline: shapely.Geometry | None) -> bool:
         areas = shapely.area(shapely.get_parts(outline))
@@ -130,7 +128,7 @@ class Sensitivity(Details):
 
 
 EDIT_TYPES: dict[str, type[Details]] = {
-    **dict.fromkeys(["add", "remove", "accept", "reject", "checked", "import"], Overruling),
+    **dict.fromkeys(["add", "remove", "accept", "reject", "checked", "import", "no vessel"], Overruling),
     **{"category": CategoryOverride, "node": NodeName, "sentinel": Sentinel, "sensitivity": Sensitivity},
     **dict.fromkeys(["add node", "remove node", "split node", "merge nodes", "name node", "confirm nodes"], Sectioning),
     **dict.fromkeys(["extension", "cells", "in node", "nodule"], Sectioning),

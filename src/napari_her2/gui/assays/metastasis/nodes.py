@@ -42,7 +42,7 @@ class NodeList(QWidget):
         self.cells = choice({"Cells: as estimated": None, "Cells: 200 or fewer": "itc", "Cells: over 200": "micro"})
         self.cells.setToolTip("Your own count of the tumour cells in the chosen node")
         self.remove = button("Remove", lambda: self._edit(NodeReview.remove_node), "The chosen section is no node")
-        self.confirm = button("Confirm these nodes", lambda: page.edit(NodeReview.confirm_nodes), _CONFIRM_HINT)
+        self.confirm = button("Confirm these nodes", self._confirm, _CONFIRM_HINT)
         for widget in (self.extension, self.cells):
             widget.setMinimumWidth(100)  # or their longest entries would widen the panel
         tools = row(*(page.tools[tool] for tool in NODE_TOOLS), self.remove)
@@ -82,12 +82,17 @@ class NodeList(QWidget):
         return review.result.nodes if view and review and not view.running else ()
 
     def _choose(self, point: Point) -> None:
+        self._rename()  # the list and the buttons take no focus, so a click on them does not end the typing
         self._chosen = self._page.review, point
         self._reload()
 
     def _go_to(self, node: Node) -> None:
         self._choose(node.point)
         self._workspace.look_at(node.bounds, fill=0.8)
+
+    def _confirm(self) -> None:
+        self._rename()
+        self._page.edit(NodeReview.confirm_nodes)
 
     def _edit(self, action: Callable[[NodeReview, Node], None]) -> None:
         if node := self.chosen:

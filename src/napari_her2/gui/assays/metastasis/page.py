@@ -97,7 +97,8 @@ class NodesPage(Page[NodeReview]):
         if isinstance(find, UnassessedArea):
             return ["\n".join(describe(find))]
         result = self.review.result if self.review else None
-        kind = find.category.label if find.counted else "candidate, not counted"
+        category = result.category_of(find) if result else None
+        kind = category.label if category else "candidate, not counted"
         place = result.whereabouts(find) if result else ""
         if result and result.site_of(find) in (Site.UNCLASSED, Site.VESSEL):
             kind, place = place.split(", ")
