@@ -4,7 +4,7 @@ import argparse
 import multiprocessing
 import os
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 
@@ -62,21 +62,26 @@ def stain_loss(network: StainNetwork, patches: torch.Tensor, right: torch.Tensor
 
 TASKS = {
     "artefacts": (ArtefactNetwork, artefact_sample, artefact_loss, 4),
+    "dark-tissue": (ArtefactNetwork, partial(artefact_sample, uneven=0.45), artefact_loss, 4),
     "stain": (StainNetwork, stain_sample, stain_loss, 48),
 }
 """Each network with its samples, its loss, and the size of a batch on a CPU. A GPU takes five times as many."""
 
 
 def train(task: str, groups: Groups, options: argparse.Namespace) -> None:
-    """Train one network with a learning rate that falls to nothing."""
+    """Train one network with a learning rate that falls to nothing. "dark-tissue" goes on from "artefacts"."""
     kind, make, loss_of, size = TASKS[task]
     size *= 1 if options.device == "cpu" else 5
     torch.manual_seed(0)
     network, kept, losses = kind().to(options.device), [], []
+    rate = 4e-3
+    if task == "dark-tissue":
+        network.load_state_dict(safetensors.torch.load_file(options.out / kind.file))
+        rate = 1.2e-3
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.02)
     batches = DataLoader(Samples(make, groups), size, num_workers=options.workers)
     for made, batch in enumerate(islice(batches, options.batches)):
-        optimiser.param_groups[0]["lr"] = 4e-3 * min(1, (made + 1) / 20) * (1 - made / options.batches)
+        optimiser.param_groups[0]["lr"] = rate * min(1, (made + 1) / 20) * (1 - made / options.batches)
         kept = [*kept[-1 - KEPT * options.repeats :], [part.to(options.device) for part in batch]]
         for index in (-1, *np.random.randint(len(kept), size=options.repeats)):
             optimiser.zero_grad()

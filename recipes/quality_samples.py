@@ -19,13 +19,18 @@ PATCH_SHARES |= {"other": 0.02, "ish": 0.06, "drawn ish": 0.1}
 MOST_BLUR_UM = 6
 
 
-def artefact_sample(groups: Groups, random: np.random.Generator) -> tuple[np.ndarray, ...]:
-    """A section with artefacts, by squares: close-ups, thumbnails, tissue, the share of each condition, and blur."""
+def artefact_sample(groups: Groups, random: np.random.Generator, uneven: float = 0) -> tuple[np.ndarray, ...]:
+    """A section with artefacts, by squares: close-ups, thumbnails, tissue, the share of each condition, and blur.
+
+    The share `uneven` of the sections also have dark tissue that is no artefact.
+    """
     group = random.choice(list(SECTION_SHARES), p=list(SECTION_SHARES.values()))
     image = _section(groups[group], random)
     if random.random() < 0.3:  # other tissue of the same slide, as where a carcinoma lies in a node
         alike = group if group in ("cores", "restained", "other") else random.choice(["slides", "tiles", "patches"])
         image = blend(image, _section(groups[alike], random), cover(patch(SIDE, random), 6))
+    if uneven and random.random() < uneven:
+        image = _uneven(image, random)
     if random.random() < 0.3:  # the section's edge
         image = blend(image, np.full_like(image, 243), cover(patch(SIDE, random), 3))
     image = recoloured(image, random)
@@ -67,6 +72,16 @@ def _section(pictures: list[Picture], random: np.random.Generator) -> np.ndarray
     zoom = picture.mpp * (spread(0.7, 1.05 if picture.mpp > 0.8 else 1.4, random) if random.random() < 0.6 else 1)
     pixels = resized(picture.pixels, zoom)[random.integers(SQUARE_PX) :, random.integers(SQUARE_PX) :]
     return crop(np.rot90(pixels, random.integers(4))[:: random.choice([1, -1])], SIDE, random)
+
+
+def _uneven(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Darken the tissue in places, as where cells are crowded or cut thickly, or strew it with grains of pigment."""
+    where = np.clip(0.4 + random.uniform(0.3, 0.9) * clouds(image.shape, spread(200, 900, random), random), 0, 1)
+    if random.random() < 0.3:
+        grains = clouds(image.shape, spread(4, 12, random), random) + 2 * where - random.uniform(1.6, 2.4)
+        return blend(image, np.full_like(image, 20), np.clip(2 * grains, 0, 0.95))
+    darker = np.minimum(243 * (np.arange(256) / 243) ** random.uniform(1.2, 1.8), 255).astype(np.uint8)
+    return blend(image, cv2.LUT(image, darker), where)
 
 
 def _by_square(plane: np.ndarray) -> np.ndarray:
