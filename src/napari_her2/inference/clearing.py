@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_her2.geometry.frames import Box, Grid, Pixels, Pyramid
-from napari_her2.inference.resampling import Resampled
+from napari_her2.inference.resampling import InStandardLight, Resampled
 from napari_her2.progress import Progress, Work
 from napari_her2.stains.eyepiece import SEARCH_PX, Eyepiece, find_eyepiece, has_dark_corner
 from napari_her2.stains.ink import PADDING_LEVEL
@@ -98,22 +98,6 @@ class WithoutSurround:
     def read(self, level: int, box: Box) -> Pixels:
         values, gaps = self.image.read(level, box)
         return Pixels(self.eyepiece.cleared(values, box, self.grids[level].step), gaps)
-
-
-@dataclass(frozen=True)
-class InStandardLight:
-    """An image whose exposure and white balance are corrected."""
-
-    image: Pyramid
-    light: Light
-
-    @property
-    def grids(self) -> Sequence[Grid]:
-        return self.image.grids
-
-    def read(self, level: int, box: Box) -> Pixels:
-        values, gaps = self.image.read(level, box)
-        return Pixels(self.light.corrected(values), gaps)
 
 
 @dataclass(frozen=True)

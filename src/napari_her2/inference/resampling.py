@@ -1,7 +1,9 @@
 """A pyramid seen at a chosen pixel size."""
 
 import math
+from collections.abc import Sequence
 from copy import copy
+from dataclasses import dataclass
 from typing import Self
 
 import cv2
@@ -10,10 +12,27 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from napari_her2.geometry.frames import Box, Grid, Pixels, Pyramid
+from napari_her2.stains.light import Light
 
 CELL = 64  # work is chosen in cells of this many pixels square: a multiple of every network's stride
 SCALE_TOLERANCE = 0.05  # pixel sizes this close count as equal, which spares most slides any resampling
 _RATIO_STEPS = 256
+
+
+@dataclass(frozen=True)
+class InStandardLight:
+    """An image whose exposure and white balance are corrected."""
+
+    image: Pyramid
+    light: Light
+
+    @property
+    def grids(self) -> Sequence[Grid]:
+        return self.image.grids
+
+    def read(self, level: int, box: Box) -> Pixels:
+        values, gaps = self.image.read(level, box)
+        return Pixels(self.light.corrected(values), gaps)
 
 
 class Resampled:
@@ -23,7 +42,10 @@ class Resampled:
     """
 
     def __init__(self, pyramid: Pyramid, step: float) -> None:
-        self._pyramid = pyramid
+        self._pyramid, self._light = pyramid, None
+        if isinstance(pyramid, InStandardLight) and pyramid.light.estimates is None:
+            # Scaling the colours can as well follow the resampling, which leaves far fewer pixels to scale.
+            self._pyramid, self._light = pyramid.image, pyramid.light
         grids = pyramid.grids
         fine_enough = [level for level, grid in enumerate(grids) if grid.step <= step * (1 + SCALE_TOLERANCE)]
         self._level = max(fine_enough, default=0)
@@ -57,6 +79,7 @@ class Resampled:
             window = (left - source.left, top - source.top, right - source.left, bottom - source.top)
             method = Image.Resampling.HAMMING if self.ratio > 1 else Image.Resampling.BICUBIC
             values = np.array(Image.fromarray(values).resize((box.width, box.height), method, window))
+        values = self._light.corrected(values) if self._light else values
         return Pixels(values, tuple(gap.moved(-int(x), -int(y)).scaled(1 / self.ratio) for gap in gaps))
 
     def _mirrored(self, box: Box) -> Pixels:

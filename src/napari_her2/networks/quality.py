@@ -46,7 +46,7 @@ class ArtefactNetwork(nn.Module):
         density = _density(close_ups)
         parts = [
             self.close_up(density.permute(0, 3, 1, 2)).mean((2, 3)),
-            self.focus(_spectrum(density[..., 1])),
+            self.focus(_spectrum(density[..., 1].contiguous())),
             self.thumbnail(_density(thumbnails).flatten(1)),
         ]
         features: Tensor = self.square(torch.cat(parts, 1))
