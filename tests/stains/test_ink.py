@@ -5,11 +5,12 @@ import shapely
 from making import write_tiff
 from marking import PENS, with_stroke
 from PIL import Image
+from quality_changes import Picture, under_bubble
 from synthetic.ihc import STRENGTHS, draw_ihc
 from synthetic.node import draw_node
 
-from napari_her2 import grade_ihc, load_model, segment_metastases
-from napari_her2.geometry.frames import ArrayPyramid
+from napari_her2 import grade_ihc, load_model, open_slide, segment_metastases
+from napari_her2.geometry.frames import ArrayPyramid, Box
 from napari_her2.guidelines.quality import Artefact
 from napari_her2.inference.tissue import find_tissue
 from napari_her2.progress import finish
@@ -64,6 +65,12 @@ def test_a_thin_line_across_the_section_leaves_its_score(grade, negative, pen):
 def test_dark_dab_is_not_ink_even_out_of_focus(strength, blur):
     tissue = tissue_of(cv2.GaussianBlur(draw_ihc({strength: SECTION}, SECTION), (0, 0), blur))
     assert tissue.mask[8:48, 4:52].all()
+
+
+def test_the_cortex_round_a_bubble_is_not_ink(real_data):
+    with open_slide(real_data / "nodes/benign-nodes.tif") as slide:
+        node = Picture(slide.read(0, Box(9_550, 5_250, 11_550, 7_250)).values, 1, Box(410, 735, 1590, 1265))
+    assert finish(find_tissue(ArrayPyramid(under_bubble(node)), 1)).inked.area < 0.1 * 2000**2
 
 
 def test_a_brown_dot_beside_the_section_is_not_tissue(negative):

@@ -37,6 +37,7 @@ _DETAIL_SIGMAS_PX = 0.7, 1.4  # of the close-up: the finest octave that JPEG lea
 _MOST_SECOND_DYE = 0.011  # ink gives under 0.01; the plainest spots of real tissue 0.015, and most over 0.04
 _DYE_SAMPLES = 8  # along a close look of 24 µm, which keeps the colour of a nucleus and loses that of the noise
 _LEAST_PLAIN = 0.15  # share of a mark that must be bare ink, or it is a plain spot in tissue of the same colour
+_MOST_OWN_CELLS = 0.3  # share of it with cells of its own hue: ink has under 0.2, and a node round a bubble 0.5
 _LEAST_FILM, _THIN_PERCENTILE = 0.6, 10  # the thinner parts of ink have this much; tissue has clear gaps
 _NOISE_OD = 0.15  # added to the density in those shares, so that the noise of bare glass is neither detail nor dye
 _GREEN_OR_BLUE_OD = 0.3  # a film that absorbs this much more red than green is ink, even if cells show through it
@@ -231,7 +232,8 @@ def _add_mark(ink: Ink, stroke: _Stroke, close_up: Callable[[Box], NDArray[Any]]
         if near[part.within(window)].any():
             plain[part.within(window)] = _texture(close_up(part), part.shape)[0] < _MOST_DETAIL
     plain = (cv2.medianBlur(plain.view(np.uint8), 3) > 0) & stroke.same_hue
-    if plain[mark].mean() < _LEAST_PLAIN and not _is_green_or_blue(stroke.dye):
+    is_tissue = plain[mark].mean() < _LEAST_PLAIN or (stroke.same_hue & ~plain)[mark].mean() > _MOST_OWN_CELLS
+    if is_tissue and not _is_green_or_blue(stroke.dye):
         return False
     ink.marks[window.slices] |= mark
     ink.tinted[window.slices] |= _shaped(mark, cv2.MORPH_DILATE, _MARGIN) | (near & plain)
