@@ -70,7 +70,8 @@ def test_dark_dab_is_not_ink_even_out_of_focus(strength, blur):
 def test_the_cortex_round_a_bubble_is_not_ink(real_data):
     with open_slide(real_data / "nodes/benign-nodes.tif") as slide:
         node = Picture(slide.read(0, Box(9_550, 5_250, 11_550, 7_250)).values, 1, Box(410, 735, 1590, 1265))
-    assert finish(find_tissue(ArrayPyramid(under_bubble(node)), 1)).inked.area < 0.1 * 2000**2
+    inked = finish(find_tissue(ArrayPyramid(under_bubble(node)), 1)).inked
+    assert (inked - shapely.box(360, 480, 1640, 1520)).area < 100**2
 
 
 def test_a_brown_dot_beside_the_section_is_not_tissue(negative):

@@ -43,8 +43,8 @@ class Resampled:
 
     def __init__(self, pyramid: Pyramid, step: float) -> None:
         self._pyramid, self._light = pyramid, None
-        if isinstance(pyramid, InStandardLight) and pyramid.light.estimates is None:
-            # Scaling the colours can as well follow the resampling, which leaves far fewer pixels to scale.
+        if isinstance(pyramid, InStandardLight) and pyramid.light.is_nearly_standard:
+            # Then the correction can as well follow the resampling, which leaves far fewer pixels to correct.
             self._pyramid, self._light = pyramid.image, pyramid.light
         grids = pyramid.grids
         fine_enough = [level for level, grid in enumerate(grids) if grid.step <= step * (1 + SCALE_TOLERANCE)]
@@ -73,7 +73,7 @@ class Resampled:
             if self.ratio > 1:
                 values = cv2.resize(values, (box.width, box.height), interpolation=cv2.INTER_AREA)
         else:
-            source = box.scaled(self.ratio).moved(int(x), int(y)).grown(math.ceil(2 * max(1, self.ratio)) + 1)
+            source = box.scaled(self.ratio).moved(int(x), int(y)).grown(math.ceil(2 * max(1, self.ratio)))
             values, gaps = self._mirrored(source)
             left, top, right, bottom = (edge * self.ratio + by for edge, by in zip(box, (x, y, x, y), strict=True))
             window = (left - source.left, top - source.top, right - source.left, bottom - source.top)

@@ -22,6 +22,7 @@ MEASURED_PX2 = 5e5  # of a larger picture, only a lattice of about this many pix
 # What a lamp can be.
 _DIMMEST = 60  # an 8-bit level; a picture with nothing brighter shows no lamp
 _MOST_TINT = 1.7  # the ratio of its strongest colour to its weakest; a halogen lamp without a filter gives 1.5
+_NEARLY_STANDARD = 0.9  # share of standard light that a scanner's lamp has at least
 # Glass.
 _GRAIN = 0.02  # share of its level by which glass varies between neighbouring pixels
 _LEAST_GLASS = 0.002  # share of the picture that must be glass to measure it
@@ -53,6 +54,11 @@ class Light:
     lamp: Colour  # the colour of bare glass in 8-bit levels, which exceed 255 in a colour that is clipped
     estimates: NDArray[np.float64] | None = None  # an affine map (3, 4) from a pixel to its colours before clipping
     overexposed: bool = False  # whether pale stain is lost in white
+
+    @property
+    def is_nearly_standard(self) -> bool:
+        """Whether correcting it only scales the colours, and too little to magnify their rounding."""
+        return self.estimates is None and bool(self.lamp.min() >= _NEARLY_STANDARD * GLASS_LEVEL)
 
     def corrected(self, pixels: Picture) -> Picture:
         """Return RGB pixels as they would be in standard light, where glass is `GLASS`."""
