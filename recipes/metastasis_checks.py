@@ -33,7 +33,9 @@ HOST = np.s_[5_200:7_700, 8_900:11_750]
 """The lymphoid tissue of the benign slide's held-out node."""
 STRAND = shapely.LineString([(1_700, 320), (1_500, 800), (1_470, 1_180)]).buffer(40)
 """The tumour in subtle-deposit.tif."""
-_SATELLITE_UM, _LARGE_UM, _PLANTINGS = 220, 100, 6
+_SATELLITE_UM, _APART_UM = 300, 75
+"""A satellite is no longer than the first, and has mostly normal tissue at the second distance from it."""
+_LARGE_UM, _PLANTINGS = 100, 6
 
 
 def in_the_stain_of(path: Path) -> Callable[[np.ndarray], np.ndarray]:
@@ -121,18 +123,21 @@ def check_satellites(model: Model, data: Path, change: Change) -> None:
     """The small nests of the macrometastasis that lie apart from it, against the false finds of its normal tissue."""
     image, labels = outlined(data, MACRO)
     result, nests = segmented(model, image, change), [shapely.Polygon(each) for each in outlines(MACRO)["tumour"]]
-    corners = [
-        shapely.get_coordinates(find.parts).astype(int).clip(0, np.array(labels.shape[::-1]) - 1)
-        for find in result.finds
-    ]
-    false = [
-        f.score for f, xy in zip(result.finds, corners, strict=True) if (labels[xy[:, 1], xy[:, 0]] == NORMAL).all()
-    ]
+    false = [find.score for find in result.finds if _normal_share(labels, find.parts) == 1]
     small = [nest for nest in nests if math.dist(*greatest_extent([nest])) <= _SATELLITE_UM]
+    small = [nest for nest in small if _normal_share(labels, nest.buffer(_APART_UM).exterior) > 0.5]
     counted = shapely.union_all([deposit.outline for deposit in result.deposits])
     covered = sum((nest.buffer(0) & counted).area for nest in nests) / sum(nest.area for nest in nests)
     print(f"  macro slide: {summary(result)}; {covered:.0%} of the outlined tumour counted; {len(false)} false finds")
-    print(f"  its nests up to 0.22 mm: {rates(finds_on(result, small), false)}", flush=True)
+    print(f"  its satellites: {rates(finds_on(result, small), false)}", flush=True)
+
+
+def _normal_share(labels: np.ndarray, shape: shapely.Geometry) -> float:
+    """The share of the points along a shape's edges that lie in tissue labelled as normal."""
+    x, y = (
+        shapely.get_coordinates(shapely.segmentize(shape, 10)).astype(int).clip(0, np.array(labels.shape[::-1]) - 1).T
+    )
+    return float(np.mean(labels[y, x] == NORMAL))
 
 
 def check_patches(model: Model, data: Path) -> None:

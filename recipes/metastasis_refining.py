@@ -13,6 +13,7 @@ import safetensors.torch
 import timm
 import torch
 from metastasis import CARD as FIRST_PASS
+from metastasis import figures
 from metastasis_images import other_hospitals, with_nests
 from metastasis_labels import TUMOUR
 from metastasis_sources import SHARES, relabelled, sources
@@ -32,7 +33,7 @@ CARD = FIRST_PASS.model_copy(
     update={
         "threshold": 0.5,
         "score_window_um": 32.0,
-        "candidate_score": 0.6,
+        "candidate_score": 0.5,
         "confident_score": 0.92,
         "training_data": (
             "PatchCamelyon (Veeling et al., CC0): 19,171 training patches, with model-labelled pixels",
@@ -46,6 +47,8 @@ CARD = FIRST_PASS.model_copy(
     }
 )
 LEFT_OUT = ("nodes/macro-node.tif", "nodes/benign-nodes.tif", "pairs/pancreas-he.tif")
+_REFINED_SHARE = 0.45
+"""The first pass ends this far from its old weights towards its refined ones, which keeps its AUC on PatchCamelyon."""
 _RATES, _SAVED_EVERY = (1.5e-3, 4e-4), 200
 
 
@@ -79,8 +82,10 @@ def from_imagenet() -> SecondLook:
     return network
 
 
-def train(start: Path, sampler: MosaicSampler, steps: int, device: torch.device, out: Path) -> None:
-    """Train both networks of the model `start`, and write them to `out`."""
+def train(
+    start: Path, sampler: MosaicSampler, steps: int, device: torch.device, out: Path, anchor: Path | None = None
+) -> None:
+    """Train both networks of the model `start`, and write them to `out`. The first is averaged with `anchor`."""
     networks, state = (read_model(start)[0], read_second_look(start) or from_imagenet()), out.with_suffix(".state")
     shared = SharedMosaics(sampler, len(networks))
     trainers = [
@@ -101,6 +106,9 @@ def train(start: Path, sampler: MosaicSampler, steps: int, device: torch.device,
             state.write_bytes(safetensors.torch.save(tensors))
             recent.clear()
     first, second = (trainer.network for trainer in trainers)
+    for name, old in (read_model(anchor)[0].to(device).state_dict() if anchor else {}).items():
+        if old.is_floating_point():
+            first.state_dict()[name].lerp_(old, 1 - _REFINED_SHARE)
     first.replay_buffer = fill_replay_buffer(first, sampler)
     measure_moments(second, sampler)
     write_model(out, first, CARD, second)
@@ -124,7 +132,10 @@ def main() -> None:
     model = load_model(fold, options.device)
     nests = relabelled(tumour, [model, replace(model, runner=model.second_look)])
     patches = [PatchSource(nests, share), *sources(data, model)]
-    train(fold, MosaicSampler(patches, 2, looks, side=5), options.steps[1], device, options.out)
+    train(fold, MosaicSampler(patches, 2, looks, side=5), options.steps[1], device, options.out, options.first_pass)
+    measured = {"pcam_validation_auc_side_by_side": figures(load_model(options.out), data / "nodes")["AUC"]}
+    card = CARD.model_copy(update={"figures": measured})
+    write_model(options.out, read_model(options.out)[0], card, read_second_look(options.out))
 
 
 if __name__ == "__main__":

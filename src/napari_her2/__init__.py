@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from napari_her2.results.case import open_case
     from napari_her2.slides.opening import open_slide
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 __all__ = [
     "Her2Error",
     "analyse",

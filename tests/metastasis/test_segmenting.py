@@ -12,7 +12,7 @@ from synthetic.pyramid import write_pyramid
 
 from napari_her2 import open_case, open_slide, segment_metastases
 from napari_her2.assays.metastasis.segmenting import segment
-from napari_her2.assays.metastasis.tracing import join_scores
+from napari_her2.assays.metastasis.tracing import discount_common, join_scores
 from napari_her2.errors import AnnotationError, PixelSizeError
 from napari_her2.geometry.regions import greatest_extent
 from napari_her2.inference.runner import Runner
@@ -149,3 +149,21 @@ def test_probable_nests_join_a_sure_one_but_not_across_a_doubtful_one_or_a_wide_
     nests = {-200: 0.85, 0: 0.99, 80: 0.85, 160: 0.81, 240: 0.7, 320: 0.85}
     findings = [(shapely.box(x, 0, x + 20, 20), score) for x, score in nests.items()]
     assert [score for _, score in join_scores(findings, 1, 1)] == [0.85, 0.99, 0.99, 0.99, 0.7, 0.85]
+
+
+@pytest.mark.parametrize(
+    ("scores", "tissue_mm2", "listed"),
+    [
+        (np.linspace(0.7, 0.51, 30), 10, 5),
+        (np.linspace(0.7, 0.51, 30), 160, 20),
+        (np.linspace(0.7, 0.51, 5), 10, 5),
+        ([*np.linspace(0.9, 0.76, 25), 0.7], 10, 25),
+        ([0.6] * 30, 10, 30),
+    ],
+)
+def test_weak_finds_that_are_common_on_a_slide_are_not_listed_but_its_best_are(scores, tissue_mm2, listed):
+    findings = [(shapely.box(500 * n, 0, 500 * n + 40, 40), float(score)) for n, score in enumerate(scores)]
+    after = discount_common(findings, 0.5, tissue_mm2, 1)
+    assert after[:listed] == findings[:listed]
+    assert all(0.4 < score < 0.5 for _, score in after[listed : listed + 1])
+    assert [score for _, score in after] == sorted((score for _, score in after), reverse=True)

@@ -70,5 +70,5 @@ def test_hard_patches_are_drawn_more_often():
 def test_the_bundled_model_reaches_the_auc_on_its_card(real_data, model):
     patches = (read_class_folder(real_data / "nodes" / "pcam-valid.zip", name) for name in ("tumour", "normal"))
     measured = auc(*([model.predict(patch, 0.972)[1, CENTRE, CENTRE].mean() for patch in group] for group in patches))
-    assert measured >= 0.938
+    assert measured >= 0.946
     assert measured == pytest.approx(model.card.figures["pcam_validation_auc_side_by_side"], abs=0.005)

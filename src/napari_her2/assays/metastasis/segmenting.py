@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from napari_her2.assays.metastasis.second_look import Evidence
 from napari_her2.assays.metastasis.stored import NAME, SegmentationOutcome, SegmentationSettings
 from napari_her2.assays.metastasis.surveying import survey
-from napari_her2.assays.metastasis.tracing import join_scores, scored_outlines, window_pixels
+from napari_her2.assays.metastasis.tracing import discount_common, join_scores, scored_outlines, window_pixels
 from napari_her2.assays.quality import Inspection, run_inspected
 from napari_her2.assays.tiled import Tiling
 from napari_her2.cases.database import Database
@@ -23,6 +23,7 @@ from napari_her2.inference.artefacts import Needs
 from napari_her2.inference.engine import Block
 from napari_her2.inference.fat import plain_fat
 from napari_her2.inference.model import Model
+from napari_her2.inference.resampling import CELL
 from napari_her2.progress import Progress, Work
 from napari_her2.slides.level import Level
 from napari_her2.slides.slide import Slide
@@ -67,6 +68,8 @@ def segment(
         spoilt = shapely.union_all([EMPTY, *(each for kind, each in artefacts.items() if kind is not Artefact.PALE)])
         doubted = partial(_doubted, spoilt, model.card.confident_score - _JUST_UNDER)
         findings = doubted(join_scores(doubted(findings), stored.grid.step, inspection.mpp))
+        searched_mm2 = area_mm2(int(np.count_nonzero(tiling.cells & ~fat)), CELL * stored.grid.step * inspection.mpp)
+        findings = discount_common(findings, model.card.candidate_score, searched_mm2, inspection.mpp)
         has_deposit = any(score >= model.card.confident_score for _, score in findings)
         mostly_hidden = area_mm2(spoilt.area + gaps.area, inspection.mpp) > _MOSTLY * inspection.tissue.mm2()
         if area is None and not (quality.nuclei.is_lymphoid or has_deposit or mostly_hidden):

@@ -13,6 +13,8 @@ from napari_her2.networks.cards import ModelCard
 
 SMALLEST_UM2 = 100.0  # about one tumour cell
 _PROBABLE = 0.8  # an outline with this score is tumour if it lies beside one that is sure to be
+_RARE_MM2, _LEAST_RARE = 8, 5  # a score is rare if one find in this much tissue reaches it; the best few always are
+_NEVER_COMMON = 0.75  # no higher score is lowered, however many finds have it
 
 
 def window_pixels(card: ModelCard) -> int:
@@ -59,3 +61,25 @@ def join_scores(findings: list[Finding], step: float, mpp: float) -> list[Findin
     tumours, best = clusters(len(own), whole[probable[near]]), np.zeros(len(own))
     np.maximum.at(best, tumours, own)
     return list(zip(outlines, best[tumours[whole]].round(4).tolist(), strict=True))
+
+
+def discount_common(findings: list[Finding], candidate_score: float, tissue_mm2: float, mpp: float) -> list[Finding]:
+    """Let a slide be its own reference: weak finds that are common all over it are less suspicious.
+
+    Their odds are lowered until the best of them falls just short of a candidate. The slide's best finds always stay.
+    """
+    listed = [finding for finding in findings if finding[1] >= candidate_score]
+    if len(listed) <= (rare := max(_LEAST_RARE, round(tissue_mm2 / _RARE_MM2))):
+        return findings
+    outlines, scores = (np.array(column) for column in zip(*listed, strict=True))
+    places, best = (
+        clusters(len(scores), shapely.STRtree(outlines).query(outlines, "dwithin", JOIN_UM / mpp)),
+        scores * 0,
+    )
+    np.maximum.at(best, places, scores)
+    common = min(_NEVER_COMMON, np.sort(best)[-1 - rare])
+    if common < candidate_score:
+        return findings
+    weak = set(outlines[best[places] <= common]) if (best > common).any() else set()
+    factor = 0.99 * candidate_score / (1 - candidate_score) * (1 - common) / common
+    return [(each, round(p * factor / (p * factor + 1 - p), 4) if each in weak else p) for each, p in findings]
