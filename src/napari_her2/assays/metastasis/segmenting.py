@@ -68,9 +68,12 @@ def segment(
         spoilt = shapely.union_all([EMPTY, *(each for kind, each in artefacts.items() if kind is not Artefact.PALE)])
         doubted = partial(_doubted, spoilt, model.card.confident_score - _JUST_UNDER)
         findings = doubted(join_scores(doubted(findings), stored.grid.step, inspection.mpp))
-        searched_mm2 = area_mm2(int(np.count_nonzero(tiling.cells & ~fat)), CELL * stored.grid.step * inspection.mpp)
-        findings = discount_common(findings, model.card.candidate_score, searched_mm2, inspection.mpp)
         has_deposit = any(score >= model.card.confident_score for _, score in findings)
+        if not has_deposit:  # beside a deposit, many weak finds may well be more of it
+            searched_mm2 = area_mm2(
+                int(np.count_nonzero(tiling.cells & ~fat)), CELL * stored.grid.step * inspection.mpp
+            )
+            findings = discount_common(findings, model.card.candidate_score, searched_mm2, inspection.mpp)
         mostly_hidden = area_mm2(spoilt.area + gaps.area, inspection.mpp) > _MOSTLY * inspection.tissue.mm2()
         if area is None and not (quality.nuclei.is_lymphoid or has_deposit or mostly_hidden):
             inspection.refuse("No lymphoid tissue was found on it, so it may hold no node.")
