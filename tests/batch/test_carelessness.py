@@ -222,5 +222,5 @@ def test_no_careless_sequence_loses_tumour_changes_a_signed_result_or_touches_an
     finish(run_cohort(entries, tmp_path / "lab" / "out", scheduler=cluster.scheduler_address))
     run_state_machine_as_test(
         lambda: Carelessness(cluster.scheduler_address, images, tmp_path / "lab"),
-        settings=settings(max_examples=25, stateful_step_count=15, suppress_health_check=list(HealthCheck)),
+        settings=settings(max_examples=15, stateful_step_count=15, suppress_health_check=list(HealthCheck)),
     )

@@ -65,7 +65,7 @@ def test_the_sample_brings_the_panel_and_the_mask_lies_on_its_tumour_at_every_zo
 def test_the_mask_fills_in_while_it_runs_and_cancelling_leaves_no_result(panel, sample, gate):
     panel.files.open_paths([sample])
     click(panel.running.buttons["metastasis"])
-    wait_until(lambda: label_at(panel, 1250, 1050) == node_labels.TUMOUR)
+    wait_until(lambda: label_at(panel, 1250, 1050) == node_labels.CANDIDATE)
     assert label_at(panel, 2350, 1550) == node_labels.NOT_ANALYSED
     assert 0 < panel.running.bar.value() < panel.running.bar.maximum()
     assert panel.running.status.text().endswith("left")

@@ -42,7 +42,8 @@ class SecondLook(nn.Module):
         self.layer3 = nn.Sequential(_Residual(middle, coarse), _Residual(coarse, coarse))
         self.edges = nn.Conv2d(middle, classes, 1, bias=False)
         self.scores = nn.Conv2d(coarse, classes, 1)
-        self.register_buffer("moments", torch.eye(coarse))
+        # On the meta device this would import triton, which crashes a process that has drawn with Mesa.
+        self.register_buffer("moments", torch.eye(coarse, device="cpu"))
 
     def forward(self, image: Tensor) -> Tensor:
         """Logits (batch, classes, y, x) for normalised images, less the margin on every side."""
