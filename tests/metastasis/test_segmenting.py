@@ -7,7 +7,7 @@ import pytest
 import shapely
 import zarr
 from making import noise, spoil_tile, write_tiff
-from synthetic.node import blob
+from synthetic.node import blob, draw_node
 from synthetic.pyramid import write_pyramid
 
 from napari_her2 import open_case, open_slide, segment_metastases
@@ -84,6 +84,12 @@ def test_a_slide_is_negative_only_if_all_its_tissue_was_read(tmp_path, benign_pi
     if category is None:
         assert "0.066 mm² of its tissue could not be read" in result.reason
         assert result.coverage.gaps.bounds == (512, 512, 1024, 1024)
+
+
+def test_tumour_is_found_where_the_overview_cannot_be_decoded(tmp_path, model):
+    path = write_pyramid(tmp_path / "a.tif", draw_node(1536, 1280, [blob(600, 600, 500, 400)]), 0.5)
+    spoil_tile(path, 0, 2)
+    assert segment_metastases(path, model=model).category == "micro"
 
 
 def test_the_case_remembers_a_given_pixel_size_and_a_new_one_voids_the_run(tmp_path, benign_pixels, model):

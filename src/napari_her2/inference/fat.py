@@ -26,4 +26,6 @@ def plain_fat(tissue: Tissue, grid: Grid) -> NDArray[np.bool_]:
     darkest = np.percentile(red[tissue.mask], 1, keepdims=True) if tissue.mask.any() else np.zeros(1)
     strength = min(1, float(optical_density(darkest[:, None], GLASS)[0, 0]) / _FULL_STAIN)
     more = (red < GLASS[0] * np.exp(-_CELLS * strength)) | (green < GLASS[1] * np.exp(-_SOLID * strength))
+    for gap in tissue.unseen:
+        more[gap.slices] = True
     return tissue.cells(grid) & ~replace(tissue, mask=more).cells(grid)

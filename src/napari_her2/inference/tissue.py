@@ -43,6 +43,7 @@ class Tissue:
     inked: shapely.Geometry = EMPTY  # the tissue under pen marks, in level-0 pixels; `mask` leaves it out
     blank: shapely.Geometry = EMPTY  # where the picture is missing and tissue may have been, in level-0 pixels
     overexposed: bool = False  # whether pale stain is lost in white, so that a score may be too low
+    unseen: tuple[Box, ...] = ()  # the parts of `overview` that could not be decoded, and only look like glass
 
     def mm2(self, area: shapely.Geometry | None = None) -> float:
         """Measure the tissue inside `area`, or on the whole slide, in square millimetres."""
@@ -96,7 +97,9 @@ def find_tissue(pyramid: Pyramid, mpp: float) -> Work[Tissue]:
     blank = blank_area(filled, mask, grid)
     for gap in whole.gaps:
         mask[gap.slices] = True
-    return Tissue(grid, mpp * grid.step, mask, decoded, pyramid, overview, inked, blank, whole.overexposed)
+    return Tissue(
+        grid, mpp * grid.step, mask, decoded, pyramid, overview, inked, blank, whole.overexposed, tuple(whole.gaps)
+    )
 
 
 def _under(ink: Ink, tissue: NDArray[np.bool_], overview: NDArray[np.uint8], grid: Grid) -> shapely.Geometry:
