@@ -10,7 +10,7 @@ import shapely
 from numpy.typing import NDArray
 
 from napari_her2.geometry.frames import Box
-from napari_her2.geometry.regions import EMPTY, clusters, greatest_extent, polygons, rasterise, trace, valid_area
+from napari_her2.geometry.regions import EMPTY, clusters, greatest_extent, outline_of, polygons, rasterise, valid_area
 from napari_her2.geometry.units import area_mm2
 from napari_her2.guidelines.nodes import LEAST_NODE_MM2
 from napari_her2.inference.tissue import Tissue
@@ -64,11 +64,11 @@ def outline_nodes(
         for lobe in _lobes(part, tones.blue[here] | carcinoma[here], LEAST_NODE_MM2 / mm2):
             own = lobe & carcinoma[here]
             rest = lobe & solid[here] & ~_grown(own, _CAPSULE_UM / mpp)
-            if rest.sum() > _MOSTLY * least and is_lymphoid(_traced(rest, window, step)):
+            if rest.sum() > _MOSTLY * least and is_lymphoid(outline_of(rest, window, step)):
                 within = lobe & ~_beyond_capsule(lobe, rest, own, tones.fat[here], mpp)
-                pieces.append(_traced(within if within.sum() * mm2 > LEAST_NODE_MM2 else lobe, window, step))
+                pieces.append(outline_of(within if within.sum() * mm2 > LEAST_NODE_MM2 else lobe, window, step))
             elif _closed(own, _SINUS_UM / 2 / mpp).sum() >= min(_REPLACED_MM2 / mm2, box.area / 4):
-                pieces.append(_traced(lobe, window, step))
+                pieces.append(outline_of(lobe, window, step))
     canvas = shapely.box(*tissue.grid.bounds(tissue.grid.box))
     if is_field:
         if not pieces:
@@ -198,10 +198,6 @@ def _with_capsule(piece: shapely.Geometry, room: shapely.Geometry, step: float, 
     dent, capsule = _TEAR_UM / 2 / mpp * step, _CAPSULE_UM / mpp * step
     filled = shapely.union_all([shapely.Polygon(part.exterior) for part in polygons(piece.simplify(step).buffer(dent))])
     return valid_area(filled.buffer(capsule - dent).simplify(step / 2), room)
-
-
-def _traced(mask: Mask, window: Box, step: float) -> shapely.Geometry:
-    return shapely.union_all([EMPTY, *trace(np.pad(mask, 1).astype(np.float32), 0.5, window.grown(1), step)])
 
 
 def _distance_from(mask: Mask) -> NDArray[Any]:

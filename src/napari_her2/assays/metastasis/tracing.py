@@ -72,10 +72,8 @@ def discount_common(findings: list[Finding], candidate_score: float, tissue_mm2:
     if len(listed) <= (rare := max(_LEAST_RARE, round(tissue_mm2 / _RARE_MM2))):
         return findings
     outlines, scores = (np.array(column) for column in zip(*listed, strict=True))
-    places, best = (
-        clusters(len(scores), shapely.STRtree(outlines).query(outlines, "dwithin", JOIN_UM / mpp)),
-        scores * 0,
-    )
+    places = clusters(len(scores), shapely.STRtree(outlines).query(outlines, "dwithin", JOIN_UM / mpp))
+    best = np.zeros(len(scores))
     np.maximum.at(best, places, scores)
     common = min(_NEVER_COMMON, np.sort(best)[-1 - rare])
     if common < candidate_score:
